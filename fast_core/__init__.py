@@ -1,0 +1,1 @@
+"""The FaST method as a library. It knows nothing of pages or SQL."""

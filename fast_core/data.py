@@ -1,0 +1,85 @@
+"""Prompts, questions and labels as plain values. Nothing here knows where they are kept."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+Choice = Literal["pick", "tie", "both_bad", "skip"]
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: str  # "system", "user" or "assistant"
+    content: str
+
+
+Prompt = tuple[Message, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One line of a file: a prompt, with or without responses, with or without a label."""
+
+    prompt: Prompt
+    responses: tuple[str, ...] = ()
+    annotator: str | None = None
+    choice: Choice | None = None
+    chosen_index: int | None = None  # Set exactly when the choice is "pick".
+    group: str | None = None
+    comment: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    prompt: Prompt
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    prompt: Prompt
+    responses: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    stage: str
+    done: float = 0
+    total: float = 0  # Zero when the amount of work is not known.
+
+
+Report = Callable[[Progress], None]
+
+
+def silent(progress: Progress) -> None:
+    """A report for callers that show no progress."""
+
+
+def ask(text: str) -> Prompt:
+    """The prompt made of one user turn."""
+    return (Message("user", text),)
+
+
+def prompt_text(prompt: Prompt) -> str:
+    """A prompt as one text, with the speakers named when there are several turns."""
+    if len(prompt) == 1:
+        return prompt[0].content
+    return "\n\n".join(f"{turn.role.capitalize()}: {turn.content}" for turn in prompt)
+
+
+def content_id(*parts: object) -> int:
+    """A 63-bit id that depends on the parts' text alone."""
+    digest = hashlib.blake2b(digest_size=8)
+    for part in parts:
+        text = str(part).encode()
+        digest.update(b"%d:%b" % (len(text), text))
+    return int.from_bytes(digest.digest()) >> 1
+
+
+def question_id(prompt: Prompt) -> int:
+    return content_id(*(part for turn in prompt for part in (turn.role, turn.content)))
+
+
+def response_id(response: Response) -> int:
+    return content_id(question_id(response.prompt), response.text)

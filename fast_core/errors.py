@@ -1,0 +1,5 @@
+"""The one exception that people are meant to read."""
+
+
+class StudioError(Exception):
+    """Something the user can put right. The message names the cause and the way out."""

@@ -1,0 +1,1 @@
+"""A study on disk: its schema, its queries, and the files that go in and out."""
