@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from fast_core.data import Message, Prompt
 from storage.files import limits
+from storage.files.names import compact
 from storage.files.table import BadRow, quote
 
 _ROLES = {
@@ -16,7 +17,8 @@ _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
 }
 _SPEAKER = re.compile(r"(?:\A\s*|\r?\n\r?\n)(Human|Assistant): ?")
-_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# The closing quote is optional so that an unclosed string is scanned once, not once for each quote in it.
+_STRING = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 
 
 def as_text(value: object) -> str:
@@ -30,7 +32,7 @@ def as_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     if isinstance(value, list | dict):
-        raise BadRow("it has a list or an object where a text should be.")
+        raise BadRow("it has something other than a text, or messages that each have a role and a content.")
     return str(value)
 
 
@@ -112,7 +114,7 @@ def _as_response(turns: Prompt) -> str:
 
 def _message(item: dict[str, object]) -> Message:
     speaker = as_text(item.get("role", item.get("from")))
-    role = _ROLES.get(speaker.strip().lower())
+    role = _ROLES.get(compact(speaker))
     if role is None:
         raise BadRow(f"a message has the role {quote(speaker)}, which is not system, user or assistant.")
     content = item.get("content", item.get("value", item.get("text")))

@@ -4,13 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from storage.files import limits
-from storage.files.grid import HEADER_SEARCH_ROWS, Rows, find_header, grid_table
+from storage.files.grid import HEADER_SEARCH_ROWS, Rows, check_above, find_header, grid_table
 from storage.files.table import BadRow, Table
 from storage.files.text import Text
 
@@ -27,6 +27,7 @@ _FORMATS = {
 @dataclass(frozen=True, slots=True)
 class _Dialect:
     separator: str
+    above: Sequence[list[str]]
     header: list[str]
     header_end: int  # The line that the header ends on.
     score: int
@@ -54,6 +55,7 @@ def read_delimited(text: Text, named: Collection[str]) -> Table:
     if dialect is None:
         prompts: Rows = ((f"line {at}", [line.rstrip("\r\n")]) for at, line in enumerate(text.lines(), 1))
         return replace(grid_table(f"Plain text, {text.encoding}", ["prompt"], prompts), typed=True)
+    check_above(dialect.above, dialect.header)
     if dialect.separator == "\t" and not _fits(dialect, text):
         # Many programs write TSV with no quoting at all, and then a quote is just a character.
         unquoted = replace(dialect, quoted=False)
@@ -76,17 +78,17 @@ def _try(start: str, separator: str, named: Collection[str]) -> _Dialect:
     at, score = find_header(rows, named)
     widths = Counter(len(row) for row in rows[at + 1 :] if row)
     regular = widths[len(rows[at])] > 0.6 * widths.total()
-    return _Dialect(separator, rows[at], ends[at], score, regular)
+    return _Dialect(separator, rows[:at], rows[at], ends[at], score, regular)
 
 
 def _is_plausible(dialect: _Dialect) -> bool:
-    """Tell a header from a prompt that happens to hold a comma or to be the word "question"."""
+    """Tell a header from a prompt that happens to hold commas: two of the three signs must agree."""
     if len(dialect.header) <= 1:
         return dialect.separator == _NO_SEPARATOR and dialect.score > 0 and dialect.header_end <= 3
     prose = dialect.spaced and any(len(cell.split()) > 2 or cell[-1:] in ".?!" for cell in dialect.header)
     if dialect.score == 1 and dialect.header_end == 1 and not prose:
         return True
-    return dialect.score > 1 or (dialect.regular and not prose)
+    return (dialect.score > 1) + dialect.regular + (not prose) >= 2
 
 
 def _fits(dialect: _Dialect, text: Text) -> bool:
@@ -96,7 +98,7 @@ def _fits(dialect: _Dialect, text: Text) -> bool:
         return False
 
 
-def _rows(dialect: _Dialect, text: Text) -> Iterator[tuple[str, list[str] | BadRow]]:
+def _rows(dialect: _Dialect, text: Text) -> Rows:
     reader = dialect.reader(text)
     while True:
         first = dialect.header_end + reader.line_num + 1

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
+from fast_core.errors import StudioError
 from storage.files import cells
+from storage.files.choices import word_label
 from storage.files.names import claim, compact
 from storage.files.table import BadRow, Record, Records, Table
 
@@ -16,7 +18,21 @@ def header_score(row: Sequence[str], named: Collection[str]) -> int:
     """How many cells are column names. Three is proof enough, so no later row can outbid the real header."""
     given = {compact(name) for name in named}
     names = {cell for cell in row if 0 < len(cell) < 200 and (claim(cell) or compact(cell) in given)}
+    if len(names) == 1 and not any(compact(name) in given or _field(name) == "prompt" for name in names):
+        return 0  # More likely a label, such as "A" or "Response B".
     return min(len(names), 3)
+
+
+def check_above(above: Sequence[Sequence[str]], header: Sequence[str]) -> None:
+    """Sorting a sheet can move its header down, and the labels above it must not pass for titles."""
+    for at in (at for at, name in enumerate(header) if _field(name) == "choice"):
+        if any(sum(map(bool, row)) > 2 and at < len(row) and word_label(row[at]) for row in above):
+            raise StudioError("it has labelled rows above its header. Move the header to the top.")
+
+
+def _field(name: str) -> str | None:
+    found = claim(name)
+    return found.field if found else None
 
 
 def find_header(rows: Sequence[Sequence[str]], named: Collection[str]) -> tuple[int, int]:
@@ -62,4 +78,4 @@ def _records(header: list[str], names: list[str], rows: Rows) -> Records:
 
 def _repeats(header: list[str], row: list[str]) -> bool:
     """Files joined end to end repeat their header, and perhaps their byte-order mark."""
-    return len(header) > 1 and row[1:] == header[1:] and row[0].lstrip("\ufeff") == header[0]
+    return len(header) > 1 and row[1:] == header[1:] and row[0].strip('\ufeff"') == header[0]

@@ -52,6 +52,9 @@ class JsonStream:
             if character == ("]" if in_array else "["):
                 in_array = not in_array
                 self._advance(self._at + 1)
+            elif character in "#/`":  # A comment, or a Markdown fence.
+                end = self._buffer.find("\n", self._at)
+                self._advance(end if end >= 0 else len(self._buffer))
             elif in_array or character == "{":
                 yield self._line, self._value(), in_array
             else:

@@ -12,21 +12,29 @@ from storage.files.table import BadRow, Record, Records, Table, quote
 from storage.files.text import Text
 
 _COMMENTS = ("#", "//")
+_SAMPLE = 1000
 
 
 def looks_like_json(start: str) -> bool:
-    return bool(re.match(r"""(\s*(#|//).*\n)*\s*(\[\s*([\[{"\]]|$)|\{\s*(["'}]|$))""", start))
+    # Objects below one line of something else are JSON Lines with a bad first row, not a list of prompts.
+    document = r"""(\s*+(#|//).*\n)*+\s*(\[\s*([\[{"\]]|$)|\{\s*(["'}]|$))"""
+    return bool(re.match(document, start) or re.match(r'.*\n\s*\{"\w[^"]*":.*\}\s*\n\{"', start))
 
 
 def read_json(text: Text) -> Table:
     by_line = _is_json_lines(text)
     read: Callable[[Text], Records] = _lines if by_line else _document
-    # Records may differ in their keys, so the header takes a pass of its own.
-    header: Record = {}
-    for _, record in read(text):
-        if isinstance(record, dict) and not record.keys() <= header.keys():
-            header.update(dict.fromkeys(record))
-    return Table(f"{'JSON Lines' if by_line else 'JSON'}, {text.encoding}", tuple(header), read(text), True)
+    format = f"{'JSON Lines' if by_line else 'JSON'}, {text.encoding}"
+
+    def complete() -> Table:
+        return Table(format, _keys(read(text)), read(text), typed=True)
+
+    # Records may differ in their keys, but seldom do, and a pass over all of them doubles the parsing.
+    return Table(format, _keys(islice(read(text), _SAMPLE)), read(text), typed=True, complete=complete)
+
+
+def _keys(records: Records) -> tuple[str, ...]:
+    return tuple({key: None for _, record in records if isinstance(record, dict) for key in record})
 
 
 def _is_json_lines(text: Text) -> bool:
@@ -53,7 +61,9 @@ def _lines(text: Text) -> Records:
 
 def _parse_line(line: str) -> Record | BadRow:
     try:
-        return _record(DECODER.decode(line.strip("\ufeff, \t\r\n")))
+        line = line.strip("\ufeff, \t\r\n")
+        value, end = DECODER.raw_decode(line)
+        return _record(value) if end == len(line) else BadRow("there is more on the line than one object.")
     except (json.JSONDecodeError, RecursionError) as error:
         return BadRow(json_fault(error))
     except BadRow as fault:

@@ -1,6 +1,7 @@
 """What a column's name says about its meaning, whatever its case, spacing and punctuation."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from string import ascii_lowercase
 
@@ -54,7 +55,7 @@ _CLAIMS = {
 
 
 def compact(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def response_field(position: int) -> str:

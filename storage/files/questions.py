@@ -21,9 +21,16 @@ class QuestionReader:
         self._chat_columns = any(
             compact(column).startswith(("conversation", "messages")) for column in layout.response_columns
         )
+        others = layout.columns.keys() - {"annotator", "choice", "group", "comment"}
+        plain = others == {"prompt", "response_a", "response_b"} and not self._chat_columns
+        self._plain_columns = (layout.columns["prompt"], *layout.response_columns) if plain else ()
 
     def read(self, record: Record) -> tuple[str | Prompt, list[str], bool]:
         """The prompt, the responses, and whether they came as chosen and rejected."""
+        if self._plain_columns:  # The usual shape takes a short cut, because large files come in it.
+            text, a, b = map(record.get, self._plain_columns)
+            if type(text) is str and type(a) is str and type(b) is str and a and text[:1].isalnum():
+                return text, [a, b], False
         values, ranked = self._response_values(record)
         if len(values) > limits.RESPONSES:
             raise BadRow(f"it has {len(values):,} responses, and the limit is {limits.RESPONSES}.")

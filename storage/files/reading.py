@@ -1,8 +1,8 @@
 """Read a whole file into rows, or refuse it, naming the place, the cause and the way out."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fast_core.data import Row
@@ -12,7 +12,7 @@ from storage.files.names import compact
 from storage.files.rows import RowReader
 from storage.files.source import open_table
 from storage.files.stray_labels import StrayLabels
-from storage.files.table import BadRow, Table
+from storage.files.table import BadRow, Records, Table
 
 _NO_ROWS = "it has no rows. Check that it was saved in full."
 
@@ -36,25 +36,44 @@ def read_rows(
     """`columns` corrects the guess, field to column or to "" for none. `choices` says what values mean."""
     columns = columns or {}
     with _explained(path), open_table(path, [name for name in columns.values() if name]) as table:
-        if not table.header:
-            faults = (f"at {place}, {fault}" for place, fault in table.records if isinstance(fault, BadRow))
-            raise StudioError(
-                next((f"{fault} No row can be read; correct the file." for fault in faults), _NO_ROWS)
-            )
-        layout = find_layout(table.header, columns)
-        strays = StrayLabels(table.header, layout, columns)
-        rows, skipped = _read_all(table, RowReader(layout, table.typed, choices or {}), strays, skip_bad)
-        if not rows:
-            raise StudioError(f"no row can be read. At {skipped[0]}" if skipped else _NO_ROWS)
-        strays.check(rows)
-        shape = _describe(layout, rows)
-        return Reading(tuple(rows), table.format, shape, table.header, layout.columns, tuple(skipped))
+        if table.complete:
+            with suppress(StudioError):
+                return _read(_while_header_holds(table), columns, choices or {}, skip_bad)
+            table = replace(table.complete(), format=table.format)
+        return _read(table, columns, choices or {}, skip_bad)
 
 
 def read_header(path: Path) -> tuple[str, ...]:
     """The file's column names, even when their meaning is unclear."""
     with _explained(path), open_table(path) as table:
-        return table.header
+        return (table.complete() if table.complete else table).header
+
+
+def _while_header_holds(table: Table) -> Table:
+    def records() -> Records:
+        header = set(table.header)
+        for place, record in table.records:
+            if isinstance(record, dict) and not header.issuperset(record):
+                raise StudioError("the first records do not have every key.")
+            yield place, record
+
+    return replace(table, records=records())
+
+
+def _read(table: Table, columns: Mapping[str, str], choices: Mapping[str, str], skip_bad: bool) -> Reading:
+    if not table.header:
+        for place, fault in table.records:
+            if isinstance(fault, BadRow):
+                raise StudioError(f"at {place}, {fault} No other row can be read either. Save it again.")
+        raise StudioError(_NO_ROWS)
+    layout = find_layout(table.header, columns)
+    strays = StrayLabels(table.header, layout, columns)
+    rows, skipped = _read_all(table, RowReader(layout, table.typed, choices), strays, skip_bad)
+    if not rows:
+        raise StudioError(f"no row can be read. At {skipped[0]}" if skipped else _NO_ROWS)
+    strays.check(rows)
+    shape = _describe(layout, rows)
+    return Reading(tuple(rows), table.format, shape, table.header, layout.columns, tuple(skipped))
 
 
 def _read_all(

@@ -21,6 +21,7 @@ class RowReader:
         self._questions = QuestionReader(layout, typed)
         self._choices = Choices(choices, layout.response_columns)
         self._pool = Pool()
+        self._choice_alone = not layout.columns.keys() & {"chosen", "chosen_index", *_WINNERS}
 
     def read(self, record: Record) -> Row:
         prompt, responses, ranked = self._questions.read(record)
@@ -36,7 +37,8 @@ class RowReader:
         )
 
     def _text(self, record: Record, field: str) -> str:
-        return as_text(record.get(self._columns[field])) if field in self._columns else ""
+        value = record.get(self._columns[field]) if field in self._columns else ""
+        return value if type(value) is str else as_text(value)
 
     def _name(self, record: Record, field: str) -> str | None:
         text = self._text(record, field)
@@ -44,27 +46,28 @@ class RowReader:
         return self._pool.text(text if self._typed else text.strip()) or None
 
     def _label(self, record: Record, responses: Sequence[str], ranked: bool) -> Label:
-        value, index = self._text(record, "choice"), self._text(record, "chosen_index").strip()
-        if value.strip() and len(responses) < 2:
+        value = self._text(record, "choice")
+        if len(responses) < 2 and value.strip():
             self._refuse_without_responses()
-        said: set[Label] = {("pick", 0)} if ranked else set()
-        if not (index and value == "pick"):
-            said.add(self._choices.label(value, responses))
-        if index:
-            said.add(("pick", _index(index)))
-        if "winner_a" in self._columns:
-            said.update(label for field, label in _WINNERS.items() if self._flag(record, field))
-        said.discard(UNLABELLED)
-        if not said:
-            return UNLABELLED
-        if len(said) > 1:
-            raise BadRow(f"its label columns disagree. Ignore one, as in {column_option('choice')}.")
-        choice, position = said.pop()
-        if len(responses) < 2:
+        label = self._choices.label(value, responses)
+        if not self._choice_alone:
+            label = self._agreed(record, {label, ("pick", 0)} if ranked else {label})
+        choice, position = label
+        if choice and len(responses) < 2:
             self._refuse_without_responses()
         if position is not None and position >= len(responses):
             raise BadRow(f"its label picks response {position + 1} of {len(responses)}.")
-        return choice, position
+        return label
+
+    def _agreed(self, record: Record, said: set[Label]) -> Label:
+        """The one label that all of a record's label columns give."""
+        if index := self._text(record, "chosen_index").strip():
+            said.add(("pick", _index(index)))
+        said.update(label for field, label in _WINNERS.items() if self._flag(record, field))
+        said.discard(UNLABELLED)
+        if len(said) > 1:
+            raise BadRow(f"its label columns disagree. Ignore one, as in {column_option('choice')}.")
+        return said.pop() if said else UNLABELLED
 
     def _flag(self, record: Record, field: str) -> bool:
         value = choice_key(self._text(record, field))

@@ -6,6 +6,7 @@ import tempfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -40,7 +41,7 @@ def open_table(path: Path, named: Collection[str] = ()) -> Iterator[Table]:
             file = _gunzip(file, stack)
         limits.check_file_size(file.seek(0, 2))
         table = _read(file, named)
-        yield Table(table.format + (", gzipped" if zipped else ""), table.header, table.records, table.typed)
+        yield replace(table, format=f"{table.format}, gzipped") if zipped else table
 
 
 def _read(file: IO[bytes], named: Collection[str]) -> Table:

@@ -38,12 +38,15 @@ class StrayLabels:
     def check(self, rows: Sequence[Row]) -> None:
         labelled = any(row.choice for row in rows)
         compared = any(len(row.responses) > 1 for row in rows)
+        # Two unrecognised columns beside the labels may well be the responses.
+        maybe_compared = compared or sum(map(bool, self._values.values())) > 2
         for name, values in self._values.items():
             if not values:
                 continue
             by_name = suggests_labels(name)
             by_values = sum(word_label(value) is not None for value in values) > len(values) / 2
-            if (by_name and by_values) or (compared and not labelled and (by_name or by_values)):
+            only_labels = not labelled and ((by_name and compared) or (by_values and maybe_compared))
+            if only_labels or (by_name and by_values):
                 examples = ", ".join(map(quote, sorted(values)[:3]))
                 raise StudioError(
                     f"the column {quote(name)} looks like labels ({examples}) but would not be read. "

@@ -1,6 +1,6 @@
 """What every format is read into: named values, before any of them has a meaning."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from fast_core.errors import StudioError
@@ -22,6 +22,8 @@ class Table:
     header: tuple[str, ...]
     records: Records
     typed: bool  # False when every cell is text, so that a list or a missing value has to be inferred.
+    # Set when the header comes from the first records only: reads the file again for all of it.
+    complete: "Callable[[], Table] | None" = None
 
 
 def is_blank(value: object) -> bool:

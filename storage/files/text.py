@@ -21,7 +21,8 @@ class Text:
         errors = "surrogatepass" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
         self._stream = io.TextIOWrapper(file, encoding, errors, newline="")
         self.encoding = encoding_name(encoding)
-        self.start = self.rewind().read(1 << 17)
+        # Data pasted from a chat comes inside a Markdown fence, whose lines are read as blank.
+        self.start, self._fenced = re.subn(r"\A```\w*(?=[\r\n])", "", self.rewind().read(1 << 17))
         if not self.start.strip():
             raise StudioError("it is empty. Check that it was saved in full.")
         if not marked and len(_CONTROL.findall(self.start)) > len(self.start) / 40:
@@ -40,5 +41,13 @@ class Text:
                 raise StudioError(
                     f"line {number} is longer than {limit:,} characters. Save one row a line, as JSON Lines."
                 )
-            if line != "\x1a":  # The end-of-file mark that Windows' `copy` appends.
+            if self._fenced and line.startswith("```") and (number == 1 or self._at_end()):
+                yield "\n"
+            elif line != "\x1a":  # The end-of-file mark that Windows' `copy` appends.
                 yield line
+
+    def _at_end(self) -> bool:
+        position = self._stream.tell()
+        rest = self._stream.read(100)
+        self._stream.seek(position)
+        return not rest.strip()

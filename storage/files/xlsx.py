@@ -13,7 +13,7 @@ from openpyxl.utils.escape import unescape
 
 from fast_core.errors import StudioError
 from storage.files import cells, limits
-from storage.files.grid import HEADER_SEARCH_ROWS, Rows, find_header, grid_table
+from storage.files.grid import HEADER_SEARCH_ROWS, Rows, check_above, find_header, grid_table
 from storage.files.table import Record, Table, quote
 
 CELL_CHARACTERS = 32_767
@@ -48,16 +48,16 @@ def _data_sheet(file: IO[bytes], book: Any, named: Collection[str]) -> tuple[Any
         if any(map(any, top)):
             at, score = find_header(top, named)
             has_rows = any(map(any, top[at + 1 :]))
-            found.append(((has_rows, score), sheet, at, top[at]))
+            found.append(((has_rows, score), sheet, at, top))
     if not found:
         raise StudioError("it is empty. Check that it was saved in full.")
     rivals = [quote(sheet.title) for rank, sheet, _, _ in found if rank >= (True, 3)]
     if len(rivals) > 1:
         raise StudioError(f"the sheets {' and '.join(rivals)} all hold rows. Save each as a file of its own.")
-    _, sheet, at, header = max(found, key=lambda entry: entry[0])
+    _, sheet, at, top = max(found, key=lambda entry: entry[0])
+    check_above(top[:at], top[at])
     # A note typed beside the table has no heading, and is not a sign of a misread row as it is in CSV.
-    width = max(map(len, islice(_texts(file, sheet), HEADER_SEARCH_ROWS)))
-    return sheet, at, header + [""] * (width - len(header))
+    return sheet, at, top[at] + [""] * (max(map(len, top)) - len(top[at]))
 
 
 def _texts(file: IO[bytes], sheet: Any) -> Iterator[list[str]]:
@@ -65,6 +65,8 @@ def _texts(file: IO[bytes], sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Some writers declare a smaller range than they fill.
     results = None
     for at, row in enumerate(sheet.iter_rows()):
+        if at >= SHEET_ROWS:
+            raise StudioError(f"a sheet has more than {SHEET_ROWS:,} rows. Save it again, as CSV.")
         if results is None and any(cell.data_type == "f" for cell in row):
             twin = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)[sheet.title]
             twin.reset_dimensions()
