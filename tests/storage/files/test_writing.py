@@ -1,0 +1,133 @@
+"""Exports come back unchanged, are safe in a spreadsheet, and never leave half a file."""
+
+import csv
+import json
+
+import numpy as np
+import openpyxl
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from fast_core.data import Message, Row, ask
+from fast_core.errors import StudioError
+from storage.files import read_header, read_rows, row_record, write_records
+
+EXTENSIONS = ["jsonl", "json", "csv", "tsv", "parquet", "xlsx", "jsonl.gz", "json.gz", "csv.gz", "tsv.gz"]
+EXTRAS = {
+    "reason": "chosen",
+    "seconds": 1.5,
+    "labelled_at": "2025-01-02",
+    "simulated": False,
+    "worker_id": "W",
+}
+FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "＝1"]
+AWKWARD = [
+    *FORMULAS,
+    *["", " ", "'", "'=1", "''", '"', "None", "007", "#N/A", "a\r\nb\r", "\x00", "\ufeff", "\u2028", "\x1a"],
+    *["_x000D_", "_x005F_", "_x0041\r", '["a", "b"]', '[{"role": "user", "content": "hi"}]', "prompt"],
+    *["\n\nHuman: q\n\nAssistant: a", "\nprompt;chosen;rejected;judge;winner\n", '\n{"a": 1}\n{"a": 2}\n'],
+]
+
+texts = st.one_of(st.sampled_from(AWKWARD), st.text(max_size=12))
+names = st.none() | texts.filter(bool)
+turns = st.builds(Message, st.sampled_from(["system", "user", "assistant"]), texts)
+prompts = texts.map(ask) | st.lists(turns, min_size=1, max_size=3).map(tuple)
+
+
+@st.composite
+def rows(draw):
+    responses = tuple(draw(st.lists(texts, max_size=4)))
+    prompt = draw(prompts if responses else prompts.filter(lambda turns: turns[0].content.strip()))
+    choice = draw(st.sampled_from([None, "pick", "tie", "both_bad", "skip"])) if len(responses) > 1 else None
+    index = draw(st.integers(0, len(responses) - 1)) if choice == "pick" else None
+    return Row(prompt, responses, draw(names), choice, index, draw(names), draw(texts))
+
+
+def round_trip(path, written):
+    write_records(path, [row_record(row) | EXTRAS for row in written])
+    return list(read_rows(path).rows)
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS[:6])
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(written=st.lists(rows(), min_size=1, max_size=4))
+def test_any_rows_come_back(tmp_path, extension, written):
+    assert round_trip(tmp_path / f"out.{extension}", written) == written
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_awkward_texts_come_back_in_every_field(tmp_path, extension):
+    written = [Row(ask(text), (text, text), text or None, "pick", 1, text or None, text) for text in AWKWARD]
+    assert round_trip(tmp_path / f"out.{extension}", written) == written
+
+
+@pytest.mark.parametrize("text", AWKWARD)
+def test_an_awkward_text_comes_back_on_its_own(tmp_path, text):
+    written = [Row(ask(text), (text, text), text or None, None, None, text or None, text)]
+    assert round_trip(tmp_path / "out.csv", written) == written
+
+
+@pytest.mark.parametrize(("extension", "separator"), [("csv", ","), ("tsv", "\t")])
+def test_no_text_cell_runs_as_a_formula(tmp_path, extension, separator):
+    path = tmp_path / f"out.{extension}"
+    write_records(path, [{"=name": text, "weight": -0.5} for text in FORMULAS])
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        header, *body = csv.reader(file, delimiter=separator)
+    assert header[0] == "'=name"
+    assert [row[:2] for row in body] == [[f"'{text}", "-0.5"] for text in FORMULAS]
+
+
+def test_no_workbook_cell_is_a_formula(tmp_path):
+    write_records(tmp_path / "out.xlsx", [{"=name": text, "weight": -0.5} for text in FORMULAS])
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert {cell.data_type for cell in sheet["A"]} == {"s"}
+    assert sheet["B2"].value == -0.5
+
+
+def test_json_lines_and_ordinary_tables_carry_nothing_extra(tmp_path):
+    record = {"annotator": "Ann", "prompt": "=q", "response_a": "x", "response_b": "y", "choice": "b"}
+    write_records(tmp_path / "out.jsonl", [row_record(Row(ask("=q"), ("x", "y"), "Ann", "pick", 1))])
+    assert json.loads((tmp_path / "out.jsonl").read_text()) == record
+    write_records(tmp_path / "out.csv", [record | {"prompt": "q"}])
+    assert (tmp_path / "out.csv").read_text("utf-8-sig") == ",".join(record) + "\nAnn,q,x,y,b\n"
+
+
+def test_parquet_keeps_types(tmp_path):
+    records = [{"weight": np.float32(0.5), "ends": ("low", "high")}, {"weight": float("nan"), "count": 2}]
+    write_records(tmp_path / "out.parquet", records)
+    assert pq.read_table(tmp_path / "out.parquet").to_pylist() == [
+        {"weight": 0.5, "ends": ["low", "high"], "count": None},
+        {"weight": None, "ends": None, "count": 2},
+    ]
+
+
+@pytest.mark.parametrize("extension", ["csv", "tsv", "parquet", "xlsx"])
+def test_no_records_still_gives_a_header(tmp_path, extension):
+    write_records(tmp_path / f"out.{extension}", [], ["annotator", "prompt"])
+    assert read_header(tmp_path / f"out.{extension}") == ("annotator", "prompt")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("out.xlsx", "x" * 32_768, "32,767"),
+        ("out.csv", "\ud83d", "half a character"),
+        ("out.parquet", "\ud83d", "half a character"),
+        ("out.docx", "x", "names no format"),
+    ],
+    ids=lambda value: ascii(value[:12]),
+)
+def test_a_failed_export_leaves_the_old_file(tmp_path, name, text, cause):
+    (tmp_path / name).write_text("old")
+    with pytest.raises(StudioError, match=cause):
+        write_records(tmp_path / name, [{"prompt": text}])
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_unwritable_place(tmp_path):
+    (tmp_path / "folder.csv").mkdir()
+    for path in tmp_path / "absent" / "out.csv", tmp_path / "folder.csv":
+        with pytest.raises(StudioError, match="folder that exists"):
+            write_records(path, [{"prompt": "q"}])
