@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Choice = Literal["pick", "tie", "both_bad", "skip"]
 
@@ -43,10 +43,37 @@ class Question:
 
 
 @dataclass(frozen=True, slots=True)
+class Sample:
+    text: str
+    finished: bool  # False when the token limit stopped it.
+
+
+@dataclass(frozen=True, slots=True)
+class Decoding:
+    max_tokens: int = 320
+    temperature: float = 0.7  # Zero decodes greedily.
+    top_k: int = 20  # Zero keeps every token.
+    top_p: float = 0.8
+    repetition_penalty: float = 1.1
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    device: str
+    dtype: str
+    default_model: str
+    capable: bool  # Whether the default model is strong enough to discover and judge features.
+
+    def __str__(self) -> str:
+        return f"{self.device}, {self.dtype}"
+
+
+@dataclass(frozen=True, slots=True)
 class Progress:
     stage: str
     done: float = 0
     total: float = 0  # Zero when the amount of work is not known.
+    detail: Any = None  # What there is to show so far: a remark, a reward curve, or answers being written.
 
 
 Report = Callable[[Progress], None]
@@ -54,6 +81,11 @@ Report = Callable[[Progress], None]
 
 def silent(progress: Progress) -> None:
     """A report for callers that show no progress."""
+
+
+def within(report: Report, stage: str, done: float, span: float, total: float, detail: Any = None) -> Report:
+    """Present a step's own progress as the stretch from `done` to `done + span` of a larger task."""
+    return lambda step: report(Progress(stage, done + span * step.done / (step.total or 1), total, detail))
 
 
 def ask(text: str) -> Prompt:
