@@ -1,0 +1,101 @@
+"""How far one person's profile can be trusted: held-out accuracy, a learning curve, and its evidence."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fast_core import evaluation
+from fast_core.evaluation import Estimate, Texts, folds, outcomes
+from fast_core.reward import TIE, Belief, Choices, fit_paper
+
+FOLDS = 8
+FEWEST_TO_TELL = 8
+CLEAR_ODDS = 5.0  # How many times likelier than guessing the held-out picks must be.
+CURVE_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
+OTHERS = "other people's labels only"
+
+Fit = Callable[[Choices], Belief]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each pick is predicted by a profile fitted without this person's labels on that prompt or group."""
+
+    picks: int
+    right: float
+    longer_right: float
+    random_picks: int  # Those among them on pairs that were not chosen for being hard.
+    random_right: float
+    log_odds: float  # Against guessing.
+
+    @property
+    def clear(self) -> bool:
+        return self.picks >= FEWEST_TO_TELL and bool(self.log_odds > np.log(CLEAR_ODDS))
+
+    @property
+    def verdict(self) -> str:
+        if self.picks < FEWEST_TO_TELL:
+            return "Too few choices to tell yet."
+        return "A clear taste was found." if self.clear else "No clear taste was found."
+
+
+def _splits(choices: Choices) -> Iterator[tuple[Choices, Choices]]:
+    fold = folds(choices.group, FOLDS, seed=0)
+    for split in np.unique(fold[choices.chosen != TIE]):
+        yield choices[fold != split], choices[(fold == split) & (choices.chosen != TIE)]
+
+
+def held_out(texts: Texts, choices: Choices, fit: Fit) -> HeldOut:
+    totals = np.zeros(6)
+    for train, test in _splits(choices):
+        credit, loss = outcomes(fit(train).chances(texts.z, test), test.chosen)
+        longer = outcomes(evaluation.longer(texts, train, test), test.chosen)[0]
+        odds = np.log((test.shown >= 0).sum(axis=1)) - loss
+        totals += np.sum(
+            [np.ones(len(test)), credit, longer, test.unbiased, credit * test.unbiased, odds], axis=1
+        )
+    picks, right, longer_right, random_picks, random_right, log_odds = totals.tolist()
+    return HeldOut(int(picks), right, longer_right, int(random_picks), random_right, log_odds)
+
+
+def learning_curve(texts: Texts, choices: Choices, fit: Fit) -> dict[str, dict[int, float]]:
+    """Held-out accuracy by method and number of labels, taking labels in the order they were given."""
+    splits = list(_splits(choices))
+    most = min((len(train) for train, _ in splits), default=-1)
+    methods: dict[str, Callable[[Choices, Choices], np.ndarray]] = {
+        evaluation.OURS: lambda train, test: fit(train).chances(texts.z, test),
+        OTHERS: lambda train, test: fit(train[:0]).chances(texts.z, test),
+        evaluation.PAPER: lambda train, test: fit_paper(texts.z, train).chances(texts.z, test),
+        evaluation.LONGER: lambda train, test: evaluation.longer(texts, train, test),
+    }
+
+    def accuracy(predict: Callable[[Choices, Choices], np.ndarray], size: int) -> float:
+        credit = [outcomes(predict(train[:size], test), test.chosen)[0] for train, test in splits]
+        return float(np.concatenate(credit).mean())
+
+    sizes = [size for size in sorted({*CURVE_SIZES, min(most, CURVE_SIZES[-1])}) if 0 <= size <= most]
+    return {name: {size: accuracy(predict, size) for size in sizes} for name, predict in methods.items()}
+
+
+def leanings(z: np.ndarray, picks: Choices) -> np.ndarray:
+    """For each pick and feature: the picked response's z less the mean of those passed over."""
+    count = (picks.shown >= 0).sum(axis=1, keepdims=True)
+    return picks.options(z)[np.arange(len(picks)), picks.chosen] * count / (count - 1)
+
+
+def win_rate(wins: float, trials: int) -> Estimate:
+    """A share with its 95% Wilson interval, which stays sensible after a handful of trials."""
+    share, k = wins / trials, 1.96**2 / trials
+    half = np.sqrt(k * share * (1 - share) + k**2 / 4)
+    return Estimate(share, float((share + k / 2 - half) / (1 + k)), float((share + k / 2 + half) / (1 + k)))
+
+
+def taste_map(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """People on the two axes along which their weights differ most, and those axes."""
+    centred = weights - weights.mean(axis=0)
+    axes = np.zeros((2, weights.shape[1]))
+    found = np.linalg.svd(centred, full_matrices=False)[2][:2]
+    # Fixing the signs keeps the map from flipping between one vote and the next.
+    axes[: len(found)] = found * np.sign(found[np.arange(len(found)), np.abs(found).argmax(axis=1)])[:, None]
+    return centred @ axes.T, axes

@@ -1,0 +1,143 @@
+"""The prior that a person starts from, learned from everybody else in the study.
+
+    μ ~ N(0, diag τ²)        what people have in common
+    λₚ ~ N(μ, diag σ²)       one person
+
+τ and σ have an entry per feature and are learned by MacKay's fixed-point rule, each shrunk towards a
+level shared by all features, which is itself learned. People who agree get a small σ and are pooled;
+people who differ get a large one and are parted.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fast_core.features import Feature
+from fast_core.reward import Belief, Choices, Design
+
+ROUNDS = 20
+COMMON_LEVEL, PERSONAL_LEVEL = 0.12, 0.12  # τ and σ before any label.
+LENGTH_WIDTH = 4.0  # Length is what people most often choose by, in either direction.
+SHARED_NOISE = 0.2  # The correlation between the errors of two labels on one response.
+TIE_MEAN, TIE_COMMON, TIE_PERSONAL = -1.5, 1.5, 1.0
+# How many well-determined weights it takes to outvote the shared level, and the level's starting value.
+FEATURE_DOUBT, LEVEL_DOUBT = 4.0, 4.0
+
+
+def widths(features: Sequence[Feature]) -> np.ndarray:
+    """How wide each feature's prior starts, relative to the rest."""
+    return np.array([LENGTH_WIDTH if feature.measure == "length" else 1.0 for feature in features])
+
+
+@dataclass(frozen=True)
+class Population:
+    people: dict[int, int]  # A person's row in the arrays below.
+    means: np.ndarray
+    covariances: np.ndarray
+    spread: np.ndarray  # σ
+    precision: np.ndarray  # μ's posterior is N(precision⁻¹ · pull, precision⁻¹),
+    pull: np.ndarray
+    own_precision: np.ndarray  # of which this much came from each person.
+    own_pull: np.ndarray
+
+    def prior(self, person: int | None = None) -> Belief:
+        """What everybody else's labels say about this person, or about a newcomer."""
+        precision, pull = self.precision, self.pull
+        if person in self.people:
+            row = self.people[person]
+            precision, pull = precision - self.own_precision[row], pull - self.own_pull[row]
+        covariance = np.linalg.inv(precision)
+        return Belief(covariance @ pull, covariance + np.diag(self.spread**2))
+
+    def belief(self, person: int) -> Belief:
+        if person not in self.people:
+            return self.prior()
+        return Belief(self.means[self.people[person]], self.covariances[self.people[person]])
+
+
+def fit_population(z: np.ndarray, choices: Choices, width: np.ndarray) -> Population:
+    rows = choices.by_person()
+    size = z.shape[1] + 1
+    batches = _batches(z, choices, list(rows.values()))
+    origin = np.append(np.zeros(size - 1), TIE_MEAN)
+    common = np.append(COMMON_LEVEL * width, TIE_COMMON) ** 2
+    personal = np.append(PERSONAL_LEVEL * width, TIE_PERSONAL) ** 2
+    means = np.tile(origin, (len(rows), 1))
+    covariances = np.tile(np.diag(common + personal), (len(rows), 1, 1))
+    curvature, pull = np.zeros_like(covariances), np.zeros_like(means)
+    overlap = _design_effect(choices)
+
+    for step in range(ROUNDS if rows else 1):
+        for members, design in batches:
+            curvature[members], pull[members] = design.evidence(means[members], covariances[members])
+        given_mu = np.linalg.inv(curvature + np.diag(1 / personal))
+        gain = given_mu / personal  # How far each λₚ follows μ.
+        alone = (given_mu @ pull[..., None])[..., 0]
+        own_precision, own_pull = (np.eye(size) - gain) / personal[:, None], alone / personal
+        own_precision, own_pull = own_precision / overlap, own_pull / overlap
+        precision = np.diag(1 / common) + own_precision.sum(axis=0)
+        total_pull = origin / common + own_pull.sum(axis=0)
+        mu_covariance = np.linalg.inv(precision)
+        mu = mu_covariance @ total_pull
+
+        move = alone + gain @ mu - means
+        means = means + move / np.maximum(np.abs(move).max(axis=1, keepdims=True), 1)
+        covariances = given_mu + gain @ mu_covariance @ gain.swapaxes(1, 2)
+        if rows and step < ROUNDS - 3:  # The last rounds let the weights settle under fixed widths.
+            lag = gain - np.eye(size)
+            unknown = np.diagonal(given_mu, axis1=1, axis2=2) + (lag @ mu_covariance * lag).sum(axis=2)
+            gaps = alone + gain @ mu - mu
+            determined = (1 - unknown / personal).sum(axis=0)
+            personal[:-1] = _variances((gaps**2).sum(axis=0)[:-1], determined[:-1], width, PERSONAL_LEVEL)
+            determined = 1 - np.diag(mu_covariance) / common
+            common[:-1] = _variances(mu[:-1] ** 2, determined[:-1], width, COMMON_LEVEL)
+
+    people = {person: row for row, person in enumerate(rows)}
+    return Population(
+        people, means, covariances, np.sqrt(personal), precision, total_pull, own_precision, own_pull
+    )
+
+
+def _design_effect(choices: Choices) -> float:
+    """How many labels are worth one independent label about μ.
+
+    People who see the same response all react to whatever the features miss in it, so ten labels on
+    one response say less about the features than ten labels on ten.
+    """
+    uses = np.bincount(choices.shown[choices.shown >= 0])
+    return 1 + SHARED_NOISE * (uses @ uses / uses.sum() - 1) if uses.size else 1.0
+
+
+def _variances(squares: np.ndarray, determined: np.ndarray, width: np.ndarray, start: float) -> np.ndarray:
+    """Variance = Σ weight² / how many of those weights the labels determine, shrunk as described above."""
+    ordinary, level = width == 1, start**2
+    for _ in range(8):
+        expected = np.maximum(level, np.where(ordinary, 0, (start * width) ** 2))
+        variances = (squares + FEATURE_DOUBT * expected) / (determined + FEATURE_DOUBT)
+        # The level follows the typical feature, so a few strong ones do not widen all the others.
+        say = ordinary * level / variances * FEATURE_DOUBT / (determined + FEATURE_DOUBT)
+        level = (say @ squares + LEVEL_DOUBT * start**2) / (say @ determined + LEVEL_DOUBT)
+    return variances
+
+
+def _batches(z: np.ndarray, choices: Choices, rows: list[np.ndarray]) -> list[tuple[list[int], Design]]:
+    """People with similar numbers of labels, stacked so that NumPy handles them at once."""
+    if not rows:
+        return []
+    alike: dict[int, list[int]] = {}
+    for member, own in enumerate(rows):
+        alike.setdefault(int(2 * np.log2(len(own))), []).append(member)
+    batches = []
+    for members in alike.values():
+        longest = max(len(rows[member]) for member in members)
+        step = max(4096 // longest, 1)
+        for part in (members[start : start + step] for start in range(0, len(members), step)):
+            index = np.stack([np.resize(rows[member], longest) for member in part])
+            real = np.arange(longest) < np.array([[len(rows[member])] for member in part])
+            flat = Design.of(z, choices[index.ravel()])
+            # Padding repeats a label with its options zeroed, which adds nothing to the likelihood.
+            options = flat.options.reshape(*index.shape, *flat.options.shape[1:]) * real[..., None, None]
+            shape = (*index.shape, -1)
+            batches.append((part, Design(options, flat.present.reshape(shape), flat.picked.reshape(shape))))
+    return batches
