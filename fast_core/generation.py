@@ -1,0 +1,71 @@
+"""Write answers: streamed, from an adapter or a hint; as the best of N; or as varied samples for a pool."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import zip_longest
+from pathlib import Path
+
+from fast_core import sampling
+from fast_core.data import Decoding, Progress, Prompt, Report, Response, Sample
+from fast_core.models import Models
+from fast_core.ranking import RewardModel, best, steer
+
+PROMPT_TOKENS = 1_024
+
+
+def write(
+    models: Models,
+    name: str,
+    requests: Sequence[tuple[Prompt, str | None]],
+    decoding: Decoding,
+    seed: int,
+    report: Report,
+) -> list[Sample]:
+    """Answer each (prompt, adapter folder) in turns of one token, reporting all the drafts as they grow."""
+    model = models.language_model(name, report)
+    with ExitStack() as loaded:
+        streams = []
+        for prompt, folder in requests:
+            adapter = model.load_adapter(Path(folder)) if folder else None
+            if adapter:
+                loaded.callback(model.drop_adapter, adapter)
+            ids = model.encode_prompt(model.fit_prompt(prompt, PROMPT_TOKENS))
+            streams.append(sampling.steps(model, [ids], decoding, seed, adapter))
+        drafts = [Sample("", False)] * len(requests)
+        for step in zip_longest(*streams):
+            drafts = [
+                sampling.as_sample(model, rows[0]) if rows else draft
+                for rows, draft in zip(step, drafts, strict=True)
+            ]
+            report(Progress("Writing", detail=tuple(drafts)))
+    return drafts
+
+
+def sample_many(
+    models: Models, name: str, prompts: Sequence[Prompt], decoding: Decoding, seed: int, report: Report
+) -> list[Sample]:
+    model = models.language_model(name, report)
+    requests = [model.encode_prompt(model.fit_prompt(prompt, PROMPT_TOKENS)) for prompt in prompts]
+    return sampling.sample(model, requests, decoding, seed, report=report)
+
+
+def best_of(
+    models: Models,
+    name: str,
+    prompt: Prompt,
+    reward: RewardModel,
+    count: int,
+    decoding: Decoding,
+    seed: int,
+    report: Report,
+) -> Sample:
+    """The best of `count` samples. Most are hinted, or a small model's would be too alike to choose among."""
+    wishes = reward.wishes()
+    hinted = [steer(prompt, wishes[: i % (len(wishes) + 1)]) for i in range(count)]
+    samples = sample_many(models, name, hinted, decoding, seed, report)
+    return samples[best(samples, *reward.rate([Response(prompt, s.text) for s in samples], models, report))]
+
+
+def is_cut(models: Models, name: str, prompt: Prompt, report: Report) -> bool:
+    """Whether the model is given less than the whole prompt."""
+    return models.language_model(name, report).fit_prompt(prompt, PROMPT_TOKENS) != prompt

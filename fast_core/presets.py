@@ -1,0 +1,74 @@
+"""The settings of a tuning run, and what a run reports. Light enough to import without torch."""
+
+from dataclasses import dataclass
+
+from fast_core.data import Decoding, Machine, Prompt
+
+
+@dataclass(frozen=True)
+class Preset:
+    prompts: int
+    prompt_tokens: int  # Longer prompts are cut for the model.
+    rounds: int
+    plain_samples: int
+    steered_samples: int
+    decoding: Decoding
+    epochs: int
+    batch_size: int
+    rate: float
+    rank: int = 8
+
+
+PRESETS = {
+    "quick": Preset(
+        prompts=16,
+        prompt_tokens=160,
+        rounds=2,
+        plain_samples=1,
+        steered_samples=2,
+        decoding=Decoding(max_tokens=144, temperature=0.8, top_k=40, top_p=0.9),
+        epochs=2,
+        batch_size=2,
+        rate=1e-3,
+    ),
+    # The paper's rate, 1.41e-5, is for tuning all weights; LoRA needs a far higher one.
+    "paper": Preset(
+        prompts=100,
+        prompt_tokens=1024,
+        rounds=5,
+        plain_samples=10,
+        steered_samples=0,
+        decoding=Decoding(max_tokens=256, temperature=1.2, top_k=0, top_p=0.9, repetition_penalty=1),
+        epochs=5,
+        batch_size=16,
+        rate=2e-4,
+    ),
+}
+
+
+def default_preset(machine: Machine) -> str:
+    return "paper" if machine.device == "cuda" else "quick"
+
+
+@dataclass(frozen=True)
+class TrainingPrompt:
+    prompt: Prompt
+    chosen: str | None  # The response that the person picked for it, if any.
+
+
+@dataclass(frozen=True)
+class Round:
+    """The model's own unhinted answers after this many rounds of training."""
+
+    number: int
+    reward: float
+    words: float
+    finished: float  # The share that ended by themselves.
+    winners_reward: float | None  # Of the answers it was then trained on.
+
+
+@dataclass(frozen=True)
+class Tuned:
+    rounds: tuple[Round, ...]
+    prompts: int
+    cut: int  # Prompts and answers that were shortened for the model.

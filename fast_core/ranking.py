@@ -1,0 +1,74 @@
+"""Put a profile to work on new answers: reward them, pick the best, and word a hint from its weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fast_core import measured
+from fast_core.data import Message, Prompt, Report, Response, Sample, silent
+from fast_core.features import Feature, relevance
+from fast_core.reward import Scale
+from fast_core.scoring import Backend, score
+
+# These make poor instructions: either nobody wants their low end, or they name no style.
+UNSTEERABLE = ("relevance", "empty", "ending", "repetition", "copied", "overlap", "tidy")
+HINT_FEATURES, HINT_SHARE = 3, 0.4  # At most so many, each at least this share of the largest weight.
+RELEVANT_SHARE, MOST_REPETITION = 0.6, 0.2
+
+
+@dataclass(frozen=True)
+class RewardModel:
+    features: tuple[Feature, ...]
+    scale: Scale
+    weights: np.ndarray
+    embedder: str
+
+    def rate(
+        self, responses: Sequence[Response], backend: Backend, report: Report = silent
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each response's reward, and its closeness to the prompt."""
+        scores = score([*self.features, relevance(self.embedder)], responses, backend, report).values
+        return self.scale(scores[:, :-1]) @ self.weights, scores[:, -1]
+
+    def wishes(self) -> list[str]:
+        """The wanted ends of the strongest features, strongest first."""
+        ranked = [i for i in np.argsort(-np.abs(self.weights)) if steerable(self.features[i])][:HINT_FEATURES]
+        return [
+            self.features[i].high if self.weights[i] > 0 else self.features[i].low
+            for i in ranked
+            if abs(self.weights[i]) > HINT_SHARE * abs(self.weights[ranked[0]])
+        ]
+
+
+def steerable(feature: Feature) -> bool:
+    return feature.measure not in UNSTEERABLE and feature.source != "embedding direction"
+
+
+def steer(prompt: Prompt, wishes: Sequence[str]) -> Prompt:
+    """The prompt with a hint after its last turn."""
+    if not wishes:
+        return prompt
+    last = prompt[-1]
+    return (*prompt[:-1], Message(last.role, f"{last.content}\n\nMake your answer {'; '.join(wishes)}."))
+
+
+def best(samples: Sequence[Sample], rewards: np.ndarray, closeness: np.ndarray) -> int:
+    """The highest reward among the samples that are fit to show or to learn from.
+
+    A reward for style is blind to an answer that is empty, off topic, looping or cut off. So those
+    guards come first, in that order, and one gives way only when no sample passes it.
+    """
+
+    def standing(i: int) -> tuple[bool, bool, bool, bool, float]:
+        words = measured.words(samples[i].text)
+        on_topic = bool(closeness[i] >= RELEVANT_SHARE * closeness.max())
+        return (
+            bool(words),
+            on_topic,
+            measured.repetition(words) <= MOST_REPETITION,
+            samples[i].finished,
+            rewards[i],
+        )
+
+    return max(range(len(samples)), key=standing)
