@@ -1,0 +1,49 @@
+"""Jobs as rows: what was asked for, and how it ended."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from storage.study import Study, now
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    kind: str
+    person_id: int | None
+    state: State
+    message: str
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("queued", "running")
+
+
+def add(study: Study, kind: str, person_id: int | None) -> int:
+    query = "INSERT INTO jobs (kind, person_id, state, message, created_at) VALUES (?, ?, 'queued', '', ?) RETURNING id"
+    return study.write(query, [kind, person_id, now()])[0][0]
+
+
+def set_state(study: Study, job_id: int, state: State, message: str = "") -> None:
+    study.write("UPDATE jobs SET state = ?, message = ? WHERE id = ?", [state, message, job_id])
+
+
+def latest(study: Study, kind: str | None, person_id: int | None) -> Job | None:
+    """The person's latest job, or the latest of those that serve everybody; of any kind if `kind` is None."""
+    rows = study.rows(
+        "SELECT id, kind, person_id, state, message FROM jobs "
+        "WHERE kind = coalesce(?, kind) AND person_id IS NOT DISTINCT FROM ? "
+        "ORDER BY state = 'running' DESC, id DESC LIMIT 1",
+        [kind, person_id],
+    )
+    return Job(*rows[0]) if rows else None
+
+
+def fail_unfinished(study: Study) -> None:
+    if study.rows("SELECT 1 FROM jobs WHERE state IN ('queued', 'running')"):
+        study.write(
+            "UPDATE jobs SET state = 'failed', message = 'The app stopped before this finished. Start it again.' "
+            "WHERE state IN ('queued', 'running')"
+        )

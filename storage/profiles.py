@@ -1,0 +1,89 @@
+"""Saved profiles, the adapters tuned from them, and people's corrections to their weights."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+
+import pyarrow as pa
+
+from fast_core.presets import Round, Tuned
+from storage.study import Study, insert, now
+
+
+@dataclass(frozen=True)
+class SavedProfile:
+    person_id: int
+    feature_set: int
+    method: str
+    label_ids: list[int]
+    others: int
+    weights: list[float]
+    errors: list[float]
+    centre: list[float]
+    deviation: list[float]
+    id: int = 0
+    created_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Adapter:
+    id: str
+    person_id: int
+    profile_id: int
+    weights: list[float]
+    model: str
+    device: str
+    preset: str
+    seed: int
+    run: Tuned
+
+
+PROFILE_COLUMNS = [column.name for column in fields(SavedProfile)]
+ADAPTER_COLUMNS = ", ".join(column.name for column in fields(Adapter))
+
+
+def save(study: Study, profiles: Sequence[SavedProfile]) -> None:
+    columns = {name: [getattr(profile, name) for profile in profiles] for name in PROFILE_COLUMNS[:-2]}
+    with study.transaction() as cursor:
+        insert(cursor, "profiles", columns | {"created_at": pa.repeat(now(), len(profiles))})
+
+
+def history(study: Study, person_id: int) -> list[SavedProfile]:
+    """Newest first."""
+    query = f"SELECT {', '.join(PROFILE_COLUMNS)} FROM profiles WHERE person_id = ? ORDER BY id DESC"
+    return [SavedProfile(*row) for row in study.rows(query, [person_id])]
+
+
+def save_adapter(study: Study, adapter: Adapter) -> None:
+    *values, run = asdict(adapter).values()
+    study.write(
+        f"INSERT INTO adapters ({ADAPTER_COLUMNS}, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [*values, json.dumps(run), now()],
+    )
+
+
+def latest_adapter(study: Study, person_id: int) -> Adapter | None:
+    query = f"SELECT {ADAPTER_COLUMNS} FROM adapters WHERE person_id = ? ORDER BY created_at DESC LIMIT 1"
+    for row in study.rows(query, [person_id]):
+        stored = dict(zip(ADAPTER_COLUMNS.split(", "), row, strict=True))
+        run = json.loads(stored["run"])
+        stored["run"] = Tuned(**run | {"rounds": tuple(Round(**entry) for entry in run["rounds"])})
+        return Adapter(**stored)
+    return None
+
+
+def corrections(study: Study, person_id: int) -> dict[int, float]:
+    """The weights that a person set by hand, by feature key."""
+    return dict(study.rows("SELECT feature_key, weight FROM corrections WHERE person_id = ?", [person_id]))
+
+
+def set_corrections(study: Study, person_id: int, weights: Mapping[int, float]) -> None:
+    columns = {
+        "person_id": [person_id] * len(weights),
+        "feature_key": list(weights),
+        "weight": list(weights.values()),
+    }
+    with study.transaction() as cursor:
+        cursor.execute("DELETE FROM corrections WHERE person_id = ?", [person_id])
+        insert(cursor, "corrections", columns)

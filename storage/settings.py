@@ -1,0 +1,51 @@
+"""A study's settings. One that was never set has the default given here."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt, TypeAdapter, ValidationError
+
+from fast_core.errors import StudioError
+from storage.study import Study
+
+FitMethod = Literal["bayesian", "paper"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    title: str = "FaST Studio"
+    instructions: str = (
+        "Pick the answer that you would rather get. There is no right one: go by your own taste."
+    )
+    consent: str = ""
+    completion_code: str = ""
+    quota: NonNegativeInt = 0  # Labels a person; zero asks for everything.
+    open: bool = True
+    show: Literal["pairs", "all"] = "pairs"
+    order: Literal["adaptive", "fixed"] = "adaptive"
+    repeat_every: NonNegativeInt = 20  # Zero is never.
+    check_every: NonNegativeInt = 25
+    hide_profiles: bool = False
+    fit: FitMethod = "bayesian"
+    seed: NonNegativeInt = 0
+    room: NonNegativeInt = 1  # Raised by a demo's reset.
+
+
+def load(study: Study) -> Settings:
+    return Settings(
+        **{name: json.loads(value) for name, value in study.rows("SELECT name, value FROM settings")}
+    )
+
+
+def change(study: Study, **changes: Any) -> Settings:
+    try:
+        checked = TypeAdapter(Settings).validate_python(vars(replace(load(study), **changes)))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise StudioError(f"The setting {problem['loc'][0]} was not changed. {problem['msg']}.") from None
+    with study.transaction() as cursor:
+        for name in changes:
+            cursor.execute("DELETE FROM settings WHERE name = ?", [name])
+            cursor.execute("INSERT INTO settings VALUES (?, ?)", [name, json.dumps(getattr(checked, name))])
+    return checked
