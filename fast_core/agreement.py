@@ -26,7 +26,5 @@ def krippendorff_alpha(units: np.ndarray, values: np.ndarray, counts: np.ndarray
 
 def chance_of_so_lopsided(left: int, total: int) -> float:
     """The two-sided binomial test of `left` picks in `total` against a fair coin."""
-    ways = (
-        lgamma(total + 1) - lgamma(k + 1) - lgamma(total - k + 1) for k in range(min(left, total - left) + 1)
-    )
+    ways = (lgamma(total + 1) - lgamma(k + 1) - lgamma(total - k + 1) for k in range(min(left, total - left) + 1))
     return min(1.0, 2 * sum(exp(count - total * log(2)) for count in ways))

@@ -52,9 +52,7 @@ def held_out(texts: Texts, choices: Choices, fit: Fit) -> HeldOut:
         credit, loss = outcomes(fit(train).chances(texts.z, test), test.chosen)
         longer = outcomes(evaluation.longer(texts, train, test), test.chosen)[0]
         odds = np.log((test.shown >= 0).sum(axis=1)) - loss
-        totals += np.sum(
-            [np.ones(len(test)), credit, longer, test.unbiased, credit * test.unbiased, odds], axis=1
-        )
+        totals += np.sum([np.ones(len(test)), credit, longer, test.unbiased, credit * test.unbiased, odds], axis=1)
     picks, right, longer_right, random_picks, random_right, log_odds = totals.tolist()
     return HeldOut(int(picks), right, longer_right, int(random_picks), random_right, log_odds)
 

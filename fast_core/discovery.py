@@ -42,9 +42,7 @@ class Method:
         """Give a described feature its scorer."""
         if feature.measure or feature.source == "embedding direction":
             return feature
-        return replace(
-            feature, scorer="judge" if self.judge else "embedding", model=self.judge or self.embedder
-        )
+        return replace(feature, scorer="judge" if self.judge else "embedding", model=self.judge or self.embedder)
 
 
 def stock(embedder: str) -> tuple[Feature, ...]:
@@ -59,15 +57,10 @@ def discover(
     responses = [Response(question.prompt, text) for question in questions for text in question.responses]
     owner = np.repeat(np.arange(len(questions)), [len(question.responses) for question in questions])
     if method.route == "model":
-        proposed = proposals.from_questions(
-            questions, method.model, method.count, method.seed, backend, report
-        )
+        proposed = proposals.from_questions(questions, method.model, method.count, method.seed, backend, report)
         candidates = [*(f for f in stock(method.embedder) if f.measure), *map(method.assign, proposed)]
     else:
-        candidates = [
-            *stock(method.embedder),
-            *_directions(responses, owner, method.embedder, backend, report),
-        ]
+        candidates = [*stock(method.embedder), *_directions(responses, owner, method.embedder, backend, report)]
     kept = select(candidates, score(candidates, responses, backend, report).values, owner, method.count)
     if not kept:
         raise StudioError("The responses to each prompt are all alike, so there is no feature to find.")
@@ -108,9 +101,7 @@ def select(candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray,
     Counted features go first because they are exact, but take at most half the places.
     """
     gaps = within_prompts(Scale.of(scores)(scores), owner)
-    split = np.mean(
-        [np.abs(gaps[owner == question]).max(axis=0) > 0.25 for question in np.unique(owner)], axis=0
-    )
+    split = np.mean([np.abs(gaps[owner == question]).max(axis=0) > 0.25 for question in np.unique(owner)], axis=0)
     share = gaps.var(axis=0)  # Of a feature's variance, the part that is not down to the prompt.
     # Any direction varies a little, so an embedding feature is ranked by how far responses move along it.
     reach = within_prompts(scores, owner).std(axis=0) * np.sqrt(share)
@@ -122,11 +113,7 @@ def select(candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray,
     alike, kept = np.abs(correlations(gaps)), list[int]()
     named = [i for i in described if candidates[i].source != "embedding direction"]
     unnamed = [i for i in described if i not in named]
-    for group, limit in (
-        (counted, (count + 1) // 2),
-        (named, count - len(unnamed)),
-        (unnamed + named, count),
-    ):
+    for group, limit in ((counted, (count + 1) // 2), (named, count - len(unnamed)), (unnamed + named, count)):
         for i in group:
             if len(kept) < limit and all(alike[i, j] < NEAR_DUPLICATE for j in kept):
                 kept.append(i)
@@ -166,7 +153,5 @@ def _directions(
 def _telling_words(texts: Sequence[str], others: Sequence[str]) -> list[str]:
     here, there = (Counter(w for text in end for w in set(measured.words(text))) for end in (texts, others))
     ratio = (here.total() + 1) / (there.total() + 1)  # Or the longer end would own every common word.
-    odds = {
-        w: (n + 1) / (there[w] * ratio + 1) for w, n in here.items() if n > 1 and len(w) > 3 and w.isalpha()
-    }
+    odds = {w: (n + 1) / (there[w] * ratio + 1) for w, n in here.items() if n > 1 and len(w) > 3 and w.isalpha()}
     return sorted((word for word in odds if odds[word] > 1.5), key=lambda word: (-odds[word], word))[:3]

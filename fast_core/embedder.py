@@ -36,9 +36,7 @@ class Embedder:
                 parts[row] = [whole[i] for i in kept]
                 cut[row] = len(kept) < len(whole)
             distinct = list({sentence: None for part in parts.values() for sentence in part})
-            encoded = self.network.encode(
-                distinct, batch_size=16, normalize_embeddings=True, show_progress_bar=False
-            )
+            encoded = self.network.encode(distinct, batch_size=16, normalize_embeddings=True, show_progress_bar=False)
             tokens = self.network.tokenizer(distinct, verbose=False)["input_ids"]
             position = {sentence: i for i, sentence in enumerate(distinct)}
             for row, part in parts.items():

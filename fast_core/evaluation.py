@@ -81,16 +81,12 @@ def everybody(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
 
 
 def paper(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    return _each(
-        test, lambda person, own: fit_paper(texts.z, train[train.person == person]).chances(texts.z, own)
-    )
+    return _each(test, lambda person, own: fit_paper(texts.z, train[train.person == person]).chances(texts.z, own))
 
 
 def probe(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
     """A ridge-regularised choice model per person, on the embedding itself."""
-    spread = (
-        max(float(np.mean(train[:2000].options(texts.embeddings) ** 2)), 1e-12) * texts.embeddings.shape[1]
-    )
+    spread = max(float(np.mean(train[:2000].options(texts.embeddings) ** 2)), 1e-12) * texts.embeddings.shape[1]
 
     def predict(person: int, own: Choices) -> np.ndarray:
         seen = train[train.person == person]
@@ -152,12 +148,7 @@ def evaluate(
     tested, found = [], dict[tuple[str, int], list[tuple[np.ndarray, np.ndarray]]]()
     for split in range(SPLITS):
         pool = choices[fold != split]
-        held = (
-            (fold == split)
-            & (choices.chosen != TIE)
-            & choices.unbiased
-            & np.isin(choices.person, pool.person)
-        )
+        held = (fold == split) & (choices.chosen != TIE) & choices.unbiased & np.isin(choices.person, pool.person)
         if not held.any():
             continue
         tested.append(np.flatnonzero(held))
@@ -205,9 +196,7 @@ def _estimator(test: Choices, seed: int) -> Callable[[np.ndarray], Estimate]:
     usable = weights.sum(axis=1) > 0
 
     def estimate(values: np.ndarray) -> Estimate:
-        means = np.average(
-            (per_person(values) / np.maximum(counts, 1))[usable], axis=1, weights=weights[usable]
-        )
+        means = np.average((per_person(values) / np.maximum(counts, 1))[usable], axis=1, weights=weights[usable])
         low, high = np.percentile(means, [2.5, 97.5])
         return Estimate(float(means[0]), float(low), float(high))
 

@@ -34,8 +34,7 @@ def write(
         drafts = [Sample("", False)] * len(requests)
         for step in zip_longest(*streams):
             drafts = [
-                sampling.as_sample(model, rows[0]) if rows else draft
-                for rows, draft in zip(step, drafts, strict=True)
+                sampling.as_sample(model, rows[0]) if rows else draft for rows, draft in zip(step, drafts, strict=True)
             ]
             report(Progress("Writing", detail=tuple(drafts)))
     return drafts

@@ -35,9 +35,7 @@ def _digit_tokens(model: LanguageModel) -> tuple[str, list[int]]:
 
 
 @torch.no_grad()
-def rate(
-    model: LanguageModel, features: Sequence[Feature], responses: Sequence[Response], report: Report
-) -> Rated:
+def rate(model: LanguageModel, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated:
     template = files("assets").joinpath("prompts/judge.txt").read_text("utf-8").strip()
     opening, digits = _digit_tokens(model)
     requests, cut = [], []
@@ -46,9 +44,7 @@ def rate(
         prompt, text = model.shorten(whole[0], PROMPT_TOKENS), model.shorten(whole[1], RESPONSE_TOKENS)
         cut.append((prompt, text) != whole)
         for f in features:
-            filled = template.format(
-                prompt=prompt, response=text, question=f.question, low=f.low, high=f.high
-            )
+            filled = template.format(prompt=prompt, response=text, question=f.question, low=f.low, high=f.high)
             requests.append(model.encode_prompt(ask(filled), opening))
 
     values = np.zeros(len(requests), dtype=np.float32)

@@ -27,9 +27,7 @@ class Models:
         self._embedders: dict[str, Embedder] = {}
         self._downloads = ThreadPoolExecutor(1)
 
-    def _load(
-        self, kind: Callable[..., Loaded], name: str, held: dict[str, Loaded], report: Report
-    ) -> Loaded:
+    def _load(self, kind: Callable[..., Loaded], name: str, held: dict[str, Loaded], report: Report) -> Loaded:
         if name not in held:
             report(Progress(f"Loading {name}"))
         if name in held:  # Possibly just now, by more urgent work that ran during the report.

@@ -94,9 +94,7 @@ def fit_population(z: np.ndarray, choices: Choices, width: np.ndarray) -> Popula
             common[:-1] = _variances(mu[:-1] ** 2, determined[:-1], width, COMMON_LEVEL)
 
     people = {person: row for row, person in enumerate(rows)}
-    return Population(
-        people, means, covariances, np.sqrt(personal), precision, total_pull, own_precision, own_pull
-    )
+    return Population(people, means, covariances, np.sqrt(personal), precision, total_pull, own_precision, own_pull)
 
 
 def _design_effect(choices: Choices) -> float:

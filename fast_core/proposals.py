@@ -76,9 +76,7 @@ def parse(reply: str) -> list[Feature]:
         values = [" ".join(item[key].split())[:200] for key in FIELDS if isinstance(item.get(key), str)]
         if len(values) == len(FIELDS) and all(values) and values[2] != values[3]:
             name, question, low, high = (value.encode(errors="replace").decode() for value in values)
-            features.append(
-                Feature(name[:40], question, low.rstrip("."), high.rstrip("."), source="language model")
-            )
+            features.append(Feature(name[:40], question, low.rstrip("."), high.rstrip("."), source="language model"))
     return features
 
 

@@ -63,12 +63,6 @@ def best(samples: Sequence[Sample], rewards: np.ndarray, closeness: np.ndarray) 
     def standing(i: int) -> tuple[bool, bool, bool, bool, float]:
         words = measured.words(samples[i].text)
         on_topic = bool(closeness[i] >= RELEVANT_SHARE * closeness.max())
-        return (
-            bool(words),
-            on_topic,
-            measured.repetition(words) <= MOST_REPETITION,
-            samples[i].finished,
-            rewards[i],
-        )
+        return (bool(words), on_topic, measured.repetition(words) <= MOST_REPETITION, samples[i].finished, rewards[i])
 
     return max(range(len(samples)), key=standing)

@@ -136,9 +136,7 @@ class Design:
         chances = softmax((self.options * mean[..., None, None, :]).sum(axis=-1) * damping, self.present)
         centred = self.options - (chances[..., None] * self.options).sum(axis=-2, keepdims=True)
         gradient = (self.picked[..., None] * centred).sum(axis=(-2, -3))
-        rooted = (centred * np.sqrt(chances * damping)[..., None]).reshape(
-            *mean.shape[:-1], -1, mean.shape[-1]
-        )
+        rooted = (centred * np.sqrt(chances * damping)[..., None]).reshape(*mean.shape[:-1], -1, mean.shape[-1])
         curvature = rooted.swapaxes(-1, -2) @ rooted
         return curvature, gradient + (curvature @ mean[..., None])[..., 0]
 

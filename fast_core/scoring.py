@@ -54,9 +54,7 @@ def score(
     return Rated(values, cut)
 
 
-def _project(
-    features: Sequence[Feature], responses: Sequence[Response], backend: Backend, report: Report
-) -> Rated:
+def _project(features: Sequence[Feature], responses: Sequence[Response], backend: Backend, report: Report) -> Rated:
     """The embedding scorer: how far a response lies along mean(high examples) - mean(low examples)."""
     model = features[0].model
     embedded = backend.embed(model, [response.text for response in responses], report)
@@ -78,9 +76,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
-def ordered_rightly(
-    feature: Feature, pairs: Sequence[tuple[str, str]], backend: Backend, report: Report
-) -> float:
+def ordered_rightly(feature: Feature, pairs: Sequence[tuple[str, str]], backend: Backend, report: Report) -> float:
     """The share of known (low, high) pairs that the feature's scorer puts in that order; ties count half."""
     responses = [Response(ask("Write a sentence."), text) for pair in pairs for text in pair]
     low, high = score([feature], responses, backend, report).values.reshape(-1, 2).T
@@ -92,10 +88,7 @@ def check_judge(model: str, backend: Backend, report: Report = silent) -> float:
     plain = [f for f in catalogue("") if f.name in ("Formality", "Humour", "Technical depth", "Violence")]
     results = [
         ordered_rightly(
-            replace(feature, scorer="judge", model=model),
-            list(zip(*feature.ends, strict=True)),
-            backend,
-            report,
+            replace(feature, scorer="judge", model=model), list(zip(*feature.ends, strict=True)), backend, report
         )
         for feature in plain
     ]

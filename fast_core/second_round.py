@@ -20,9 +20,7 @@ def surprises(z: np.ndarray, choices: Choices, width: np.ndarray) -> tuple[Choic
     return picks, surprise
 
 
-def missing_features(
-    z: np.ndarray, candidates: np.ndarray, picks: Choices, surprise: np.ndarray
-) -> list[int]:
+def missing_features(z: np.ndarray, candidates: np.ndarray, picks: Choices, surprise: np.ndarray) -> list[int]:
     """Columns of `candidates` that go with the surprises, for everybody or person by person.
 
     This is a score test on the part of each candidate that the current features do not already carry.

@@ -11,18 +11,11 @@ def pick(rewards: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def label(
-    z: np.ndarray,
-    pairs: np.ndarray,
-    groups: np.ndarray,
-    weights: np.ndarray,
-    count: int,
-    rng: np.random.Generator,
+    z: np.ndarray, pairs: np.ndarray, groups: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> Choices:
     """`count` labels on random pairs from each person, a person being a row of `weights`."""
     person = np.repeat(np.arange(len(weights)), count)
     drawn = np.concatenate([rng.choice(len(pairs), count, replace=False) for _ in weights])
     shown = rng.permuted(pairs[drawn], axis=1)
     chosen = pick(np.einsum("nkf,nf->nk", z[shown], weights[person]), rng)
-    return Choices(
-        shown, chosen, person, groups[drawn], np.ones(len(person), dtype=bool), np.arange(len(person))
-    )
+    return Choices(shown, chosen, person, groups[drawn], np.ones(len(person), dtype=bool), np.arange(len(person)))

@@ -49,15 +49,11 @@ def tune(
             start = number * round_cost
             requests = [model.encode_prompt(steer(prompt, hint)) for prompt in fitted for hint in asked]
             progress = within(report, f"{stage}: sampling", start, len(asked), total, tuple(rounds))
-            drawn = sampling.sample(
-                model, requests, preset.decoding, seed + 10_000 * number, adapter, progress
-            )
+            drawn = sampling.sample(model, requests, preset.decoding, seed + 10_000 * number, adapter, progress)
             pools = [drawn[i * len(asked) : (i + 1) * len(asked)] + carried[i] for i in range(len(prompts))]
 
             # Every sample is ranked, and later learned, as an answer to the prompt without its hint.
-            responses = [
-                Response(item.prompt, s.text) for item, pool in zip(prompts, pools, strict=True) for s in pool
-            ]
+            responses = [Response(item.prompt, s.text) for item, pool in zip(prompts, pools, strict=True) for s in pool]
             progress = within(report, f"{stage}: ranking", start + len(asked), 0, total, tuple(rounds))
             bounds = np.cumsum([len(pool) for pool in pools])[:-1]
             rewards, closeness = (np.split(part, bounds) for part in reward.rate(responses, models, progress))
@@ -70,9 +66,7 @@ def tune(
 
             carried = [[pool[pick]] for pool, pick in zip(pools, picks, strict=True)]
             cut_answers |= {winner.text for [winner] in carried if len(model.encode(winner.text)) > longest}
-            examples = [
-                _example(model, ids, winner, longest) for ids, [winner] in zip(plain, carried, strict=True)
-            ]
+            examples = [_example(model, ids, winner, longest) for ids, [winner] in zip(plain, carried, strict=True)]
             span = EPOCH_COST * preset.epochs
             train(
                 model,

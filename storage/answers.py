@@ -34,28 +34,23 @@ def pool(study: Study) -> list[Pooled]:
 
 
 def replace_pool(study: Study, answers: Sequence[Pooled]) -> None:
-    columns = {
-        name: [getattr(a, name) for a in answers] for name in ("text", "finished", "hint", "model", "device")
-    }
+    columns = {name: [getattr(a, name) for a in answers] for name in ("text", "finished", "hint", "model", "device")}
     with study.transaction() as cursor:
         cursor.execute("DELETE FROM pool")
         insert(cursor, "pool", columns | {"prompt": [dump_prompt(answer.prompt) for answer in answers]})
 
 
 def trials(study: Study, person_id: int) -> list[Trial]:
-    query = (
-        "SELECT id, prompt, answers, personal_index, made_by, won FROM trials WHERE person_id = ? ORDER BY id"
-    )
-    return [
-        Trial(number, load_prompt(prompt), *rest) for number, prompt, *rest in study.rows(query, [person_id])
-    ]
+    query = "SELECT id, prompt, answers, personal_index, made_by, won FROM trials WHERE person_id = ? ORDER BY id"
+    return [Trial(number, load_prompt(prompt), *rest) for number, prompt, *rest in study.rows(query, [person_id])]
 
 
 def add_trial(
     study: Study, person_id: int, prompt: Prompt, answers: list[str], personal_index: int, made_by: str
 ) -> None:
     study.write(
-        "INSERT INTO trials (person_id, prompt, answers, personal_index, made_by, created_at) VALUES (?, ?, ?, ?, ?, ?)",
+        "INSERT INTO trials (person_id, prompt, answers, personal_index, made_by, created_at) "
+        "VALUES (?, ?, ?, ?, ?, ?)",
         [person_id, dump_prompt(prompt), answers, personal_index, made_by, now()],
     )
 

@@ -16,9 +16,7 @@ class FeatureSet:
     responses: int | None  # How many the study held at discovery. None once a person has edited the set.
 
 
-def save(
-    study: Study, features: Sequence[Feature], notes: Sequence[str], responses: int | None = None
-) -> FeatureSet:
+def save(study: Study, features: Sequence[Feature], notes: Sequence[str], responses: int | None = None) -> FeatureSet:
     [(version,)] = study.write(
         "INSERT INTO feature_sets SELECT coalesce(max(version), 0) + 1, ?, ?, ?, ? FROM feature_sets RETURNING version",
         [json.dumps([asdict(feature) for feature in features]), json.dumps(list(notes)), responses, now()],
@@ -34,7 +32,5 @@ def load(study: Study, version: int | None = None) -> FeatureSet | None:
         [version],
     )
     for number, features, notes, responses in rows:
-        return FeatureSet(
-            number, tuple(map(from_dict, json.loads(features))), tuple(json.loads(notes)), responses
-        )
+        return FeatureSet(number, tuple(map(from_dict, json.loads(features))), tuple(json.loads(notes)), responses)
     return None

@@ -41,9 +41,7 @@ class _Label:
         return self.name, self.set_id, self.row.choice, picked
 
 
-def add_rows(
-    study: Study, rows: Sequence[Row], author: str | None = None, origin: people.Origin = "imported"
-) -> Added:
+def add_rows(study: Study, rows: Sequence[Row], author: str | None = None, origin: people.Origin = "imported") -> Added:
     questions: dict[int, Row] = {}
     responses: dict[int, tuple[int, str]] = {}
     sets: dict[int, tuple[int, ...]] = {}
@@ -59,9 +57,7 @@ def add_rows(
         if len(set(ids)) > 1:
             sets.setdefault(ids_id(ids), tuple(dict.fromkeys(ids)))
         if row.choice:
-            labels.append(
-                _Label(row, unicodedata.normalize("NFC", row.annotator or UNNAMED), ids, ids_id(ids))
-            )
+            labels.append(_Label(row, unicodedata.normalize("NFC", row.annotator or UNNAMED), ids, ids_id(ids)))
 
     with study.transaction() as cursor:
         new = _absent(cursor, "questions", "id", list(questions))
@@ -70,9 +66,7 @@ def add_rows(
         fresh = _absent(cursor, "responses", "id", list(responses))
         owners, texts = ([responses[i][part] for i in fresh] for part in (0, 1))
         insert(
-            cursor,
-            "responses",
-            {"id": fresh, "question_id": owners, "text": texts, "author": [author] * len(fresh)},
+            cursor, "responses", {"id": fresh, "question_id": owners, "text": texts, "author": [author] * len(fresh)}
         )
         unseen = _absent(cursor, "response_sets", "id", list(sets))
         insert(cursor, "response_sets", {"id": unseen, "response_ids": [sets[i] for i in unseen]})
@@ -81,9 +75,7 @@ def add_rows(
         person_ids, new_people = _people(cursor, [label.name for label in adding.values()], origin)
         _insert_labels(cursor, adding, person_ids)
     repeats = len(adding) - len({(label.name, label.set_id) for label in adding.values()})
-    return Added(
-        len(new), len(fresh), len(unseen), new_people, len(adding), len(labels) - len(adding), repeats
-    )
+    return Added(len(new), len(fresh), len(unseen), new_people, len(adding), len(labels) - len(adding), repeats)
 
 
 def _absent(cursor: Cursor, table: str, column: str, ids: list[int]) -> list[int]:
@@ -121,18 +113,14 @@ def _people(cursor: Cursor, names: list[str], origin: people.Origin) -> tuple[di
         "secret": [people.new_secret() for _ in new],
     }
     constants = {"role": "annotator", "origin": origin, "created_at": now()}
-    insert(
-        cursor, "people", columns | {name: pa.repeat(value, len(new)) for name, value in constants.items()}
-    )
+    insert(cursor, "people", columns | {name: pa.repeat(value, len(new)) for name, value in constants.items()})
     return dict(cursor.execute(query, [origin]).fetchall()), len(new)
 
 
 def _insert_labels(cursor: Cursor, labels: dict[int, _Label], person_ids: dict[str, int]) -> None:
     count, moment = len(labels), now()
     showing_ids, label_ids = (
-        np.sort(
-            cursor.execute(f"SELECT nextval('{sequence}') AS id FROM range(?)", [count]).fetchnumpy()["id"]
-        )
+        np.sort(cursor.execute(f"SELECT nextval('{sequence}') AS id FROM range(?)", [count]).fetchnumpy()["id"])
         for sequence in ("showing_ids", "label_ids")
     )
     owners = pa.array([person_ids[label.name] for label in labels.values()], pa.int32())

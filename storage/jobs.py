@@ -16,10 +16,6 @@ class Job:
     state: State
     message: str
 
-    @property
-    def active(self) -> bool:
-        return self.state in ("queued", "running")
-
 
 def add(study: Study, kind: str, person_id: int | None) -> int:
     query = "INSERT INTO jobs (kind, person_id, state, message, created_at) VALUES (?, ?, 'queued', '', ?) RETURNING id"
@@ -30,12 +26,12 @@ def set_state(study: Study, job_id: int, state: State, message: str = "") -> Non
     study.write("UPDATE jobs SET state = ?, message = ? WHERE id = ?", [state, message, job_id])
 
 
-def latest(study: Study, kind: str | None, person_id: int | None) -> Job | None:
-    """The person's latest job, or the latest of those that serve everybody; of any kind if `kind` is None."""
+def latest(study: Study, kind: str, person_id: int | None = None) -> Job | None:
+    """The person's latest job of this kind, or the latest that serves everybody."""
     rows = study.rows(
         "SELECT id, kind, person_id, state, message FROM jobs "
-        "WHERE kind = coalesce(?, kind) AND person_id IS NOT DISTINCT FROM ? "
-        "ORDER BY state = 'running' DESC, id DESC LIMIT 1",
+        "WHERE kind = ? AND person_id IS NOT DISTINCT FROM ? "
+        "ORDER BY id DESC LIMIT 1",
         [kind, person_id],
     )
     return Job(*rows[0]) if rows else None

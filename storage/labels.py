@@ -47,8 +47,7 @@ def showings(study: Study, person_id: int) -> list[Showing]:
 
 def show(study: Study, person_id: int, response_ids: list[int], reason: Reason) -> Showing:
     [(showing_id,)] = study.write(
-        "INSERT INTO showings (person_id, set_id, response_ids, reason, shown_at) VALUES (?, ?, ?, ?, ?) "
-        "RETURNING id",
+        "INSERT INTO showings (person_id, set_id, response_ids, reason, shown_at) VALUES (?, ?, ?, ?, ?) RETURNING id",
         [person_id, set_id(response_ids), response_ids, reason, now()],
     )
     return Showing(showing_id, response_ids, reason, 0, None, None, "")
@@ -85,15 +84,11 @@ def choices(study: Study, questionnaire: Questionnaire, person_id: int | None = 
     lists = table.column(0).combine_chunks()
     strange = ~np.isin(pc.list_flatten(lists).to_numpy(), questionnaire.ids)
     if strange.any():
-        table = table.filter(
-            ~np.isin(np.arange(len(table)), pc.list_parent_indices(lists).to_numpy()[strange])
-        )
+        table = table.filter(~np.isin(np.arange(len(table)), pc.list_parent_indices(lists).to_numpy()[strange]))
     shown = questionnaire.places(table.column(0))
     chosen, person, unbiased, label = (column.to_numpy() for column in table.columns[1:])
     return Choices(shown, chosen, person, questionnaire.groups[shown[:, 0]], unbiased, label)
 
 
 def texts_of(questionnaire: Questionnaire, response_ids: Sequence[int]) -> tuple[str, ...]:
-    return tuple(
-        questionnaire.responses[questionnaire.place[response_id]].text for response_id in response_ids
-    )
+    return tuple(questionnaire.responses[questionnaire.place[response_id]].text for response_id in response_ids)

@@ -70,10 +70,7 @@ def add(
 
 
 def _where(study: Study, condition: str, *values: object) -> list[Person]:
-    return [
-        Person(*row)
-        for row in study.rows(f"SELECT {COLUMNS} FROM people WHERE {condition} ORDER BY id", values)
-    ]
+    return [Person(*row) for row in study.rows(f"SELECT {COLUMNS} FROM people WHERE {condition} ORDER BY id", values)]
 
 
 def annotators(study: Study) -> list[Person]:
@@ -94,10 +91,7 @@ def by_id(study: Study, person_id: int) -> Person | None:
 
 
 def update(
-    study: Study,
-    person_id: int,
-    column: Literal["secret", "consent", "excluded", "name_hidden"],
-    value: object,
+    study: Study, person_id: int, column: Literal["secret", "consent", "excluded", "name_hidden"], value: object
 ) -> None:
     study.write(f"UPDATE people SET {column} = ? WHERE id = ?", [value, person_id])
 

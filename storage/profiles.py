@@ -79,11 +79,7 @@ def corrections(study: Study, person_id: int) -> dict[int, float]:
 
 
 def set_corrections(study: Study, person_id: int, weights: Mapping[int, float]) -> None:
-    columns = {
-        "person_id": [person_id] * len(weights),
-        "feature_key": list(weights),
-        "weight": list(weights.values()),
-    }
+    columns = {"person_id": [person_id] * len(weights), "feature_key": list(weights), "weight": list(weights.values())}
     with study.transaction() as cursor:
         cursor.execute("DELETE FROM corrections WHERE person_id = ?", [person_id])
         insert(cursor, "corrections", columns)

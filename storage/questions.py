@@ -100,9 +100,7 @@ def load(study: Study) -> Questionnaire:
     with study.cursor() as cursor:
         cursor.begin()  # One snapshot, in case an import lands meanwhile.
         questions = cursor.execute("SELECT id, prompt, group_name FROM questions ORDER BY rowid").fetchall()
-        responses = cursor.execute(
-            "SELECT id, question_id, text, author FROM responses ORDER BY rowid"
-        ).fetchall()
+        responses = cursor.execute("SELECT id, question_id, text, author FROM responses ORDER BY rowid").fetchall()
         sets = cursor.sql("SELECT response_ids FROM response_sets ORDER BY rowid").to_arrow_table()
     place = {row[0]: i for i, row in enumerate(questions)}
     prompts = [load_prompt(row[1]) for row in questions]

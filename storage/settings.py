@@ -15,9 +15,7 @@ FitMethod = Literal["bayesian", "paper"]
 @dataclass(frozen=True)
 class Settings:
     title: str = "FaST Studio"
-    instructions: str = (
-        "Pick the answer that you would rather get. There is no right one: go by your own taste."
-    )
+    instructions: str = "Pick the answer that you would rather get. There is no right one: go by your own taste."
     consent: str = ""
     completion_code: str = ""
     quota: NonNegativeInt = 0  # Labels a person; zero asks for everything.
@@ -33,9 +31,7 @@ class Settings:
 
 
 def load(study: Study) -> Settings:
-    return Settings(
-        **{name: json.loads(value) for name, value in study.rows("SELECT name, value FROM settings")}
-    )
+    return Settings(**{name: json.loads(value) for name, value in study.rows("SELECT name, value FROM settings")})
 
 
 def change(study: Study, **changes: Any) -> Settings:

@@ -90,9 +90,7 @@ class Study:
             )
         for number, script in enumerate(scripts[version:], start=version + 1):
             with self.transaction() as cursor:
-                cursor.execute(
-                    "CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at TIMESTAMP)"
-                )
+                cursor.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at TIMESTAMP)")
                 cursor.execute(script)
                 cursor.execute("INSERT INTO migrations VALUES (?, ?)", [number, now()])
             self._connection.execute("CHECKPOINT")  # Schema changes left in the log have failed to replay.

@@ -59,8 +59,7 @@ def written_list(value: object) -> list[object] | None:
 
 def is_message(value: object) -> bool:
     return isinstance(value, dict) and (
-        ("role" in value and ("content" in value or "text" in value))
-        or ("from" in value and "value" in value)
+        ("role" in value and ("content" in value or "text" in value)) or ("from" in value and "value" in value)
     )
 
 
@@ -80,9 +79,7 @@ def transcript(value: object) -> Prompt | None:
     if start is None or start[1] != "Human":
         return None
     parts = _SPEAKER.split(start.string)[1:]
-    turns = tuple(
-        Message(_ROLES[speaker.lower()], text) for speaker, text in zip(parts[::2], parts[1::2], strict=True)
-    )
+    turns = tuple(Message(_ROLES[speaker.lower()], text) for speaker, text in zip(parts[::2], parts[1::2], strict=True))
     return turns if len(turns) > 1 else None
 
 
@@ -107,8 +104,7 @@ def part(conversations: Sequence[Prompt]) -> tuple[Prompt, list[str]]:
 
 def _as_response(turns: Prompt) -> str:
     return "".join(
-        f"\n\n{turn.role.capitalize()}: {turn.content}" if at else turn.content
-        for at, turn in enumerate(turns)
+        f"\n\n{turn.role.capitalize()}: {turn.content}" if at else turn.content for at, turn in enumerate(turns)
     )
 
 

@@ -10,6 +10,4 @@ RECORD_CHARACTERS = (RESPONSES + 10) * TEXT_CHARACTERS
 
 def check_file_size(size: int) -> None:
     if size > FILE_BYTES:
-        raise StudioError(
-            f"it holds more than {FILE_BYTES / 1e9:g} GB once decompressed. Split it into smaller files."
-        )
+        raise StudioError(f"it holds more than {FILE_BYTES / 1e9:g} GB once decompressed. Split it into smaller files.")

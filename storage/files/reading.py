@@ -76,9 +76,7 @@ def _read(table: Table, columns: Mapping[str, str], choices: Mapping[str, str], 
     return Reading(tuple(rows), table.format, shape, table.header, layout.columns, tuple(skipped))
 
 
-def _read_all(
-    table: Table, reader: RowReader, strays: StrayLabels, skip_bad: bool
-) -> tuple[list[Row], list[str]]:
+def _read_all(table: Table, reader: RowReader, strays: StrayLabels, skip_bad: bool) -> tuple[list[Row], list[str]]:
     rows, skipped = [], []
     for place, record in table.records:
         try:

@@ -62,8 +62,7 @@ def _writer(path: Path) -> tuple[Writer, bool]:
 
         return write_xlsx, False
     raise StudioError(
-        "its extension names no format. Use .jsonl, .json, .csv or .tsv (each also with .gz), "
-        ".parquet or .xlsx."
+        "its extension names no format. Use .jsonl, .json, .csv or .tsv (each also with .gz), .parquet or .xlsx."
     )
 
 
@@ -114,9 +113,7 @@ def _write_json(file: IO[bytes], header: Sequence[str], records: Sequence[Record
     file.write(b"\n]\n")
 
 
-def _write_delimited(
-    separator: str, file: IO[bytes], header: Sequence[str], records: Sequence[Record]
-) -> None:
+def _write_delimited(separator: str, file: IO[bytes], header: Sequence[str], records: Sequence[Record]) -> None:
     names, rows = cells.flatten(records, header, guarded=True)
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
     writer = csv.writer(codecs.getwriter("utf-8-sig")(file), delimiter=separator)

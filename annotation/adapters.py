@@ -1,0 +1,104 @@
+"""Tune a person's adapter as a job, and say whether the one they have is up to date."""
+
+import random
+import uuid
+from dataclasses import dataclass
+
+import numpy as np
+
+from annotation import profiles, steps
+from annotation.analysis import Analysis
+from annotation.jobs import Running
+from annotation.worker import Priority
+from annotation.workspace import Work, Workspace
+from fast_core.errors import StudioError
+from fast_core.presets import PRESETS, Preset, Round, TrainingPrompt, default_preset
+from fast_core.reward import TIE, Choices
+from storage import profiles as stored
+from storage.people import Person
+from storage.profiles import Adapter
+
+
+@dataclass(frozen=True)
+class Tuning:
+    folder: str  # A standard PEFT adapter.
+    model: str
+    device: str
+    preset: str
+    seed: int
+    prompts: int
+    cut: int  # Prompts and answers that were shortened for the model.
+    rounds: tuple[Round, ...]
+    out_of_date: tuple[str, ...]  # The reasons, if it is.
+
+    @property
+    def caption(self) -> str:
+        return (
+            f"Tuned {self.model} on {self.device}: {self.preset} preset, {self.prompts} prompts, seed {self.seed}; "
+            f"{self.cut} texts were cut for the model."
+        )
+
+
+def start(work: Work, person: Person, preset: str | None = None) -> Running:
+    if preset and preset not in PRESETS:
+        raise StudioError(f"There is no preset called {preset!r}. Choose {' or '.join(PRESETS)}.")
+    profiles.require_labels(work.space, person)
+    return work.as_job("tune", lambda job: _tune(job, person, preset), Priority.TUNING, person.id)
+
+
+def _tune(work: Work, person: Person, preset: str | None) -> Tuning | None:
+    space, analysis = work.space, steps.analyse(work)
+    preset, seed = preset or default_preset(work.machine), space.settings.seed
+    own, belief = profiles.fitted(space, analysis, person)
+    _, weights = profiles.corrected(space, analysis, person)
+    if not weights.any():
+        raise StudioError(f"All of {person.name}'s weights are zero, so there is nothing to tune for. Label more.")
+    prompts = _training_prompts(analysis, own, weights, PRESETS[preset], seed)
+
+    # The folder gets its real name, and then its row, only when it is whole.
+    adapter_id = uuid.uuid4().hex
+    folder = space.study.adapter_folder(adapter_id)
+    partial, reward = folder.with_suffix(".partial"), analysis.scored.reward_model(weights)
+    run = work.call("tune", work.model, reward, prompts, PRESETS[preset], seed, str(partial))
+    partial.rename(folder)
+    profile_id = profiles.save(space, analysis, person, own, belief)
+    made = work.model, str(work.machine), preset, seed
+    stored.save_adapter(space.study, Adapter(adapter_id, person.id, profile_id, weights.tolist(), *made, run))
+    return latest(space, person)
+
+
+def _training_prompts(
+    analysis: Analysis, own: Choices, weights: np.ndarray, preset: Preset, seed: int
+) -> list[TrainingPrompt]:
+    """Prompts that fit the preset come first, and among them those with the person's most telling picks."""
+    questionnaire, rewards = analysis.scored.questionnaire, analysis.scored.z @ weights
+    picks = own[own.chosen != TIE]
+    picked = sorted(picks.shown[np.arange(len(picks)), picks.chosen].tolist(), key=rewards.__getitem__)
+    favourite = {int(questionnaire.owner[place]): place for place in picked}
+
+    def rank(owner: int) -> tuple[bool, float]:
+        too_long = sum(len(turn.content) for turn in questionnaire.prompts[owner]) > 4 * preset.prompt_tokens
+        return too_long, -rewards[favourite[owner]] if owner in favourite else np.inf
+
+    owners = sorted({*favourite, *questionnaire.owner[questionnaire.asked].tolist()})
+    random.Random(seed).shuffle(owners)
+    return [
+        TrainingPrompt(
+            questionnaire.prompts[owner], questionnaire.responses[favourite[owner]].text if owner in favourite else None
+        )
+        for owner in sorted(owners, key=rank)[: preset.prompts]
+    ]
+
+
+def latest(space: Workspace, person: Person) -> Tuning | None:
+    adapter = stored.latest_adapter(space.study, person.id)
+    if adapter is None:
+        return None
+    saved = profiles.saved(space, person.id, adapter.profile_id)
+    changes = profiles.what_changed(space, saved)
+    used = {weight for weight, learned in zip(adapter.weights, saved.weights, strict=True) if weight != learned}
+    if not changes and used != set(stored.corrections(space.study, person.id).values()):
+        changes = ["the sliders have moved"]
+    folder, run = str(space.study.adapter_folder(adapter.id)), adapter.run
+    made = adapter.model, adapter.device, adapter.preset, adapter.seed
+    return Tuning(folder, *made, run.prompts, run.cut, run.rounds, tuple(changes))

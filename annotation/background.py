@@ -1,0 +1,37 @@
+"""While pages are up, keep the slow shared steps done ahead of need."""
+
+import logging
+import threading
+import time
+
+from annotation import pool, steps
+from annotation.worker import Priority
+from annotation.workspace import Work, Workspace
+
+log = logging.getLogger(__name__)
+
+
+def prepare(work: Work) -> None:
+    """Bring the features and scores up to date, and then the pool."""
+    space = work.space
+
+    def task(job: Work) -> None:
+        steps.analyse(job)
+        if space.serving:
+            work.as_job("pool", pool.fill, Priority.IDLE)
+
+    if space.serving:
+        work.as_job("prepare", task)
+
+
+def keep_fitting(space: Workspace, stop: threading.Event) -> None:
+    """Refit the prior as labels arrive, using at most a tenth of one core."""
+    pause = 0.0
+    while not stop.wait(max(pause, 1.0)):
+        started = time.monotonic()
+        try:
+            if space.scored:
+                steps.refit(space)
+        except Exception:
+            log.exception("Could not refit the prior; the previous one stays in use.")
+        pause = 9 * (time.monotonic() - started)

@@ -1,0 +1,128 @@
+"""Run work that outlives a request: one job of each kind at a time, logged to a file, and cancellable."""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from typing import Any
+
+from fast_core.data import Progress, Report
+from fast_core.errors import StudioError
+from storage import jobs
+from storage.study import Study, now
+
+
+class Cancelled(StudioError):
+    pass
+
+
+@dataclass
+class Running:
+    """A job of this process, from its submission to its end."""
+
+    id: int
+    kind: str
+    person_id: int | None
+    progress: Progress = field(default_factory=lambda: Progress("Waiting for its turn"))
+    cancelled: bool = False
+    outcome: Future = field(default_factory=Future)
+    _first: tuple[float, Progress] | None = None
+
+    def note(self, progress: Progress) -> None:
+        if not self._first or progress.total != self._first[1].total or progress.done < self._first[1].done:
+            self._first = time.monotonic(), progress
+        self.progress = progress
+
+    @property
+    def seconds_left(self) -> float | None:
+        if not self._first or not self.progress.total:
+            return None
+        made = self.progress.done - self._first[1].done
+        if made < 0.03 * self.progress.total:
+            return None
+        return (time.monotonic() - self._first[0]) * (self.progress.total - self.progress.done) / made
+
+    def follow(self, report: Report) -> Any:
+        """Wait for the result. If the waiter gives up, the job is cancelled."""
+        try:
+            while not wait([self.outcome], timeout=0.2).done:
+                report(self.progress)
+        except BaseException:
+            self.cancelled = True
+            raise
+        return self.outcome.result()
+
+
+class Jobs:
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._lock = threading.RLock()
+        self._lanes: dict[str, ThreadPoolExecutor] = {}
+        self._running: dict[int, Running] = {}
+        jobs.fail_unfinished(study)
+
+    def submit(self, kind: str, work: Callable[[Report], Any], person_id: int | None = None) -> Running:
+        with self._lock:
+            if person_id is not None and self.active(person_id, kind):
+                raise StudioError("A tuning job is already under way for this person. Wait for it, or cancel it.")
+            job = Running(jobs.add(self._study, kind, person_id), kind, person_id)
+            self._running[job.id] = job
+            job.outcome = self._lanes.setdefault(kind, ThreadPoolExecutor(1)).submit(self._run, job, work)
+        return job
+
+    def active(self, person_id: int | None = None, kind: str | None = None) -> list[Running]:
+        """One person's jobs, or by default those that serve everybody."""
+        with self._lock:
+            return [j for j in self._running.values() if j.person_id == person_id and kind in (None, j.kind)]
+
+    def cancel(self, job: Running) -> None:
+        """Stop a job, and return once it has stopped."""
+        job.cancelled = True
+        if job.outcome.cancel():
+            self._end(job, "cancelled", "Cancelled.")
+        else:
+            wait([job.outcome])
+
+    def _run(self, job: Running, work: Callable[[Report], Any]) -> Any:
+        def report(progress: Progress) -> None:
+            if job.cancelled:
+                raise Cancelled("Cancelled.")
+            if progress.stage != job.progress.stage:
+                self._log(job, progress.stage)
+            job.note(progress)
+
+        try:
+            jobs.set_state(self._study, job.id, "running")
+            report(Progress("Starting"))
+            result = work(report)
+        except StudioError as error:
+            self._end(job, "cancelled" if isinstance(error, Cancelled) else "failed", str(error))
+            raise
+        except Exception as error:
+            message = f"The job failed ({type(error).__name__}: {error}). See logs/job-{job.id}.log."
+            self._end(job, "failed", message, traceback.format_exc())
+            raise StudioError(message) from error
+        self._end(job, "done", "")
+        return result
+
+    def _end(self, job: Running, state: jobs.State, message: str, trace: str = "") -> None:
+        try:
+            jobs.set_state(self._study, job.id, state, message)
+            self._log(job, f"{trace}{state}. {message}")
+        finally:
+            with self._lock:
+                self._running.pop(job.id, None)
+
+    def _log(self, job: Running, text: str) -> None:
+        path = self._study.job_log(job.id)
+        path.parent.mkdir(exist_ok=True)
+        with path.open("a", encoding="utf-8") as log:
+            log.write(f"{now():%Y-%m-%d %H:%M:%S} {job.kind}: {text}\n")
+
+    def close(self) -> None:
+        for job in list(self._running.values()):
+            job.cancelled = True
+        for lane in list(self._lanes.values()):
+            lane.shutdown()

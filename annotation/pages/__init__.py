@@ -1,0 +1,1 @@
+"""Pages, routes and charts. A page lays out components and calls one function for each event."""

@@ -1,0 +1,76 @@
+"""People's text as safe HTML: Markdown, code and maths, with nothing that runs, links or loads."""
+
+import re
+from functools import lru_cache
+from html import escape, unescape
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from latex2mathml.converter import convert_to_element
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
+from markupsafe import Markup
+
+# A single dollar is money far more often than maths.
+MATHS = re.compile(r"\$\$(?P<a>.{1,2000}?)\$\$|\\\[(?P<b>.{1,2000}?)\\\]|\\\((?P<inline>.{1,2000}?)\\\)", re.DOTALL)
+MATHML_TAG = re.compile(
+    "math|m(?:row|i|n|o|text|space|frac|sqrt|root|style|padded|sub|sup|subsup|under|over|underover|table|tr|td)"
+)
+MATHML_ATTRIBUTES = {"display", "mathvariant", "stretchy", "fence", "form", "accent", "linethickness", "columnalign"}
+LONGEST_MARKDOWN = 50_000  # Beyond this, parsing would hold up the next pair, so the text is shown plain.
+
+
+def _maths_rule(state: StateInline, silent: bool) -> bool:
+    found = MATHS.match(state.src, state.pos, state.posMax)
+    if not found:
+        return False
+    if not silent:
+        token = state.push("maths", "", 0)
+        token.content, token.markup, token.info = found[found.lastgroup or 0], found[0], found.lastgroup or ""
+    state.pos = found.end()
+    return True
+
+
+def _mathml(element: Element) -> str:
+    """LaTeX can carry links, styles and raw text, so only known tags and attributes are written out."""
+    tag = element.tag if MATHML_TAG.fullmatch(element.tag) else "mrow"
+    kept = "".join(f' {name}="{escape(value)}"' for name, value in element.items() if name in MATHML_ATTRIBUTES)
+    return f"<{tag}{kept}>{escape(unescape(element.text or ''))}{''.join(map(_mathml, element))}</{tag}>"
+
+
+def _render_maths(renderer: Any, tokens: Any, index: int, *_: Any) -> str:
+    token = tokens[index]
+    try:
+        return _mathml(convert_to_element(token.content, display="inline" if token.info == "inline" else "block"))
+    except Exception:  # The converter has an exception for each way that LaTeX can be wrong.
+        return escape(token.markup)
+
+
+def _render_text(renderer: Any, tokens: Any, index: int, *_: Any) -> str:
+    """Line breaks, indentation and runs of spaces are kept, where Markdown would fold them."""
+    text = escape(tokens[index].content.replace("\t", "    "))
+    return re.sub(r"(?<=[\n ]) ", "&nbsp;", text).replace("\n", "<br>")
+
+
+def _render_block(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
+    tokens[index].attrSet("dir", "auto")
+    return renderer.renderToken(tokens, index, options, env)
+
+
+_markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+# Each of these would hide some of what was written: an address, an entity, a line break or a rule.
+_markdown.disable(["link", "image", "autolink", "reference", "entity", "newline", "lheading"])
+_markdown.inline.ruler.before("escape", "maths", _maths_rule)
+_markdown.add_render_rule("maths", _render_maths)
+_markdown.add_render_rule("text", _render_text)
+for _block in ("paragraph_open", "heading_open", "bullet_list_open", "ordered_list_open", "blockquote_open"):
+    _markdown.add_render_rule(_block, _render_block)
+
+
+@lru_cache(maxsize=2_048)
+def rich(text: str) -> Markup:
+    if not text.strip():
+        return Markup('<p class="muted">(empty response)</p>')
+    if len(text) > LONGEST_MARKDOWN:
+        return Markup('<p class="verbatim" dir="auto">{}</p>').format(text)
+    return Markup(_markdown.render(text))

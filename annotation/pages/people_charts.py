@@ -1,0 +1,100 @@
+"""Charts of many people at once. Each is a pure function from their tastes to a Plotly figure."""
+
+import numpy as np
+import plotly.graph_objects as go
+
+from annotation.pages.charts import DIVERGING, LESS, MORE, QUIET, figure, named, rows, text
+from annotation.tastes import Tastes
+from fast_core.reward import Z_90
+
+MOST_NAMED = 40  # More names than this cannot be read, so they move to the tooltip.
+
+
+def heat_map(tastes: Tastes) -> go.Figure:
+    """Similar people are neighbours, and the features that matter most come first."""
+    people, features = np.argsort(tastes.points[:, 0]), np.argsort(-np.abs(tastes.weights).mean(axis=0))
+    names = [tastes.names[i] for i in people]
+    cells = go.Heatmap(
+        z=tastes.weights[np.ix_(people, features)].round(2).tolist(),
+        zmid=0,
+        colorscale=DIVERGING,
+        colorbar_thickness=10,
+        hovertemplate="%{y}<br>%{x}: %{z}<extra></extra>",
+    )
+    y = rows(names)
+    if len(names) > MOST_NAMED:
+        y = {"labelalias": {str(row): text(name) for row, name in enumerate(names)}, "tickformat": "d"}
+        y |= {"showticklabels": False, "showgrid": False, "zeroline": False, "title": f"{len(names):,} people"}
+    x = named([tastes.features[i] for i in features], tickangle=-60)
+    return figure([cells], 190 + 20 * min(len(names), MOST_NAMED), x, y, font_size=11)
+
+
+def _axis_title(tastes: Tastes, axis: int) -> str:
+    mix = tastes.axes[axis]
+    leading = [i for i in np.argsort(-np.abs(mix))[:2] if abs(mix[i]) > 0.5 * np.abs(mix).max()]
+    return ", ".join(f"{'more' if mix[i] > 0 else 'less'} {text(tastes.features[i].lower())}" for i in leading) + " →"
+
+
+def taste_map(tastes: Tastes, height: int = 480, font_size: int = 13) -> go.Figure:
+    traces = []
+    for simulated, name, colour, symbol in (
+        (True, "simulated", QUIET, "diamond-open"),
+        (False, "people", MORE, "circle"),
+    ):
+        members = np.flatnonzero(tastes.simulated == simulated)
+        few = len(members) <= MOST_NAMED
+        traces.append(
+            go.Scatter(
+                x=tastes.points[members, 0].tolist(),
+                y=tastes.points[members, 1].tolist(),
+                text=[text(tastes.names[i], 32) for i in members],
+                name=name,
+                mode="markers+text" if few else "markers",
+                textposition="bottom center" if simulated else "top center",
+                textfont_size=font_size - 3 * simulated,
+                marker={"color": colour, "symbol": symbol, "size": font_size if few else 7, "opacity": 0.9},
+                hoverinfo="text",
+                cliponaxis=False,
+            )
+        )
+    reach = np.maximum(np.abs(tastes.points).max(axis=0) * [1.45, 1.2], 0.3).tolist()
+    x, y = (
+        {"title": _axis_title(tastes, axis), "showticklabels": False, "showgrid": False, "range": [-span, span]}
+        for axis, span in enumerate(reach)
+    )
+    return figure(traces, height, x, y, showlegend=bool(tastes.simulated.any()), font_size=font_size)
+
+
+def disagreement(tastes: Tastes, count: int = 10) -> go.Figure:
+    """The middle half and the middle 90% of people's weights, for the features where they lie furthest apart."""
+    shown = np.argsort(-tastes.weights.std(axis=0))[:count]
+    low, q1, median, q3, high = np.percentile(tastes.weights[:, shown], [5, 25, 50, 75, 95], axis=0).round(3).tolist()
+    boxes = go.Box(
+        y=list(range(len(shown))), lowerfence=low, q1=q1, median=median, q3=q3, upperfence=high,
+        orientation="h", marker_color=MORE, hoverinfo="x",
+    )  # fmt: skip
+    return figure(
+        [boxes], 70 + 34 * len(shown), {"title": "people's weights"}, rows([tastes.features[i] for i in shown])
+    )
+
+
+def side_by_side(tastes: Tastes, first: int, second: int, count: int = 12) -> go.Figure:
+    shown = np.argsort(-np.abs(tastes.weights[[first, second]]).max(axis=0))[:count]
+    traces = [
+        go.Bar(
+            x=tastes.weights[person, shown].round(2).tolist(),
+            y=list(range(len(shown))),
+            orientation="h",
+            name=text(tastes.names[person], 32),
+            marker_color=colour,
+            error_x={
+                "array": (Z_90 * tastes.errors[person, shown]).round(2).tolist(),
+                "color": QUIET,
+                "width": 2,
+                "thickness": 1,
+            },
+        )
+        for person, colour in ((first, MORE), (second, LESS))
+    ]
+    x = {"title": "← wants less · wants more →"}
+    return figure(traces, 100 + 36 * len(shown), x, rows([tastes.features[i] for i in shown]), showlegend=True)

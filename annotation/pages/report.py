@@ -1,0 +1,33 @@
+"""A study as one HTML file, with its styles and Plotly inside it."""
+
+from pathlib import Path
+
+import plotly.graph_objects as go
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from annotation.pages import charts, people_charts
+from annotation.pages.templates import asset, html
+from annotation.report import StudyReport
+from fast_core.errors import StudioError
+
+
+def _drawn(figure: go.Figure) -> Markup:
+    config = {"displayModeBar": False, "responsive": True}
+    return Markup(figure.to_html(config, include_plotlyjs=False, full_html=False, default_height=figure.layout.height))
+
+
+def write_report(report: StudyReport, path: Path) -> None:
+    figures = {}
+    if not isinstance(report.evaluation, str):
+        figures["Held-out accuracy"] = charts.evaluation(report.evaluation.results)
+    if report.tastes and len(report.tastes.names) > 1:
+        figures["People by features"] = people_charts.heat_map(report.tastes)
+        figures["Taste map"] = people_charts.taste_map(report.tastes)
+        figures["Where people differ most"] = people_charts.disagreement(report.tastes)
+    drawn = {title: _drawn(figure) for title, figure in figures.items()}
+    page = html("report.page", report, drawn, Markup(asset("report.css") + asset("style.css")), Markup(get_plotlyjs()))
+    try:
+        path.write_text(page, "utf-8")
+    except OSError as error:
+        raise StudioError(f"Could not write {path}: {error.strerror}. Choose another place.") from error

@@ -1,0 +1,27 @@
+"""The researcher's page."""
+
+import gradio as gr
+
+from annotation.pages import data_tab, everyone_tab, features_tab, overview_tab, person_tab, settings_tab
+from annotation.pages.access import Site
+from annotation.pages.widgets import masthead
+
+
+def page(site: Site) -> gr.Blocks:
+    # Gradio keeps a copy of each upload; it is deleted after an hour.
+    with gr.Blocks(
+        title="FaST Studio: research", analytics_enabled=False, fill_width=True, delete_cache=(600, 3600)
+    ) as blocks:
+        masthead(site, "FaST Studio · research")
+        with gr.Tab("Overview") as tab:
+            overview_tab.build(site, tab, blocks)
+        for name, module in (
+            ("Person", person_tab),
+            ("Everyone", everyone_tab),
+            ("Features", features_tab),
+            ("Data", data_tab),
+            ("Settings", settings_tab),
+        ):
+            with gr.Tab(name) as tab:
+                module.build(site, tab)
+    return blocks

@@ -1,0 +1,182 @@
+"""Plain HTTP routes: links, labelling, downloads and commands.
+
+A click goes through a route of its own rather than a Gradio event, so that the browser can tell a saved
+label from a lost one and send it again.
+"""
+
+import secrets
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Depends, Request
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, RedirectResponse, Response, StreamingResponse
+from pydantic import BaseModel, Field
+from starlette.background import BackgroundTask
+from starlette.concurrency import run_in_threadpool
+
+from annotation import labelling, people, profiles, streaming, transfer, wire
+from annotation.commands import COMMANDS
+from annotation.pages.access import Refused, Site
+from annotation.pages.report import write_report
+from annotation.pages.templates import html
+from annotation.report import gather
+from annotation.worker import Priority
+from annotation.workspace import Work
+from fast_core.data import Choice
+from fast_core.errors import StudioError
+from storage import jobs
+from storage.people import Person, by_secret
+
+COOKIE_SECONDS = 365 * 24 * 3600
+FORMATS = ("jsonl", "csv", "parquet", "xlsx")
+HISTORY_PAGE = 20
+
+
+class Joining(BaseModel):
+    name: str
+    worker_id: str = ""
+    consent: bool = False
+
+
+class Vote(BaseModel):
+    showing: int
+    turn: int
+    choice: Choice
+    chosen_index: int | None = None
+    comment: str = ""
+    seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+
+def error_response(request: Request, error: Exception) -> Response:
+    return JSONResponse({"error": str(error)}, 403 if isinstance(error, Refused) else 400)
+
+
+def _sign_in(site: Site, request: Request, response: Response, person: Person) -> Response:
+    secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
+    name, path = site.cookie(person.role), site.prefix or "/"
+    response.set_cookie(name, person.secret, COOKIE_SECONDS, path=path, secure=secure, httponly=True)
+    return response
+
+
+def _screen(site: Site, person: Person) -> dict[str, Any]:
+    space = site.space
+    place, leanings = labelling.place(space, person), None
+    if place.belief and place.done and not space.settings.hide_profiles:
+        leanings = profiles.weights_of(place.features, place.belief.weights, place.belief.errors)[:3]
+    return {"html": html("label.screen", place, person, space.settings, site.link(person.secret), leanings)}
+
+
+def open_routes(site: Site) -> APIRouter:
+    router, space = APIRouter(), site.space
+
+    @router.get("/enter/{secret}")
+    def enter(request: Request, secret: str, room: bool = False) -> Response:
+        person = by_secret(space.study, secret)
+        if person is None:
+            return HTMLResponse(html("parts.refusal", "This link is not valid. Ask the researcher for a new one."), 403)
+        page = "" if person.role == "annotator" else "room/" if room else "research/"
+        return _sign_in(site, request, RedirectResponse(f"{site.prefix}/{page}", 303), person)
+
+    @router.get("/api/health")
+    def health() -> dict[str, str]:
+        return {"study": site.id}
+
+    @router.get("/api/status")
+    def status() -> dict[str, Any]:
+        running = space.jobs.active()
+        last = [jobs.latest(space.study, kind) for kind in ("prepare", "pool")]
+        model = space.options.model or (space.machine and space.machine.default_model)
+        return {"busy": bool(running), "html": html("parts.status", running, last, model, space.machine)}
+
+    @router.get("/api/place")
+    def place(request: Request, worker_id: str = "") -> dict[str, Any]:
+        person = site.caller(request.cookies, "annotator")
+        if person is None or worker_id not in ("", person.worker_id):
+            return {"html": html("label.join", space.settings, worker_id)}
+        return _screen(site, person)
+
+    @router.post("/api/join")
+    def join(request: Request, joining: Joining) -> Response:
+        person = people.join(space, joining.name, joining.worker_id, joining.consent)
+        return _sign_in(site, request, JSONResponse(_screen(site, person)), person)
+
+    @router.post("/api/command")
+    async def command(request: Request) -> Response:
+        given = request.headers.get("authorization", "").encode()
+        if not secrets.compare_digest(given, f"Bearer {site.command_key}".encode()):
+            raise Refused("Commands need the key in the study's folder.")
+        name, options, *arguments = await run_in_threadpool(wire.loads, await request.body())
+        priority = Priority.TYPED if name == "generate" else Priority.SHARED
+        events = streaming.events(
+            lambda report: COMMANDS[name](Work(space, options.over(space.options), report, priority), *arguments)
+        )
+        return StreamingResponse(map(wire.dumps, events), background=BackgroundTask(events.close))
+
+    return router
+
+
+def annotator_routes(site: Site) -> APIRouter:
+    router, space = APIRouter(prefix="/api"), site.space
+
+    def annotator(request: Request) -> Person:
+        return site.require(request.cookies, "annotator")
+
+    Caller = Annotated[Person, Depends(annotator)]
+
+    @router.post("/consent")
+    def consent(person: Caller) -> dict[str, Any]:
+        people.consent(space, person)
+        return _screen(site, person)
+
+    @router.post("/vote")
+    def vote(person: Caller, vote: Vote) -> dict[str, Any]:
+        given = vote.choice, vote.chosen_index, vote.comment, vote.seconds
+        return {"saved": labelling.vote(space, person, vote.showing, vote.turn, *given)} | _screen(site, person)
+
+    @router.post("/undo")
+    def undo(person: Caller, turn: Annotated[int, Body(embed=True)]) -> dict[str, Any]:
+        labelling.undo(space, person, turn)
+        return _screen(site, person)
+
+    @router.get("/history")
+    def history(person: Caller, start: int = 0) -> dict[str, Any]:
+        return {"html": html("label.history", labelling.history(space, person), max(start, 0), HISTORY_PAGE)}
+
+    @router.get("/history/{showing_id}")
+    def earlier(person: Caller, showing_id: int) -> dict[str, Any]:
+        for card in labelling.history(space, person):
+            if card.showing.id == showing_id:
+                return {"html": html("label.earlier", card)}
+        raise StudioError("That label is not in your history.")
+
+    return router
+
+
+def researcher_routes(site: Site) -> APIRouter:
+    def researcher(request: Request) -> None:
+        site.require(request.cookies, "researcher")
+
+    router = APIRouter(prefix="/api", dependencies=[Depends(researcher)])
+
+    def download(name: str, folder: tempfile.TemporaryDirectory) -> Response:
+        headers = {"cache-control": "no-store"}
+        return FileResponse(
+            Path(folder.name, name), 200, headers, filename=name, background=BackgroundTask(folder.cleanup)
+        )
+
+    @router.get("/export/{table}.{extension}")
+    def export(table: str, extension: str) -> Response:
+        if extension not in FORMATS:
+            raise StudioError(f"Choose one of these formats: {', '.join(FORMATS)}.")
+        folder, name = tempfile.TemporaryDirectory(), f"{table}.{extension}"
+        transfer.export(site.space.work(), Path(folder.name, name), table)
+        return download(name, folder)
+
+    @router.get("/report.html")
+    def report() -> Response:
+        folder = tempfile.TemporaryDirectory()
+        write_report(gather(site.space.work()), Path(folder.name, "report.html"))
+        return download("report.html", folder)
+
+    return router

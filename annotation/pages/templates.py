@@ -1,0 +1,43 @@
+"""Fill the HTML templates in `assets/templates`. Every value is escaped unless it is `Markup`."""
+
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import segno
+from markupsafe import Markup
+
+from annotation.pages.markup import rich
+from fast_core.data import prompt_text
+
+
+def asset(name: str) -> str:
+    return files("assets").joinpath("web", name).read_text("utf-8")
+
+
+def _qr(address: str) -> Markup:
+    return Markup(segno.make(address).svg_inline(omitsize=True, light="#fff", border=3, title="QR code of the link"))
+
+
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader("assets", "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.filters |= {
+    "rich": rich,
+    "qr": _qr,
+    "prompt_text": prompt_text,
+    "percent": "{:.0%}".format,
+    "signed": "{:+.2f}".format,
+    "number": lambda number: f"{number:,.1f}".removesuffix(".0"),
+}
+
+
+def html(macro: str, *arguments: Any, **keywords: Any) -> str:
+    """`html("profile.summary", ...)` calls the macro `summary` in `profile.html`."""
+    file, name = macro.split(".")
+    return str(getattr(_environment.get_template(f"{file}.html").module, name)(*arguments, **keywords))

@@ -1,0 +1,110 @@
+"""Steps 1 to 3 for a whole study. Each runs whichever earlier ones are missing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from annotation import candidates
+from annotation.analysis import Analysis, Scored
+from annotation.workspace import EMBEDDER, Work, Workspace
+from fast_core import discovery, scoring
+from fast_core.data import Progress, Response
+from fast_core.errors import StudioError
+from fast_core.features import Feature, relevance, with_unique_names
+from fast_core.population import fit_population
+from storage import answers, features, labels, people, scores
+from storage.features import FeatureSet
+
+
+def discover(work: Work) -> FeatureSet:
+    """Find features afresh. Those that a researcher added are kept."""
+    space = work.space
+    with space.preparing:
+        candidates.write_missing(work)
+        questionnaire, previous = space.questionnaire, features.load(space.study)
+        discovery.usable(questionnaire.asked_questions)
+        method, notes = _method(work)
+        found = discovery.discover(questionnaire.asked_questions, method, work, work.report)
+        added = [f for f in previous.features if f.source == "researcher"] if previous else []
+        found = with_unique_names([*found, *(f for f in added if f.key not in {g.key for g in found})])
+        if previous and previous.features == found and previous.responses == len(questionnaire.responses):
+            return previous
+        return features.save(space.study, found, notes, len(questionnaire.responses))
+
+
+def _method(work: Work) -> tuple[discovery.Method, list[str]]:
+    options, machine = work.options, work.machine
+    route = work.discovery
+    embedder = options.embedder or EMBEDDER
+    source = f"proposed by {work.model}" if route == "model" else f"from the catalogue and directions in {embedder}"
+    notes = [f"Discovered on {machine}, seed {work.space.settings.seed}: counted features, and features {source}."]
+    judge = ""
+    if options.scorer == "judge" or (machine.capable and not options.scorer):
+        work.report(Progress("Checking the judge on known pairs"))
+        right = scoring.check_judge(work.model, work, work.report)
+        notes.append(f"The judge {work.model} put {right:.0%} of known pairs in the right order (chance is 50%).")
+        judge = work.model if options.scorer or right >= scoring.TRUSTED_JUDGE else ""
+        if right < scoring.TRUSTED_JUDGE:
+            outcome = "Its scores are used as asked; do not trust them." if judge else "The embedder scores instead."
+            notes.append(f"That fails the check. {outcome}")
+    return discovery.Method(embedder, route, work.model, judge, seed=work.space.settings.seed), notes
+
+
+def embedder_of(work: Work, current: Sequence[Feature]) -> str:
+    """A study keeps the embedder that its features were found with."""
+    return next((f.model for f in current if f.scorer == "embedding"), work.options.embedder or EMBEDDER)
+
+
+def score(work: Work) -> Scored:
+    space = work.space
+    with space.preparing:
+        candidates.write_missing(work)
+        questionnaire, feature_set = space.questionnaire, features.load(space.study)
+        # Features found before most of the questions arrived describe some other questionnaire.
+        if feature_set is None or (
+            feature_set.responses and questionnaire.asked[: feature_set.responses].sum() < questionnaire.asked.sum() / 2
+        ):
+            feature_set = discover(work)
+        pool, held = tuple(answers.pool(space.study)), space.scored
+        if held and held.questionnaire is questionnaire and (held.feature_set, held.pool) == (feature_set, pool):
+            return held
+        current = feature_set.features
+        embedder = embedder_of(work, current)
+        rated = work.score(current, questionnaire.responses)
+        pooled = work.score([*current, relevance(embedder)], [Response(a.prompt, a.text) for a in pool])
+        devices = tuple(scores.devices(space.study, [feature.key for feature in current]))
+        cut = int(rated.cut.sum())
+        space.scored = Scored(feature_set, questionnaire, rated.values, cut, embedder, devices, pool, pooled.values)
+        return space.scored
+
+
+def analyse(work: Work) -> Analysis:
+    """Up to date with every label."""
+    score(work)
+    work.report(Progress("Fitting profiles"))
+    return refit(work.space)
+
+
+def refit(space: Workspace) -> Analysis:
+    with space.fitting:
+        scored, revision, held = space.scored, space.revision, space.analysis
+        assert scored
+        if held and held.scored is scored and held.revision == revision:
+            return held
+        everybody = {person.id: person for person in people.annotators(space.study)}
+        choices = labels.choices(space.study, scored.questionnaire)
+        choices = choices[np.isin(choices.person, list(everybody))]
+        counted = choices[np.isin(choices.person, [person.id for person in everybody.values() if person.counts])]
+        population = fit_population(scored.z, counted, scored.texts.width)
+        analysis = Analysis(scored, everybody, choices, population, space.settings.fit, revision)
+        if space.serving:
+            analysis.beliefs  # noqa: B018  Computed here, so that no page waits for it.
+        space.analysis = analysis
+        return analysis
+
+
+def ready(space: Workspace) -> Analysis:
+    """The latest analysis, for a page that must not wait for a model."""
+    if space.analysis is None:
+        raise StudioError("The features are not ready yet. Labelling works meanwhile; this page will follow.")
+    return space.analysis

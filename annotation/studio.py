@@ -1,0 +1,129 @@
+"""The Python API, which the commands are built on. It opens the study itself when the app is down, and
+goes through the app when it is up."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from annotation import remote, transfer
+from annotation.adapters import Tuning
+from annotation.answers import Answer
+from annotation.commands import COMMANDS, Fit, Scoring
+from annotation.evaluating import Evaluation, Prediction
+from annotation.profiles import Profile
+from annotation.workspace import Options, Workspace
+from fast_core.data import Message, Report, ask, silent
+from fast_core.errors import StudioError
+from storage.features import FeatureSet
+from storage.files import read_rows
+
+File = str | PathLike[str]
+
+
+def model_name(name: File | None) -> str | None:
+    """A local folder is made absolute, so that it means the same to the app and on the next run."""
+    return None if not name else str(Path(name).resolve()) if Path(name).is_dir() else str(name)
+
+
+class Studio:
+    """One study. Every method runs whichever earlier steps are missing, and raises `StudioError` on bad input."""
+
+    def __init__(
+        self,
+        study: File = "study",
+        *,
+        model: File | None = None,
+        embedder: File | None = None,
+        scorer: Literal["embedding", "judge"] | None = None,
+        discovery: Literal["catalogue", "model"] | None = None,
+        progress: Report = silent,
+    ) -> None:
+        self._folder = Path(study)
+        self._options = Options(model_name(model), model_name(embedder), scorer, discovery)
+        self._report = progress
+        self._space: Workspace | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of the study and the models."""
+        if self._space:
+            self._space.close()
+            self._space = None
+
+    def _app(self) -> remote.App | None:
+        return None if self._space else remote.running_app(self._folder)
+
+    def _open(self, create: bool = False) -> Workspace:
+        if self._space is None:
+            self._space = Workspace(self._folder, self._options, create)
+        return self._space
+
+    def _run(self, command: str, *arguments: object) -> Any:
+        if app := self._app():
+            return app.run(self._report, command, self._options, *arguments)
+        return COMMANDS[command](self._open().work(self._report), *arguments)
+
+    def import_file(
+        self,
+        path: File,
+        *,
+        columns: Mapping[str, str] | None = None,
+        choices: Mapping[str, str] | None = None,
+        skip_bad_rows: bool = False,
+    ) -> transfer.Imported:
+        """Add a file's questions and labels, creating the study if need be."""
+        how = dict(columns or {}), dict(choices or {}), skip_bad_rows
+        if self._app():
+            return self._run("import", str(Path(path).resolve()), *how)
+        reading = read_rows(Path(path), *how)  # Read first: a broken file must not leave an empty study behind.
+        return transfer.import_reading(self._open(create=True).work(self._report), reading)
+
+    def export(self, path: File, table: str = "labels") -> int:
+        """Write a table in the format that the extension names, and return its number of rows."""
+        return self._run("export", str(Path(path).resolve()), table)
+
+    def write(self) -> tuple[int, str]:
+        """Write responses for prompts with fewer than two. Returns how many prompts, and the model."""
+        return self._run("write")
+
+    def discover(self, *, second_round: bool = False) -> FeatureSet:
+        return self._run("discover", second_round)
+
+    def score(self) -> Scoring:
+        return self._run("score")
+
+    def fit(self, method: Literal["bayesian", "paper"] | None = None) -> Fit:
+        """Fit and save everybody's profile. A method given here becomes the study's."""
+        return self._run("fit", method)
+
+    def profile(self, name: str) -> Profile:
+        return self._run("profile", name)
+
+    def predict(self, path: File) -> list[Prediction]:
+        """One prediction for each row of the file, in order. No label is stored."""
+        return self._run("predict", str(Path(path).resolve()))
+
+    def evaluate(self) -> Evaluation:
+        return self._run("evaluate")
+
+    def tune(self, name: str, preset: str | None = None) -> Tuning:
+        return self._run("tune", name, preset)
+
+    def generate(self, name: str, prompt: str | Sequence[Mapping[str, str]], route: str | None = None) -> Answer:
+        """The person's answer to a text, or to a list of {"role", "content"} messages."""
+        turns = ask(prompt) if isinstance(prompt, str) else tuple(Message(m["role"], m["content"]) for m in prompt)
+        if not turns:
+            raise StudioError("The prompt has no messages. Give a text, or at least one message.")
+        return self._run("generate", name, turns, route)
+
+    def report(self, path: File) -> None:
+        """Write the study as one HTML file that needs nothing else."""
+        from annotation.pages.report import write_report  # Plotly loads only for those who draw.
+
+        write_report(self._run("report"), Path(path))

@@ -1,0 +1,168 @@
+"""An open study with what this process keeps beside it: the worker, the jobs, and values held in memory."""
+
+import shutil
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from annotation.analysis import Analysis, Scored
+from annotation.jobs import Jobs, Running
+from annotation.score_cache import cached_scores, part_of
+from annotation.worker import Priority, Worker
+from fast_core import scoring
+from fast_core.data import Machine, Report, Response, content_id, silent
+from fast_core.errors import StudioError
+from fast_core.features import Feature
+from fast_core.scoring import Rated
+from storage import questions, scores, settings
+from storage.study import Study
+
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+EMBED_CHUNK, JUDGE_CHUNK = 1_024, 16  # Texts between two saves.
+
+
+@dataclass(frozen=True)
+class Options:
+    """Which models do new work. None leaves the choice to the app."""
+
+    model: str | None = None
+    embedder: str | None = None
+    scorer: Literal["embedding", "judge"] | None = None
+    discovery: Literal["catalogue", "model"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.scorer not in (None, "embedding", "judge") or self.discovery not in (None, "catalogue", "model"):
+            raise StudioError("The scorer must be embedding or judge, and the discovery catalogue or model.")
+
+    def over(self, defaults: "Options") -> "Options":
+        return replace(defaults, **{name: value for name, value in vars(self).items() if value})
+
+
+class Workspace:
+    def __init__(self, folder: Path, options: Options | None = None, create: bool = False) -> None:
+        self.study = Study(folder, create)
+        self.options = options or Options()
+        self.worker = Worker(self.study.folder / "logs" / "worker.log")
+        self.jobs = Jobs(self.study)
+        self.settings = settings.load(self.study)
+        self.questionnaire = questions.load(self.study)
+        self.machine: Machine | None = None  # Known once the worker has been asked.
+        self.scored: Scored | None = None
+        self.analysis: Analysis | None = None
+        self.revision = 0  # Raised whenever a label or a person changes.
+        self.serving = False  # Whether pages are up, and so slow steps should be run ahead of need.
+        self.preparing = threading.RLock()
+        self.fitting, self.importing, self.editing = threading.Lock(), threading.Lock(), threading.Lock()
+        self.turns: dict[int, threading.RLock] = defaultdict(threading.RLock)  # A person's tabs take turns.
+        for unfinished in self.study.folder.glob("adapters/*.partial"):
+            shutil.rmtree(unfinished)
+
+    def change_settings(self, **changes: Any) -> None:
+        self.settings = settings.change(self.study, **changes)
+        self.revision += 1
+
+    def work(self, report: Report = silent, priority: Priority = Priority.SHARED) -> "Work":
+        return Work(self, self.options, report, priority)
+
+    def close(self) -> None:
+        self.serving = False
+        self.jobs.close()
+        self.worker.close()
+        self.study.close()
+
+
+@dataclass(frozen=True)
+class Work:
+    """One caller's use of a workspace: which models, how urgently, and where progress goes.
+
+    It is also the web process's `Backend`: it asks the worker, and keeps embeddings in the study.
+    """
+
+    space: Workspace
+    options: Options
+    report: Report
+    priority: Priority
+
+    def call(self, task: str, *arguments: object, report: Report | None = None) -> Any:
+        return self.space.worker.call(task, *arguments, priority=self.priority, report=report or self.report)
+
+    def as_job(
+        self,
+        kind: str,
+        task: Callable[["Work"], Any],
+        priority: Priority = Priority.SHARED,
+        person_id: int | None = None,
+    ) -> Running:
+        return self.space.jobs.submit(
+            kind, lambda report: task(Work(self.space, self.options, report, priority)), person_id
+        )
+
+    @property
+    def machine(self) -> Machine:
+        if self.space.machine is None:
+            self.space.machine = self.call("machine")
+        return self.space.machine
+
+    @property
+    def model(self) -> str:
+        return self.options.model or self.machine.default_model
+
+    @property
+    def discovery(self) -> Literal["catalogue", "model"]:
+        return self.options.discovery or ("model" if self.machine.capable else "catalogue")
+
+    def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated:
+        id_of = {text: content_id(model, text) for text in dict.fromkeys(texts)}
+        known = scores.load_embeddings(self.space.study, list(id_of.values()))
+        missing = [text for text, text_id in id_of.items() if text_id not in known]
+        for start in range(0, len(missing), EMBED_CHUNK):
+            part = missing[start : start + EMBED_CHUNK]
+            embedded = self.call("embed", model, part, report=part_of(report, start, len(part), len(missing)))
+            scores.save_embeddings(self.space.study, [id_of[text] for text in part], embedded)
+            known.update(
+                zip((id_of[text] for text in part), zip(embedded.values, embedded.cut, strict=True), strict=True)
+            )
+        found = [known[id_of[text]] for text in texts]
+        return Rated(np.array([vector for vector, _ in found]), np.array([cut for _, cut in found], dtype=bool))
+
+    def judge(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated:
+        """Ratings are the dearest scores, so they are cached here, whoever asks: discovery does too."""
+        return cached_scores(
+            self.space.study,
+            features,
+            responses,
+            lambda these, those, progress: self.call("judge", these, those, report=progress),
+            lambda: self.machine.device,
+            JUDGE_CHUNK,
+            report,
+        )
+
+    def complete(self, model: str, request: str, opening: str, max_tokens: int, report: Report) -> str:
+        return self.call("complete", model, request, opening, max_tokens, report=report)
+
+    def score(self, features: Sequence[Feature], responses: Sequence[Response]) -> Rated:
+        """Scores from the study's cache, rating only what it lacks."""
+        values, cut = np.zeros((len(responses), len(features)), np.float32), np.zeros(len(responses), bool)
+        for scorer in dict.fromkeys(feature.scorer for feature in features):
+            columns = [i for i, feature in enumerate(features) if feature.scorer == scorer]
+            group = [features[i] for i in columns]
+            if scorer == "judge":
+                rated = scoring.score(group, responses, self, self.report)
+            else:
+                rated = cached_scores(
+                    self.space.study,
+                    group,
+                    responses,
+                    lambda these, those, progress: scoring.score(these, those, self, progress),
+                    (lambda: "cpu") if scorer == "measured" else (lambda: self.machine.device),
+                    EMBED_CHUNK,
+                    self.report,
+                )
+            values[:, columns] = rated.values
+            cut |= rated.cut
+        return Rated(values, cut)

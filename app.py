@@ -1,0 +1,8 @@
+"""FaST Studio's entry point. `python app.py` and `fast-studio` are the same program."""
+
+import sys
+
+from annotation.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())
