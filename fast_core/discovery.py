@@ -134,7 +134,7 @@ def _directions(
         ends = sorted(ends, key=lambda pair: along[pair[0]] - along[pair[1]])[:24]
         low, high = (tuple(texts[pair[end]] for pair in ends) for end in (0, 1))
         low_words, high_words = _telling_words(low, high), _telling_words(high, low)
-        if low_words and high_words:
+        if low_words and high_words:  # A direction that no words mark could not be read by anybody.
             features.append(
                 Feature(
                     f"“{high_words[0]}” over “{low_words[0]}”",
@@ -153,5 +153,5 @@ def _directions(
 def _telling_words(texts: Sequence[str], others: Sequence[str]) -> list[str]:
     here, there = (Counter(w for text in end for w in set(measured.words(text))) for end in (texts, others))
     ratio = (here.total() + 1) / (there.total() + 1)  # Or the longer end would own every common word.
-    odds = {w: (n + 1) / (there[w] * ratio + 1) for w, n in here.items() if n > 1 and len(w) > 3 and w.isalpha()}
-    return sorted((word for word in odds if odds[word] > 1.5), key=lambda word: (-odds[word], word))[:3]
+    odds = {w: (n + 1) / (there[w] * ratio + 1) for w, n in here.items() if n > 3 and len(w) > 3 and w.isalpha()}
+    return sorted((word for word in odds if odds[word] > 3), key=lambda word: (-odds[word], word))[:3]

@@ -58,8 +58,8 @@ def _each(test: Choices, predict: Callable[[int, Choices], np.ndarray]) -> np.nd
 
 
 def ours(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    population = fit_population(texts.z, train, texts.width)
-    return _each(test, lambda person, own: population.belief(person).chances(texts.z, own))
+    population, rows = fit_population(texts.z, train, texts.width), train.by_person()
+    return _each(test, lambda person, own: population.fit(texts.z, train[rows[person]], person).chances(texts.z, own))
 
 
 def longer(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
@@ -77,7 +77,7 @@ def longer(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
 
 def everybody(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
     pooled = replace(train, person=np.zeros_like(train.person))
-    return fit_population(texts.z, pooled, texts.width).belief(0).chances(texts.z, test)
+    return ours(texts, pooled, replace(test, person=np.zeros_like(test.person)))
 
 
 def paper(texts: Texts, train: Choices, test: Choices) -> np.ndarray:

@@ -62,7 +62,7 @@ def best_of(
     wishes = reward.wishes()
     hinted = [steer(prompt, wishes[: i % (len(wishes) + 1)]) for i in range(count)]
     samples = sample_many(models, name, hinted, decoding, seed, report)
-    return samples[best(samples, *reward.rate([Response(prompt, s.text) for s in samples], models, report))]
+    return samples[best(prompt, samples, *reward.rate([Response(prompt, s.text) for s in samples], models, report))]
 
 
 def is_cut(models: Models, name: str, prompt: Prompt, report: Report) -> bool:

@@ -14,6 +14,7 @@ from fast_core.data import Response, Sample
 from fast_core.features import Feature
 
 WORD = re.compile(r"\w+(?:['’]\w+)?")
+FULL_STOPS = tuple(".!?。！？")
 SENTENCE_BREAK = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=[。！？])|\n+")
 
 
@@ -28,7 +29,9 @@ def sentences(text: str) -> list[str]:
 def whole_sentences(sample: Sample) -> str:
     """A sample's text, less the half sentence that the token limit left at its end."""
     breaks = [] if sample.finished else list(SENTENCE_BREAK.finditer(sample.text + " "))
-    return sample.text[: breaks[-1].start()].rstrip() if breaks else sample.text
+    starts = [sample.text[: found.start()].rstrip() for found in breaks] or [sample.text]
+    # A line break also follows a heading, which makes a poor ending.
+    return next((start for start in reversed(starts) if start.endswith(FULL_STOPS)), starts[-1])
 
 
 def repetition(tokens: Sequence[str]) -> float:
@@ -143,7 +146,7 @@ _MEASURES: dict[str, tuple[str, str, str, str, Rule]] = {
              "properly capitalised", _tidy),
     "ending": ("Clean ending", "Does it end on closing punctuation?", "left open at the end",
                "ended with a full stop",
-               lambda text: float(text.raw.rstrip("\"'”’)*` \n").endswith(tuple(".!?。！？")))),
+               lambda text: float(text.raw.rstrip("\"'”’)*` \n").endswith(FULL_STOPS))),
     "paragraphs": ("Paragraphs", "How many paragraphs does it have?", "a single paragraph",
                    "split into several paragraphs", _count(r"\S[ \t]*\r?\n[ \t\r]*\n")),
     "asides": ("Asides", "How often does it use brackets?", "free of asides", "dotted with bracketed asides",

@@ -13,12 +13,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fast_core import reward
 from fast_core.features import Feature
 from fast_core.reward import Belief, Choices, Design
 
 ROUNDS = 20
 COMMON_LEVEL, PERSONAL_LEVEL = 0.12, 0.12  # τ and σ before any label.
 LENGTH_WIDTH = 4.0  # Length is what people most often choose by, in either direction.
+STRONG_SHARE = 0.03  # Of weights, before any label: about one strong taste a person.
 SHARED_NOISE = 0.2  # The correlation between the errors of two labels on one response.
 TIE_MEAN, TIE_COMMON, TIE_PERSONAL = -1.5, 1.5, 1.0
 # How many well-determined weights it takes to outvote the shared level, and the level's starting value.
@@ -33,9 +35,8 @@ def widths(features: Sequence[Feature]) -> np.ndarray:
 @dataclass(frozen=True)
 class Population:
     people: dict[int, int]  # A person's row in the arrays below.
-    means: np.ndarray
-    covariances: np.ndarray
     spread: np.ndarray  # σ
+    strong_share: float
     precision: np.ndarray  # μ's posterior is N(precision⁻¹ · pull, precision⁻¹),
     pull: np.ndarray
     own_precision: np.ndarray  # of which this much came from each person.
@@ -50,10 +51,9 @@ class Population:
         covariance = np.linalg.inv(precision)
         return Belief(covariance @ pull, covariance + np.diag(self.spread**2))
 
-    def belief(self, person: int) -> Belief:
-        if person not in self.people:
-            return self.prior()
-        return Belief(self.means[self.people[person]], self.covariances[self.people[person]])
+    def fit(self, z: np.ndarray, choices: Choices, person: int | None = None) -> Belief:
+        """One person's posterior from these labels of theirs."""
+        return reward.fit(z, choices, self.prior(person), self.strong_share)
 
 
 def fit_population(z: np.ndarray, choices: Choices, width: np.ndarray) -> Population:
@@ -94,7 +94,17 @@ def fit_population(z: np.ndarray, choices: Choices, width: np.ndarray) -> Popula
             common[:-1] = _variances(mu[:-1] ** 2, determined[:-1], width, COMMON_LEVEL)
 
     people = {person: row for row, person in enumerate(rows)}
-    return Population(people, means, covariances, np.sqrt(personal), precision, total_pull, own_precision, own_pull)
+    # The Gaussian spread stays as fitted; what it cannot explain sets the share of strong tastes.
+    odds = reward.strong_taste_odds((means - mu) / personal, (1 - np.diagonal(gain, axis1=1, axis2=2)) / personal)
+    strong_share = _strong_share(odds[:, :-1].ravel())
+    return Population(people, np.sqrt(personal), strong_share, precision, total_pull, own_precision, own_pull)
+
+
+def _strong_share(odds: np.ndarray) -> float:
+    """The likeliest share, given each weight's log Bayes factor, counting STRONG_SHARE as one strong taste seen."""
+    shares = np.geomspace(1e-4, 0.3, 25)[:, None]
+    likelihood = np.logaddexp(np.log1p(-shares), np.log(shares) + odds).sum(axis=1, keepdims=True)
+    return float(shares.flat[np.argmax(likelihood + np.log(shares) - shares / STRONG_SHARE)])
 
 
 def _design_effect(choices: Choices) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 TIE = -1
 Z_LIMIT = 3.0  # One freak score must not decide a fit, nor be worth chasing in tuning.
 Z_90 = 1.645
+STRONG_VARIANCE = 1.5  # Of a weight that somebody feels strongly about.
 
 
 @dataclass(frozen=True)
@@ -141,20 +142,39 @@ class Design:
         return curvature, gradient + (curvature @ mean[..., None])[..., 0]
 
 
-def fit(z: np.ndarray, choices: Choices, prior: Belief) -> Belief:
-    """The Gaussian closest to the posterior, found by damped Newton steps on the averaged likelihood."""
-    if not len(choices):
-        return prior
-    design, precision = Design.of(z, choices), np.linalg.inv(prior.covariance)
-    mean, covariance = prior.mean, prior.covariance
-    for step in range(60):
+def strong_taste_odds(slope: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    """The log Bayes factor for adding STRONG_VARIANCE to one weight's prior.
+
+    `slope` and `curvature` are those of the labels' log marginal likelihood in that weight's prior mean.
+    """
+    widening = STRONG_VARIANCE * curvature
+    return (slope**2 * STRONG_VARIANCE / (1 + widening) - np.log1p(widening)) / 2
+
+
+def fit(z: np.ndarray, choices: Choices, prior: Belief, strong_share: float = 0.0) -> Belief:
+    """The Gaussian closest to the posterior, found by damped Newton steps on the averaged likelihood.
+
+    People often care a great deal about one or two things. So `strong_share` of the weights are expected
+    to lie far outside the prior, and each weight's prior widens by the chance that it is one of them.
+    """
+    design = Design.of(z, choices)
+    mean, covariance, extra = prior.mean, prior.covariance, np.zeros(len(prior.mean))
+    for step in range(60 if len(choices) else 0):
         curvature, pull = design.evidence(mean, covariance)
+        precision = np.linalg.inv(prior.covariance + np.diag(extra))
         covariance = np.linalg.inv(precision + curvature)
-        move = covariance @ (precision @ prior.mean + pull) - mean
-        size = np.abs(move).max()
+        target = covariance @ (precision @ prior.mean + pull)
+        size, widen = np.abs(target - mean).max(), np.zeros(len(mean))
+        if strong_share:
+            known = np.diag(precision) - (precision @ covariance * precision).sum(axis=1)
+            without_own = 1 - extra * known  # Takes a weight's present widening out of its own evidence.
+            odds = strong_taste_odds(precision @ (target - prior.mean) / without_own, known / without_own)
+            chance = (1 + np.tanh((odds + np.log(strong_share / (1 - strong_share))) / 2)) / 2
+            widen[:-1] = (STRONG_VARIANCE * chance - extra)[:-1]
         # Newton overshoots when a confident prior meets somebody who thinks the opposite.
-        mean = mean + move * min(1, 1 / (1 + step / 4) / max(size, 1e-9))
-        if size < 2e-3:
+        mean = mean + (target - mean) * min(1, 1 / (1 + step / 4) / max(size, 1e-9))
+        extra += widen / 2
+        if max(size, np.abs(widen).max()) < 4e-3:
             break
     return Belief(mean, covariance)
 

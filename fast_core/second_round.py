@@ -13,10 +13,10 @@ THRESHOLD = 3.5  # In standard errors. Among a hundred useless candidates, one s
 def surprises(z: np.ndarray, choices: Choices, width: np.ndarray) -> tuple[Choices, np.ndarray]:
     """The picks, and for each shown response: picked (1 or 0) less its predicted chance."""
     population = fit_population(z, choices, width)
-    picks = choices[choices.chosen != TIE]
+    picks, own = choices[choices.chosen != TIE], choices.by_person()
     surprise = np.eye(picks.shown.shape[1])[picks.chosen]
     for person, rows in picks.by_person().items():
-        surprise[rows] -= population.belief(person).chances(z, picks[rows])
+        surprise[rows] -= population.fit(z, choices[own[person]], person).chances(z, picks[rows])
     return picks, surprise
 
 
