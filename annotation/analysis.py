@@ -80,7 +80,7 @@ class Analysis:
         return self.choices[self.rows.get(person_id, slice(0))]
 
     def bayesian(self, person_id: int, choices: Choices) -> Belief:
-        return reward.fit(self.scored.z, choices, self.population.prior(person_id))
+        return self.population.fit(self.scored.z, choices, person_id)
 
     def fit(self, person_id: int, choices: Choices) -> Belief:
         """By the study's method. The labels may be newer than this analysis; only the prior is its own."""

@@ -1,6 +1,7 @@
 """A live demo: get everything ready before the show, and keep track of the room."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from fast_core.ranking import steerable
 from storage import people
 from storage.people import Person
 
-SIMULATED_FEATURES, SIMULATED_LABELS, SIMULATED_WEIGHT = 3, 40, 2.0
+SIMULATED_FEATURES, SIMULATED_LABELS, SIMULATED_WEIGHT = 3, 60, 2.0
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,13 @@ def _add_simulated(space: Workspace, analysis: Analysis) -> None:
         return
     scored, rng = analysis.scored, np.random.default_rng(space.settings.seed)
     responses, pairs = (scored.questionnaire.responses, items(scored.questionnaire, "pairs", space.settings.seed).shown)
+    usable = [column for column, feature in enumerate(scored.features) if steerable(feature)]
     rows = []
-    for column in [i for i, feature in enumerate(scored.features) if steerable(feature)][:SIMULATED_FEATURES]:
-        for sign, end in ((1, "more"), (-1, "less")):
-            name = f"Simulated: {end} {scored.features[column].name.lower()}"
-            for pair in rng.permutation(pairs)[:SIMULATED_LABELS]:
-                picked = int(simulation.pick(sign * SIMULATED_WEIGHT * scored.z[pair, column], rng))
-                rows.append(
-                    Row(responses[pair[0]].prompt, tuple(responses[i].text for i in pair), name, "pick", picked)
-                )
+    for number, (column, sign) in enumerate(product(usable[:SIMULATED_FEATURES], (1, -1)), 1):
+        for pair in rng.permutation(pairs)[:SIMULATED_LABELS]:
+            picked = int(simulation.pick(sign * SIMULATED_WEIGHT * scored.z[pair, column], rng))
+            texts = tuple(responses[place].text for place in pair)
+            rows.append(Row(responses[pair[0]].prompt, texts, f"Simulated {number}", "pick", picked))
     transfer.add_rows(space, rows, origin="simulated")
 
 

@@ -75,5 +75,5 @@ def pick(scored: Scored, prompt: Prompt, weights: np.ndarray) -> Pick:
         raise StudioError("The pool has no answers to that prompt. Use another route, such as steered.")
     z, closeness = scored.scale(scored.pool_scores[rows, :-1]), scored.pool_scores[rows, -1]
     # Every pooled answer was trimmed to whole sentences, so none is held back for being cut off.
-    chosen = best([Sample(scored.pool[row].text, True) for row in rows], z @ weights, closeness)
+    chosen = best(prompt, [Sample(scored.pool[row].text, True) for row in rows], z @ weights, closeness)
     return Pick(scored.pool[rows[0]], scored.pool[rows[chosen]], len(rows), z[chosen] - z[0])

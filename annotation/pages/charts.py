@@ -15,6 +15,7 @@ from fast_core.presets import Round
 # These read on light and dark pages alike, and apart for the colour-blind. The page's CSS colours the text.
 MORE, LESS, QUIET, GRID = "#3b82f6", "#ea7a1a", "#8b95a5", "rgba(139,149,165,0.25)"
 SERIES = (MORE, LESS, "#10a37f", "#b265d6", QUIET, "#d4a60f")
+SLIGHT_WEIGHT = 0.2
 DIVERGING = ((0, LESS), (0.5, "rgba(139,149,165,0.12)"), (1, MORE))
 
 
@@ -28,7 +29,8 @@ def wrapped(label: str) -> str:
 
 
 def figure(traces: Sequence[Any], height: int, x: Mapping = {}, y: Mapping = {}, **layout: Any) -> go.Figure:
-    axis = {"automargin": True, "gridcolor": GRID, "zerolinecolor": QUIET, "fixedrange": True}
+    axis = {"automargin": True, "gridcolor": GRID, "zerolinecolor": QUIET, "fixedrange": True, "ticklabelstandoff": 4}
+    axis |= {"title_font_size": 13, "title_standoff": 10}
     shared = {
         "template": "none",
         "paper_bgcolor": "rgba(0,0,0,0)",
@@ -73,26 +75,27 @@ def weights(shown: Sequence[Weight]) -> go.Figure:
         ],
         hoverinfo="text",
     )
-    x = {"title": "← wants less · wants more →"}
+    x = {"title_text": "← wants less · wants more →"}
     return figure([bars], 70 + 27 * len(shown), x, rows([w.feature for w in shown]))
 
 
 def differences(by_feature: Mapping[str, tuple[float, float]], count: int = 8) -> go.Figure:
     """The features on which two answers differ most, coloured by whether the person wants that."""
     shown = sorted(by_feature.items(), key=lambda item: -abs(item[1][0]) * (abs(item[1][1]) + 0.05))[:count]
+    leanings = [0 if abs(weight) < SLIGHT_WEIGHT else np.sign(gap * weight) for _, (gap, weight) in shown]
     traces = [
         go.Bar(
-            x=[gap for _, (gap, weight) in shown if (gap * weight > 0) == wanted],
-            y=[row for row, (_, (gap, weight)) in enumerate(shown) if (gap * weight > 0) == wanted],
+            x=[gap for (_, (gap, _)), leaning in zip(shown, leanings, strict=True) if leaning == kind],
+            y=[row for row, leaning in enumerate(leanings) if leaning == kind],
             orientation="h",
             width=0.75,
             name=name,
             marker_color=colour,
             hovertemplate="%{x:+.1f} standard deviations<extra></extra>",
         )
-        for wanted, name, colour in ((True, "towards your taste", MORE), (False, "away from it", LESS))
+        for kind, name, colour in ((1, "to your taste", MORE), (-1, "against it", LESS), (0, "you barely mind", QUIET))
     ]
-    x = {"title": "← yours has less · more →"}
+    x = {"title_text": "← yours has less · more →"}
     return figure(
         traces, 100 + 27 * len(shown), x, rows([name for name, _ in shown]), showlegend=True, barmode="overlay"
     )
@@ -114,7 +117,10 @@ def waterfall(shares: Mapping[str, float], count: int = 10) -> go.Figure:
         hoverinfo="text",
     )
     return figure(
-        [trace], 100 + 27 * len(steps), {"title": "← favours B · favours A →"}, rows([n for n, _ in steps] + ["Total"])
+        [trace],
+        100 + 27 * len(steps),
+        {"title_text": "← favours B · favours A →"},
+        rows([n for n, _ in steps] + ["Total"]),
     )
 
 
@@ -129,8 +135,8 @@ def learning_curve(curves: Mapping[str, Mapping[int, float]]) -> go.Figure:
         )
         for (name, points), colour in zip(curves.items(), SERIES, strict=False)
     ]
-    y = {"title": "held-out accuracy", "tickformat": ".0%"}
-    return figure(traces, 360, {"title": "labels used", "zeroline": False}, y, showlegend=True)
+    y = {"title_text": "held-out accuracy", "tickformat": ".0%"}
+    return figure(traces, 360, {"title_text": "labels used", "zeroline": False}, y, showlegend=True)
 
 
 def evaluation(results: Sequence[Result]) -> go.Figure:
@@ -147,14 +153,19 @@ def reward_curve(rounds: Sequence[Round]) -> go.Figure:
     traces = [
         go.Scatter(x=numbers, y=y, name=name, line=line, mode="lines+markers", marker_size=9) for name, y, line in lines
     ]
-    x = {"title": "rounds of training", "dtick": 1, "range": [-0.2, max(len(rounds) - 1, 2) + 0.2], "zeroline": False}
-    return figure(traces, 320, x, {"title": "mean reward"}, showlegend=True)
+    x = {
+        "title_text": "rounds of training",
+        "dtick": 1,
+        "range": [-0.2, max(len(rounds) - 1, 2) + 0.2],
+        "zeroline": False,
+    }
+    return figure(traces, 320, x, {"title_text": "mean reward"}, showlegend=True)
 
 
 def distribution(scores: np.ndarray) -> go.Figure:
     counts, edges = np.histogram(scores.astype(float), bins=30)
     bars = go.Bar(x=((edges[1:] + edges[:-1]) / 2).tolist(), y=counts.tolist(), marker_color=MORE)
-    return figure([bars], 240, {"title": "score", "zeroline": False}, {"title": "responses"}, bargap=0.05)
+    return figure([bars], 240, {"title_text": "score", "zeroline": False}, {"title_text": "responses"}, bargap=0.05)
 
 
 def correlations(names: Sequence[str], matrix: np.ndarray) -> go.Figure:

@@ -3,7 +3,7 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from annotation.pages.charts import DIVERGING, LESS, MORE, QUIET, figure, named, rows, text
+from annotation.pages.charts import DIVERGING, GRID, LESS, MORE, QUIET, figure, named, rows, text
 from annotation.tastes import Tastes
 from fast_core.reward import Z_90
 
@@ -24,7 +24,7 @@ def heat_map(tastes: Tastes) -> go.Figure:
     y = rows(names)
     if len(names) > MOST_NAMED:
         y = {"labelalias": {str(row): text(name) for row, name in enumerate(names)}, "tickformat": "d"}
-        y |= {"showticklabels": False, "showgrid": False, "zeroline": False, "title": f"{len(names):,} people"}
+        y |= {"showticklabels": False, "showgrid": False, "zeroline": False, "title_text": f"{len(names):,} people"}
     x = named([tastes.features[i] for i in features], tickangle=-60)
     return figure([cells], 190 + 20 * min(len(names), MOST_NAMED), x, y, font_size=11)
 
@@ -35,8 +35,23 @@ def _axis_title(tastes: Tastes, axis: int) -> str:
     return ", ".join(f"{'more' if mix[i] > 0 else 'less'} {text(tastes.features[i].lower())}" for i in leading) + " →"
 
 
+def _name_places(points: np.ndarray) -> list[str]:
+    """For each point in the unit square, the side of its marker with most room for a name."""
+    sides = {"top center": (0, 1), "bottom center": (0, -1), "middle right": (0.7, 0), "middle left": (-0.7, 0)}
+    if len(points) > 2 * MOST_NAMED:
+        return ["top center"] * len(points)
+    points = points / [0.16, 0.08]  # In units of a name's width and height.
+    taken, places = points, []
+    for point in points:
+        room = {side: min(np.abs(taken - point - step).max(axis=1).min(), 1) for side, step in sides.items()}
+        places.append(max(room, key=lambda side: round(room[side], 3)))
+        taken = np.vstack([taken, point + sides[places[-1]]])
+    return places
+
+
 def taste_map(tastes: Tastes, height: int = 480, font_size: int = 13) -> go.Figure:
-    traces = []
+    reach = np.maximum(np.abs(tastes.points).max(axis=0) * [1.45, 1.2], 0.3).tolist()
+    traces, places = [], _name_places(tastes.points / reach)
     for simulated, name, colour, symbol in (
         (True, "simulated", QUIET, "diamond-open"),
         (False, "people", MORE, "circle"),
@@ -50,16 +65,22 @@ def taste_map(tastes: Tastes, height: int = 480, font_size: int = 13) -> go.Figu
                 text=[text(tastes.names[i], 32) for i in members],
                 name=name,
                 mode="markers+text" if few else "markers",
-                textposition="bottom center" if simulated else "top center",
+                textposition=[places[i] for i in members] if few else None,
                 textfont_size=font_size - 3 * simulated,
                 marker={"color": colour, "symbol": symbol, "size": font_size if few else 7, "opacity": 0.9},
                 hoverinfo="text",
                 cliponaxis=False,
             )
         )
-    reach = np.maximum(np.abs(tastes.points).max(axis=0) * [1.45, 1.2], 0.3).tolist()
     x, y = (
-        {"title": _axis_title(tastes, axis), "showticklabels": False, "showgrid": False, "range": [-span, span]}
+        {
+            "title_text": _axis_title(tastes, axis),
+            "showticklabels": False,
+            "title_font_size": font_size,
+            "zerolinecolor": GRID,
+            "showgrid": False,
+            "range": [-span, span],
+        }
         for axis, span in enumerate(reach)
     )
     return figure(traces, height, x, y, showlegend=bool(tastes.simulated.any()), font_size=font_size)
@@ -74,7 +95,7 @@ def disagreement(tastes: Tastes, count: int = 10) -> go.Figure:
         orientation="h", marker_color=MORE, hoverinfo="x",
     )  # fmt: skip
     return figure(
-        [boxes], 70 + 34 * len(shown), {"title": "people's weights"}, rows([tastes.features[i] for i in shown])
+        [boxes], 70 + 34 * len(shown), {"title_text": "people's weights"}, rows([tastes.features[i] for i in shown])
     )
 
 
@@ -96,5 +117,5 @@ def side_by_side(tastes: Tastes, first: int, second: int, count: int = 12) -> go
         )
         for person, colour in ((first, MORE), (second, LESS))
     ]
-    x = {"title": "← wants less · wants more →"}
+    x = {"title_text": "← wants less · wants more →"}
     return figure(traces, 100 + 36 * len(shown), x, rows([tastes.features[i] for i in shown]), showlegend=True)

@@ -44,9 +44,7 @@ def test_separators_and_line_endings(save, labels, separator, ending):
     assert read_rows(save(table(labels, separator, ending))).rows == labels
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac_roman"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac_roman"])
 def test_encodings(save, labels, encoding):
     assert read_rows(save(table(labels).encode(encoding))).rows == labels
 

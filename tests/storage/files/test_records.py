@@ -41,9 +41,7 @@ def test_trl_trains_on_the_export_unchanged(tmp_path):
     trainer = DPOTrainer(
         LlamaForCausalLM(config),
         ref_model=LlamaForCausalLM(config),
-        args=DPOConfig(
-            str(tmp_path / "run"), max_steps=1, use_cpu=True, bf16=False, report_to=[], save_strategy="no"
-        ),
+        args=DPOConfig(str(tmp_path / "run"), max_steps=1, use_cpu=True, bf16=False, report_to=[], save_strategy="no"),
         train_dataset=dataset,
         processing_class=tokenizer,
     )

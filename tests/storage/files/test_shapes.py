@@ -67,9 +67,7 @@ def test_shared_turns_become_the_prompt(save):
 
 
 def test_conversations_that_part_early_lose_no_text(save):
-    expected = Row(
-        ask("q"), ("a1\n\nUser: q2\n\nAssistant: a2", "b1\n\nUser: q2\n\nAssistant: b2"), "j", "tie"
-    )
+    expected = Row(ask("q"), ("a1\n\nUser: q2\n\nAssistant: a2", "b1\n\nUser: q2\n\nAssistant: b2"), "j", "tie")
     nested = {"conversation_a": chat("q", "a1", "q2", "a2"), "conversation_b": chat("q", "b1", "q2", "b2")}
     assert read_rows(save([nested | {"judge": "j", "winner": "tie (bothbad)"}])).rows == (expected,)
     flat = {"prompt": ["q", "q2"], "response_a": ["a1", "a2"], "response_b": ["b1", "b2"], "judge": "j"}
