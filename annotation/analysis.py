@@ -8,7 +8,7 @@ import numpy as np
 from fast_core import reward
 from fast_core.evaluation import Texts
 from fast_core.features import Feature
-from fast_core.population import Population, widths
+from fast_core.population import Population, Start
 from fast_core.ranking import RewardModel
 from fast_core.reward import Belief, Choices, Scale
 from storage.answers import Pooled
@@ -45,7 +45,7 @@ class Scored:
     @cached_property
     def texts(self) -> Texts:
         """Without embeddings, which only one baseline needs."""
-        return Texts(self.z, widths(self.features), self.questionnaire.lengths, np.zeros((len(self.z), 0)))
+        return Texts(self.z, Start.of(self.features), self.questionnaire.lengths, np.zeros((len(self.z), 0)))
 
     @property
     def scored_by(self) -> str:

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from annotation import pool, steps, transfer
+from annotation import pool, profiles, steps, transfer
 from annotation.analysis import Analysis
 from annotation.items import items
 from annotation.tastes import Tastes, tastes
@@ -25,7 +25,7 @@ class Card:
     name: str
     simulated: bool
     labels: int
-    strongest: list[tuple[str, float]]
+    strongest: list[profiles.Weight]
 
 
 def prepare(work: Work) -> list[str]:
@@ -73,17 +73,13 @@ def shown_name(person: Person) -> str:
     return f"Guest {person.id}" if person.name_hidden else person.name
 
 
-def cards(found: Tastes | None) -> list[Card]:
+def cards(analysis: Analysis, found: Tastes | None) -> list[Card]:
     """The newest guests first, and simulated people last."""
     if found is None:
         return []
     everybody = [
-        Card(
-            name, bool(simulated), int(labels), [(found.features[i], weights[i]) for i in np.argsort(-abs(weights))[:3]]
-        )
-        for name, simulated, labels, weights in zip(
-            found.names, found.simulated, found.labels, found.weights, strict=True
-        )
+        Card(name, bool(simulated), int(labels), profiles.leanings(analysis.scored.features, analysis.beliefs[person]))
+        for person, name, simulated, labels in zip(found.ids, found.names, found.simulated, found.labels, strict=True)
     ]
     return sorted(everybody, key=lambda card: not card.simulated)[::-1]
 

@@ -11,6 +11,7 @@ from fast_core import evaluation, second_round
 from fast_core.data import Response, Row
 from fast_core.errors import StudioError
 from fast_core.evaluation import Result, Texts
+from fast_core.population import Start
 from fast_core.reward import Choices
 from storage import people as stored
 from storage.importing import UNNAMED
@@ -55,15 +56,17 @@ def evaluate(work: Work) -> Evaluation:
     embeddings = work.embed(scored.embedder, [r.text for r in scored.questionnaire.responses], work.report).values
     # Features of the second round have seen every label, held-out ones too. Each split finds its own.
     blind = [column for column, feature in enumerate(scored.features) if not feature.from_labels]
-    texts = Texts(scored.z[:, blind], scored.texts.width[blind], scored.texts.lengths, embeddings.astype(float))
+    first = [scored.features[column] for column in blind]
+    texts = Texts(scored.z[:, blind], Start.of(first), scored.texts.lengths, embeddings.astype(float))
     again = len(blind) < len(scored.features)
-    spare = feature_sets.spare_features(work, scored)[1] if again else None
+    spare, spare_z = feature_sets.spare_features(work, scored) if again else ([], None)
 
     def refine(train: Choices) -> Texts:
-        if spare is None:
+        if spare_z is None:
             return texts
-        found = second_round.missing_features(texts.z, spare, *second_round.surprises(texts.z, train, texts.width))
-        return replace(texts, z=np.hstack([texts.z, spare[:, found]]), width=np.r_[texts.width, np.ones(len(found))])
+        found = second_round.missing_features(texts.z, spare_z, *second_round.surprises(texts.z, train, texts.start))
+        start = Start.of(first + [spare[column] for column in found])
+        return replace(texts, z=np.hstack([texts.z, spare_z[:, found]]), start=start)
 
     results, test = evaluation.evaluate(texts, analysis.counted, seed=seed, refine=refine, report=work.report)
     people_count, groups = (len(np.unique(ids)) for ids in (test.person, test.group))

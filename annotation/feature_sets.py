@@ -138,7 +138,7 @@ def discover_again(work: Work) -> FeatureSet:
     counted = analysis.counted
     if (counted.chosen != TIE).sum() < 2:
         raise StudioError("A second round learns from people's picks, and there are none yet. Label first.")
-    picks, surprise = second_round.surprises(scored.z, counted, scored.texts.width)
+    picks, surprise = second_round.surprises(scored.z, counted, scored.texts.start)
     spare, z = spare_features(work, scored)
     if work.discovery == "model":
         worst = picks.shown[np.argsort(-surprise.max(axis=1))[:MISSED_SHOWN]]

@@ -11,6 +11,7 @@ from fast_core.checks import HeldOut
 from fast_core.data import Prompt
 from fast_core.errors import StudioError
 from fast_core.features import Feature
+from fast_core.ranking import steerable
 from fast_core.reward import TIE, Z_90, Belief, Choices
 from storage import features, labels, profiles
 from storage.people import Person
@@ -71,6 +72,12 @@ def weights_of(described: tuple[Feature, ...], values: np.ndarray, errors: np.nd
         for feature, value, error in zip(described, values.tolist(), errors.tolist(), strict=True)
     ]
     return tuple(sorted(found, key=lambda weight: -abs(weight.weight)))
+
+
+def leanings(described: tuple[Feature, ...], belief: Belief, count: int = 3) -> list[Weight]:
+    """The strongest weights on style. Those against faults are much the same for everybody."""
+    style = {feature.name for feature in described if steerable(feature)}
+    return [w for w in weights_of(described, belief.weights, belief.errors) if w.feature in style][:count]
 
 
 def require_labels(space: Workspace, person: Person) -> None:

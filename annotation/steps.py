@@ -27,7 +27,7 @@ def discover(work: Work) -> FeatureSet:
         found = discovery.discover(questionnaire.asked_questions, method, work, work.report)
         added = [f for f in previous.features if f.source == "researcher"] if previous else []
         found = with_unique_names([*found, *(f for f in added if f.key not in {g.key for g in found})])
-        if previous and previous.features == found and previous.responses == len(questionnaire.responses):
+        if previous and previous == FeatureSet(previous.version, found, tuple(notes), len(questionnaire.responses)):
             return previous
         return features.save(space.study, found, notes, len(questionnaire.responses))
 
@@ -95,7 +95,7 @@ def refit(space: Workspace) -> Analysis:
         choices = labels.choices(space.study, scored.questionnaire)
         choices = choices[np.isin(choices.person, list(everybody))]
         counted = choices[np.isin(choices.person, [person.id for person in everybody.values() if person.counts])]
-        population = fit_population(scored.z, counted, scored.texts.width)
+        population = fit_population(scored.z, counted, scored.texts.start)
         analysis = Analysis(scored, everybody, choices, population, space.settings.fit, revision)
         if space.serving:
             analysis.beliefs  # noqa: B018  Computed here, so that no page waits for it.

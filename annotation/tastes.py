@@ -14,6 +14,7 @@ from storage.people import Person
 class Tastes:
     """Arrays have a row per person and a column per feature."""
 
+    ids: tuple[int, ...]
     names: tuple[str, ...]
     simulated: np.ndarray
     labels: np.ndarray
@@ -35,6 +36,7 @@ def tastes(
         return None
     weights = np.array([analysis.beliefs[person.id].weights for person in shown])
     return Tastes(
+        tuple(person.id for person in shown),
         tuple(map(name, shown)),
         np.array([person.origin == "simulated" for person in shown]),
         np.array([len(analysis.rows[person.id]) for person in shown]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,9 +10,9 @@ from fast_core import evaluation
 from fast_core.evaluation import Estimate, Texts, folds, outcomes
 from fast_core.reward import TIE, Belief, Choices, fit_paper
 
-FOLDS = 8
+FOLDS, FORECASTS = 8, 20
 FEWEST_TO_TELL = 8
-CLEAR_ODDS = 5.0  # How many times likelier than guessing the held-out picks must be.
+CLEAR_ODDS = 4.0  # How many times likelier than guessing the picks must be.
 CURVE_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
 OTHERS = "other people's labels only"
 
@@ -47,14 +48,29 @@ def _splits(choices: Choices) -> Iterator[tuple[Choices, Choices]]:
 
 
 def held_out(texts: Texts, choices: Choices, fit: Fit) -> HeldOut:
-    totals = np.zeros(6)
+    totals = np.zeros(5)
     for train, test in _splits(choices):
-        credit, loss = outcomes(fit(train).chances(texts.z, test), test.chosen)
+        credit = outcomes(fit(train).chances(texts.z, test), test.chosen)[0]
         longer = outcomes(evaluation.longer(texts, train, test), test.chosen)[0]
-        odds = np.log((test.shown >= 0).sum(axis=1)) - loss
-        totals += np.sum([np.ones(len(test)), credit, longer, test.unbiased, credit * test.unbiased, odds], axis=1)
-    picks, right, longer_right, random_picks, random_right, log_odds = totals.tolist()
-    return HeldOut(int(picks), right, longer_right, int(random_picks), random_right, log_odds)
+        totals += np.sum([np.ones(len(test)), credit, longer, test.unbiased, credit * test.unbiased], axis=1)
+    picks, right, longer_right, random_picks, random_right = totals.tolist()
+    return HeldOut(int(picks), right, longer_right, int(random_picks), random_right, _odds(texts.z, choices, fit))
+
+
+def _odds(z: np.ndarray, choices: Choices, fit: Fit) -> float:
+    """The log odds of the picks against guessing, each foretold from earlier labels only.
+
+    Unlike cross-validation this is a fair bet: whoever guesses cannot expect to win it, however the
+    pairs were chosen.
+    """
+    bounds = np.unique(np.geomspace(1, len(choices) + 1, FORECASTS).round().astype(int)) - 1
+    total = 0.0
+    for start, end in pairwise(bounds):
+        later = choices[start:end]
+        later = later[later.chosen != TIE]
+        loss = outcomes(fit(choices[:start]).chances(z, later), later.chosen)[1] if len(later) else 0
+        total += float((np.log((later.shown >= 0).sum(axis=1)) - loss).sum())
+    return total
 
 
 def learning_curve(texts: Texts, choices: Choices, fit: Fit) -> dict[str, dict[int, float]]:

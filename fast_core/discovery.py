@@ -98,7 +98,7 @@ def correlations(values: np.ndarray) -> np.ndarray:
 def select(candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray, count: int) -> list[Feature]:
     """The filter: keep features that separate responses to the same prompt, and drop near duplicates.
 
-    Counted features go first because they are exact, but take at most half the places.
+    Counted features go first because they are exact, but take at most three places in five.
     """
     gaps = within_prompts(Scale.of(scores)(scores), owner)
     split = np.mean([np.abs(gaps[owner == question]).max(axis=0) > 0.25 for question in np.unique(owner)], axis=0)
@@ -113,7 +113,7 @@ def select(candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray,
     alike, kept = np.abs(correlations(gaps)), list[int]()
     named = [i for i in described if candidates[i].source != "embedding direction"]
     unnamed = [i for i in described if i not in named]
-    for group, limit in ((counted, (count + 1) // 2), (named, count - len(unnamed)), (unnamed + named, count)):
+    for group, limit in ((counted, count * 3 // 5), (named, count - len(unnamed)), (unnamed + named, count)):
         for i in group:
             if len(kept) < limit and all(alike[i, j] < NEAR_DUPLICATE for j in kept):
                 kept.append(i)

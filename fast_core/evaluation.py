@@ -11,7 +11,7 @@ import numpy as np
 
 from fast_core.data import Progress, Report, silent
 from fast_core.errors import StudioError
-from fast_core.population import TIE_COMMON, TIE_MEAN, fit_population
+from fast_core.population import TIE_COMMON, TIE_MEAN, Start, fit_population
 from fast_core.reward import TIE, Belief, Choices, fit, fit_paper, softmax
 
 SIZES = (4, 8, 16, 32)
@@ -26,7 +26,7 @@ class Texts:
     """What the methods know of the responses, a row each."""
 
     z: np.ndarray
-    width: np.ndarray  # The features' starting prior widths.
+    start: Start
     lengths: np.ndarray
     embeddings: np.ndarray
 
@@ -58,7 +58,7 @@ def _each(test: Choices, predict: Callable[[int, Choices], np.ndarray]) -> np.nd
 
 
 def ours(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    population, rows = fit_population(texts.z, train, texts.width), train.by_person()
+    population, rows = fit_population(texts.z, train, texts.start), train.by_person()
     return _each(test, lambda person, own: population.fit(texts.z, train[rows[person]], person).chances(texts.z, own))
 
 

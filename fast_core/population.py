@@ -1,6 +1,6 @@
 """The prior that a person starts from, learned from everybody else in the study.
 
-    μ ~ N(0, diag τ²)        what people have in common
+    μ ~ N(μ₀, diag τ²)       what people have in common
     λₚ ~ N(μ, diag σ²)       one person
 
 τ and σ have an entry per feature and are learned by MacKay's fixed-point rule, each shrunk towards a
@@ -22,14 +22,31 @@ COMMON_LEVEL, PERSONAL_LEVEL = 0.12, 0.12  # τ and σ before any label.
 LENGTH_WIDTH = 4.0  # Length is what people most often choose by, in either direction.
 STRONG_SHARE = 0.03  # Of weights, before any label: about one strong taste a person.
 SHARED_NOISE = 0.2  # The correlation between the errors of two labels on one response.
+# Style starts with no preference. Faults do not: few want an answer that is empty, off topic, looping or cut off.
+FAULTS = {"empty": 1, "relevance": 1, "repetition": -1, "copied": -1, "ending": 1, "tidy": 1}
+FAULT_LEAN = 0.2
 TIE_MEAN, TIE_COMMON, TIE_PERSONAL = -1.5, 1.5, 1.0
 # How many well-determined weights it takes to outvote the shared level, and the level's starting value.
 FEATURE_DOUBT, LEVEL_DOUBT = 4.0, 4.0
 
 
-def widths(features: Sequence[Feature]) -> np.ndarray:
-    """How wide each feature's prior starts, relative to the rest."""
-    return np.array([LENGTH_WIDTH if feature.measure == "length" else 1.0 for feature in features])
+@dataclass(frozen=True)
+class Start:
+    """What is assumed of each feature before any label: μ₀, and its prior's width relative to the rest."""
+
+    mean: np.ndarray
+    width: np.ndarray
+
+    @classmethod
+    def of(cls, features: Sequence[Feature]) -> "Start":
+        return cls(
+            np.array([FAULT_LEAN * FAULTS.get(feature.measure, 0) for feature in features]),
+            np.array([LENGTH_WIDTH if feature.measure == "length" else 1.0 for feature in features]),
+        )
+
+    @classmethod
+    def neutral(cls, size: int) -> "Start":
+        return cls(np.zeros(size), np.ones(size))
 
 
 @dataclass(frozen=True)
@@ -56,11 +73,11 @@ class Population:
         return reward.fit(z, choices, self.prior(person), self.strong_share)
 
 
-def fit_population(z: np.ndarray, choices: Choices, width: np.ndarray) -> Population:
-    rows = choices.by_person()
+def fit_population(z: np.ndarray, choices: Choices, start: Start) -> Population:
+    rows, width = choices.by_person(), start.width
     size = z.shape[1] + 1
     batches = _batches(z, choices, list(rows.values()))
-    origin = np.append(np.zeros(size - 1), TIE_MEAN)
+    origin = np.append(start.mean, TIE_MEAN)
     common = np.append(COMMON_LEVEL * width, TIE_COMMON) ** 2
     personal = np.append(PERSONAL_LEVEL * width, TIE_PERSONAL) ** 2
     means = np.tile(origin, (len(rows), 1))
@@ -91,7 +108,7 @@ def fit_population(z: np.ndarray, choices: Choices, width: np.ndarray) -> Popula
             determined = (1 - unknown / personal).sum(axis=0)
             personal[:-1] = _variances((gaps**2).sum(axis=0)[:-1], determined[:-1], width, PERSONAL_LEVEL)
             determined = 1 - np.diag(mu_covariance) / common
-            common[:-1] = _variances(mu[:-1] ** 2, determined[:-1], width, COMMON_LEVEL)
+            common[:-1] = _variances((mu - origin)[:-1] ** 2, determined[:-1], width, COMMON_LEVEL)
 
     people = {person: row for row, person in enumerate(rows)}
     # The Gaussian spread stays as fitted; what it cannot explain sets the share of strong tastes.

@@ -3,16 +3,16 @@
 import numpy as np
 
 from fast_core.discovery import NEAR_DUPLICATE, correlations
-from fast_core.population import fit_population
+from fast_core.population import Start, fit_population
 from fast_core.reward import TIE, Choices
 
 MOST_ADDED = 4
 THRESHOLD = 3.5  # In standard errors. Among a hundred useless candidates, one seldom passes.
 
 
-def surprises(z: np.ndarray, choices: Choices, width: np.ndarray) -> tuple[Choices, np.ndarray]:
+def surprises(z: np.ndarray, choices: Choices, start: Start) -> tuple[Choices, np.ndarray]:
     """The picks, and for each shown response: picked (1 or 0) less its predicted chance."""
-    population = fit_population(z, choices, width)
+    population = fit_population(z, choices, start)
     picks, own = choices[choices.chosen != TIE], choices.by_person()
     surprise = np.eye(picks.shown.shape[1])[picks.chosen]
     for person, rows in picks.by_person().items():

@@ -66,7 +66,7 @@ def tune(
 
             carried = [[pool[pick]] for pool, pick in zip(pools, picks, strict=True)]
             cut_answers |= {winner.text for [winner] in carried if len(model.encode(winner.text)) > longest}
-            examples = [_example(model, ids, winner, longest) for ids, [winner] in zip(plain, carried, strict=True)]
+            examples = [example(model, ids, winner, longest) for ids, [winner] in zip(plain, carried, strict=True)]
             span = EPOCH_COST * preset.epochs
             train(
                 model,
@@ -85,7 +85,7 @@ def tune(
     return Tuned(tuple(rounds), len(prompts), len(cut) + len(cut_answers))
 
 
-def _example(model: LanguageModel, prompt: list[int], winner: Sample, longest: int) -> Example:
+def example(model: LanguageModel, prompt: list[int], winner: Sample, longest: int) -> Example:
     """An answer that was cut off, by the sampler or here, is not taught as if it ended there."""
     answer = model.encode(winner.text)
     ends = not answer or (winner.finished and len(answer) <= longest)

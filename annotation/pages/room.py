@@ -33,7 +33,7 @@ def page(site: Site) -> gr.Blocks:
             chart = found and people_charts.taste_map(found, height=470, font_size=17)
             updates = {
                 taste_map: drawn(chart),
-                cards: html("room.cards", demo.cards(found), len(guests)),
+                cards: html("room.cards", demo.cards(analysis, found), len(guests)),
                 seen: analysis.revision,
             }
             choices = [(demo.shown_name(guest), guest.id) for guest in guests]

@@ -63,7 +63,7 @@ def _screen(site: Site, person: Person) -> dict[str, Any]:
     space = site.space
     place, leanings = labelling.place(space, person), None
     if place.belief and place.done and not space.settings.hide_profiles:
-        leanings = profiles.weights_of(place.features, place.belief.weights, place.belief.errors)[:3]
+        leanings = profiles.leanings(place.features, place.belief)
     return {"html": html("label.screen", place, person, space.settings, site.link(person.secret), leanings)}
 
 
