@@ -44,6 +44,12 @@ class Fit:
     scoring: Scoring
 
 
+@dataclass(frozen=True)
+class Written:
+    prompts: int
+    model: str
+
+
 def import_file(work: Work, path: str, columns: dict, choices: dict, skip_bad: bool) -> transfer.Imported:
     return transfer.import_reading(work, read_rows(Path(path), columns, choices, skip_bad))
 
@@ -52,11 +58,11 @@ def export(work: Work, path: str, table: str) -> int:
     return transfer.export(work, Path(path), table)
 
 
-def write(work: Work) -> tuple[int, str]:
+def write(work: Work) -> Written:
     with work.space.preparing:
         count = candidates.write_missing(work, fewer_than=2)
     background.prepare(work)
-    return count, f"{work.model} on {work.machine}" if count else ""
+    return Written(count, f"{work.model} on {work.machine}" if count else "")
 
 
 def discover(work: Work, second_round: bool) -> FeatureSet:

@@ -62,19 +62,19 @@ class _Queue:
         self.questionnaire = space.questionnaire
         self.items: Items = items(self.questionnaire, self.settings.show, self.settings.seed)
         self.unseen = np.ones(len(self.items), dtype=bool)
-        answered: set[frozenset[int]] = set()
+        self.answered: set[frozenset[int]] = set()
+        self.open: Showing | None = None
         for showing in self.trail:
             key = frozenset(self.questionnaire.place.get(i, -1) for i in showing.response_ids)
             if key in self.items.index:
                 self.unseen[self.items.index[key]] = False
-            if (
-                showing.choice not in (None, "skip")
-                and showing.reason != "check"
-                and self.questionnaire.asked[max(key)]
-            ):
-                answered.add(key)
-        self.open = next((showing for showing in self.trail if showing.choice is None), None)
-        self.done = len(answered)
+            check = showing.reason == "check"
+            asked = check or self.questionnaire.asked[max(key)]
+            if showing.choice is None and (asked or showing.turn):  # A retired pair comes back only by undo.
+                self.open = self.open or showing
+            elif showing.choice != "skip" and asked and not check:
+                self.answered.add(frozenset(showing.response_ids))
+        self.done = len(self.answered)
         waiting = self.open is not None and self.open.reason not in ("check", "repeated")
         self.total = min(self.settings.quota or 2**62, self.done + int(self.unseen.sum()) + waiting)
         self.last_turn = max((showing.turn for showing in self.trail if showing.choice), default=0)
@@ -116,9 +116,9 @@ class _Queue:
 
         if due("check", self.settings.check_every):
             return rng.permutation([CHECK_RIGHT, CHECK_WRONG]).tolist(), "check"
-        again = {frozenset(s.response_ids) for s in shown if s.reason == "repeated"}
+        once = self.answered - {frozenset(s.response_ids) for s in shown if s.reason == "repeated"}
         earlier = [s for s in shown[:-RESTED] if s.choice == "pick" and s.reason != "check"]
-        earlier = [s for s in earlier if frozenset(s.response_ids) not in again]
+        earlier = [s for s in earlier if frozenset(s.response_ids) in once]
         if earlier and due("repeated", self.settings.repeat_every):
             # The sides are swapped, so always pressing one key does not pass for consistency.
             return earlier[rng.integers(len(earlier))].response_ids[::-1], "repeated"

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from annotation import remote, transfer
 from annotation.adapters import Tuning
 from annotation.answers import Answer
-from annotation.commands import COMMANDS, Fit, Scoring
+from annotation.commands import COMMANDS, Fit, Scoring, Written
 from annotation.evaluating import Evaluation, Prediction
 from annotation.profiles import Profile
 from annotation.workspace import Options, Workspace
@@ -88,8 +88,8 @@ class Studio:
         """Write a table in the format that the extension names, and return its number of rows."""
         return self._run("export", str(Path(path).resolve()), table)
 
-    def write(self) -> tuple[int, str]:
-        """Write responses for prompts with fewer than two. Returns how many prompts, and the model."""
+    def write(self) -> Written:
+        """Write responses for prompts with fewer than two."""
         return self._run("write")
 
     def discover(self, *, second_round: bool = False) -> FeatureSet:

@@ -2,9 +2,9 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from fast_core.errors import StudioError
 from storage.study import Study
@@ -26,7 +26,7 @@ class Settings:
     check_every: NonNegativeInt = 25
     hide_profiles: bool = False
     fit: FitMethod = "bayesian"
-    seed: NonNegativeInt = 0
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     room: NonNegativeInt = 1  # Raised by a demo's reset.
 
 

@@ -16,7 +16,8 @@ from fast_core.errors import StudioError
 
 Cursor = duckdb.DuckDBPyConnection
 DATABASE, LOCK = "study.duckdb", "study.lock"
-CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+# With one thread a query runs on its caller and never waits for a core that the model worker holds.
+CONFIG: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
 def migrations() -> list[str]:

@@ -66,5 +66,5 @@ def build(site: Site, tab: gr.Tab) -> None:
         return (note(" ".join([transfer.summary(imported), *imported.notes])), None, gr.Button(interactive=False))
 
     on([upload.upload], new_file, [upload], [preview, button, corrections, *inputs[1:]])
-    on([control.input for control in inputs[1:]], guarded(previewed), inputs, [preview, button, corrections])
+    on([control.change for control in inputs[1:]], guarded(previewed), inputs, [preview, button, corrections])
     press(button, import_file, inputs, [preview, upload, button])

@@ -13,6 +13,8 @@ from markupsafe import Markup
 
 # A single dollar is money far more often than maths.
 MATHS = re.compile(r"\$\$(?P<a>.{1,2000}?)\$\$|\\\[(?P<b>.{1,2000}?)\\\]|\\\((?P<inline>.{1,2000}?)\\\)", re.DOTALL)
+# Markdown would read "2*3 and 4*5" as emphasis, and drop the signs.
+PRODUCT = re.compile(r"(?<=[A-Za-z0-9)])\*{1,2}(?=[A-Za-z0-9(])")
 MATHML_TAG = re.compile(
     "math|m(?:row|i|n|o|text|space|frac|sqrt|root|style|padded|sub|sup|subsup|under|over|underover|table|tr|td)"
 )
@@ -29,6 +31,14 @@ def _maths_rule(state: StateInline, silent: bool) -> bool:
         token.content, token.markup, token.info = found[found.lastgroup or 0], found[0], found.lastgroup or ""
     state.pos = found.end()
     return True
+
+
+def _product_rule(state: StateInline, silent: bool) -> bool:
+    found = PRODUCT.match(state.src, state.pos)
+    if found:
+        state.pending += "" if silent else found[0]
+        state.pos = found.end()
+    return bool(found)
 
 
 def _mathml(element: Element) -> str:
@@ -61,6 +71,7 @@ _markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "striketh
 # Each of these would hide some of what was written: an address, an entity, a line break or a rule.
 _markdown.disable(["link", "image", "autolink", "reference", "entity", "newline", "lheading"])
 _markdown.inline.ruler.before("escape", "maths", _maths_rule)
+_markdown.inline.ruler.before("emphasis", "product", _product_rule)
 _markdown.add_render_rule("maths", _render_maths)
 _markdown.add_render_rule("text", _render_text)
 for _block in ("paragraph_open", "heading_open", "bullet_list_open", "ordered_list_open", "blockquote_open"):

@@ -22,6 +22,7 @@ def page(site: Site) -> gr.Blocks:
             ("Data", data_tab),
             ("Settings", settings_tab),
         ):
-            with gr.Tab(name) as tab:
+            # Laid out ahead of time, so that opening a tab only has to draw its charts.
+            with gr.Tab(name, render_children=True) as tab:
                 module.build(site, tab)
     return blocks
