@@ -1,0 +1,132 @@
+"""What people complain of in labelling tools, tried in the browser."""
+
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from annotation import transfer
+from fast_core.data import Message, Row
+from fast_core.errors import StudioError
+from storage import labels
+
+
+def stored(space):
+    return [choice for (choice,) in space.study.rows("SELECT choice FROM labels ORDER BY id")]
+
+
+@pytest.mark.parametrize(("size", "scheme"), [("desktop", "light"), ("phone", "dark")])
+def test_a_crowd_worker_finishes_by_keyboard_alone(space, serve, visit, size, scheme):
+    space.change_settings(quota=3, consent="We keep your **labels**.", completion_code="DONE-42")
+    worker = visit(f"{serve(space).url}/?PROLIFIC_PID=abc123", size, scheme)
+    page = worker.page
+    expect(page.get_by_label("Your name")).to_be_focused()
+    worker.check_accessible()
+    assert "DONE-42" not in page.content()
+    for key in ("Shift+Tab", "Space", "Tab"):
+        page.keyboard.press(key)
+    worker.press("Enter")
+    worker.check_accessible()
+
+    def tab_to(target):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if page.evaluate("id => document.activeElement.matches(id)", target):
+                return
+        pytest.fail(f"{target} cannot be reached by keyboard")
+
+    tab_to("#comment")
+    page.keyboard.type("a bit stiff")  # These letters are shortcuts too.
+    page.keyboard.press("Enter")
+    for key in "tsux":
+        worker.press(key)
+    worker.sees("#saved", "Saved")
+    tab_to("#history")
+    worker.press("Enter")
+    worker.check_accessible()
+    tab_to(".history li:last-child button")
+    worker.press("Enter")
+    expect(page.locator("#comment")).to_have_value("a bit stiff")
+    for key in "ba":
+        worker.press(key)
+    worker.sees("#completion-code", "DONE-42")
+    worker.check_accessible()
+    assert stored(space) == ["tie", "skip", "undone", "both_bad", "pick", "pick"]
+    assert space.study.rows("SELECT worker_id FROM people WHERE role = 'annotator'") == [("abc123",)]
+
+
+def test_the_page_moves_on_only_once_the_label_is_saved(space, serve, visit, monkeypatch):
+    site = serve(space)
+    ada = visit(site.url).join("Ada")
+    page, first = ada.page, ada.texts()
+
+    def refuse(*_):
+        raise StudioError("Not saved: the disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(labels, "add", refuse)
+        page.keyboard.press("a")
+        ada.sees("#saved", "Not saved: the disk is full")
+    assert (ada.texts(), stored(space)) == (first, [])
+
+    # The vote arrives, and its reply is lost on the way back.
+    page.route("**/api/vote", lambda route: (route.fetch(), route.abort()), times=1)
+    ada.press("a")
+    assert stored(space) == ["pick"]
+
+    page.evaluate(
+        "for (const key of 'ab') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+    )
+    ada.sees("#count", "2 of")
+    assert stored(space) == ["pick"] * 2
+
+    third = ada.texts()
+    other_tab = visit(site.url, context=page.context)
+    other_tab.sees("#count", "2 of")
+    assert other_tab.texts() == third
+    other_tab.press("a")
+    ada.press("b")
+    ada.sees("#saved", "another tab")
+    assert stored(space) == ["pick"] * 3
+
+
+def test_a_click_made_while_the_app_restarts_is_not_lost(space, serve, visit, open_space):
+    site = serve(space)
+    ada = visit(site.url).join("Ada")
+    ada.label(2)
+    serve.stop()
+    space.close()
+    ada.page.keyboard.press("t")
+    ada.sees("#saved", "Not saved yet")
+    space = open_space(space.study.folder)
+    serve(space, port=urlsplit(site.url).port)
+    ada.sees("#count", "3 of")
+    assert stored(space) == ["pick", "pick", "tie"]
+
+    phone = visit(ada.page.locator("#own-link .code").text_content(), "phone")
+    phone.sees("#count", "3 of")
+    assert phone.texts() == ada.texts()
+
+
+def test_awkward_text_stays_text_and_the_buttons_stay_in_reach(empty, serve, visit, monkeypatch):
+    monkeypatch.setattr("annotation.background.prepare", lambda work: None)  # Labelling needs no model.
+    hostile = '<img src="//example.invalid/x" onerror="window.ran=1"><script>window.ran=1</script> {{7*7}} ${7*7}'
+    long = (
+        f"{hostile}\n\n![x](https://example.invalid/y.png) costs $5 and $10, and \\(x^2\\)\n\n" + "A long line.\n" * 300
+    )
+    prompt = (Message("user", "Hello"), Message("assistant", "Hi"), Message("user", hostile))
+    transfer.add_rows(empty, [Row(prompt, (long, "مرحبا بالعالم"))])
+    ada = visit(serve(empty).url, "phone").join("<b>Ada</b>")
+    page = ada.page
+    for text in (hostile, "costs $5 and $10", "<b>Ada</b>"):
+        assert text in page.inner_text("#screen")
+    assert page.locator("#screen :is(img, script, a, b)").count() == 0
+    assert page.evaluate("window.ran") is None
+    expect(page.locator("#screen math")).to_be_visible()
+    expect(page.locator(".rich p", has_text="مرحبا")).to_have_css("direction", "rtl")
+    page.mouse.wheel(0, 2000)
+    expect(page.locator("#pick-0")).to_be_in_viewport()
+    ada.click("Plain text")
+    assert "\\(x^2\\)" in page.inner_text("#screen")
+    page.click("#pick-0")
+    expect(page.locator("#finished")).to_be_in_viewport()

@@ -1,0 +1,103 @@
+"""Real studies, real models. One study is prepared once, and each test works on its own copy."""
+
+import shutil
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+from annotation import answers, candidates, labelling, people, pool, steps, transfer
+from annotation.workspace import Options, Workspace
+from fast_core.data import Decoding
+from fast_core.presets import PRESETS
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+OPTIONS = Options(MODEL, scorer="embedding", discovery="catalogue")  # The same with or without a GPU.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def small_runs():
+    """The real code paths, on fewer and shorter samples."""
+    with pytest.MonkeyPatch.context() as patch, threadpool_limits(1, "blas"):
+        short = replace(PRESETS["quick"].decoding, max_tokens=24)
+        patch.setitem(PRESETS, "quick", replace(PRESETS["quick"], prompts=4, decoding=short))
+        patch.setattr(pool, "PROMPTS", 4)
+        patch.setattr(pool, "DECODING", replace(pool.DECODING, max_tokens=48))
+        patch.setattr(answers, "DECODING", Decoding(max_tokens=40))
+        patch.setattr(candidates, "DECODING", short)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the public data in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory, small_runs):
+    """The built-in questionnaire, discovered, scored and pooled."""
+    folder = tmp_path_factory.mktemp("prepared")
+    with closing(Workspace(folder, OPTIONS, create=True)) as space:
+        transfer.add_built_in(space)
+        pool.fill(space.work())
+        space.change_settings(repeat_every=0, check_every=0)
+    return folder
+
+
+@pytest.fixture
+def folder(prepared, tmp_path):
+    return Path(shutil.copytree(prepared, tmp_path / "study"))
+
+
+@pytest.fixture
+def open_space():
+    with ExitStack() as opened:
+        yield lambda folder: opened.enter_context(closing(Workspace(folder, OPTIONS, create=True)))
+
+
+@pytest.fixture
+def space(open_space, folder):
+    space = open_space(folder)
+    steps.analyse(space.work())
+    return space
+
+
+@pytest.fixture
+def empty(open_space, tmp_path):
+    return open_space(tmp_path / "empty")
+
+
+@pytest.fixture(scope="session")
+def label():
+    """label(space, name or person, count, taste): click through the queue, picking the text with the highest taste."""
+
+    def click(space, who, count, taste=len, seconds=5.0):
+        person = people.join(space, who) if isinstance(who, str) else who
+        for _ in range(count):
+            card = labelling.place(space, person).card
+            index = card.responses.index(max(card.responses, key=taste))
+            assert labelling.vote(space, person, card.showing.id, card.showing.turn, "pick", index, seconds=seconds)
+        return person
+
+    return click
+
+
+@pytest.fixture
+def serve():
+    """serve(space) runs the real app on a free loopback port until the test ends."""
+    from annotation.pages import address, server
+
+    with ExitStack() as running:
+
+        def start(space, url=None, port=0, demo=False):
+            listener = running.enter_context(address.listen("127.0.0.1", port))
+            local = address.local_url(*listener.getsockname())
+            return running.enter_context(server.running(space, listener, url(local) if url else local, demo))
+
+        start.stop = running.close
+        yield start

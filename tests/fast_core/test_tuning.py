@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fast_core import generation, measured, tuning
+from fast_core.data import Decoding, Sample, ask, silent
+from fast_core.presets import PRESETS, TrainingPrompt
+from fast_core.ranking import RewardModel, best
+from fast_core.reward import Scale
+
+LENGTH, LISTS = measured.MEASURED[:2]
+GOOD = Sample("They purr when calm and content.", True)
+
+
+@pytest.fixture
+def brevity(embedder):
+    return RewardModel((LENGTH, LISTS), Scale(np.array([5.0, 0.0]), np.ones(2)), np.array([-2.0, 0.1]), embedder)
+
+
+@pytest.mark.parametrize(
+    ("tempting", "closeness"),
+    [
+        (Sample("", True), 0.6),
+        (Sample("Why do cats purr?", True), 1.0),
+        (Sample("Stock markets fell sharply today.", True), 0.1),
+        (Sample("They purr a lot and " * 8, True), 0.6),
+        (Sample("They purr when they are", False), 0.6),
+    ],
+)
+def test_a_high_reward_cannot_buy_an_unfit_answer(tempting, closeness):
+    assert best(ask("Why do cats purr?"), [tempting, GOOD], np.array([9.0, 0.0]), np.array([closeness, 0.5])) == 1
+
+
+def test_among_fit_answers_the_reward_decides():
+    assert best(ask("Why?"), [GOOD] * 3, np.array([0.0, 2.0, 1.0]), np.array([0.6, 0.5, 0.6])) == 1
+
+
+def test_only_strong_weights_become_wishes(brevity):
+    assert brevity.wishes() == [LENGTH.low]
+    assert replace(brevity, weights=np.array([1.0, 1.5])).wishes() == [LISTS.high, LENGTH.high]
+    assert replace(brevity, weights=np.zeros(2)).wishes() == []
+
+
+def test_an_answer_is_taught_to_end_only_where_it_ended(model):
+    ends = [
+        tuning.example(model, [1], winner, longest).answer[-1] == model.end_of_turn
+        for winner, longest in ((GOOD, 50), (replace(GOOD, finished=False), 50), (GOOD, 3))
+    ]
+    assert ends == [True, False, False]
+
+
+def test_tuning_for_brevity_shortens_answers_to_unseen_prompts_with_no_hint(models, model, brevity, tmp_path):
+    topics = ("make bread", "learn to swim", "save money", "sleep better", "grow herbs", "clean an oven")
+    prompts = [TrainingPrompt(ask(f"How do I {topic}?"), None) for topic in topics]
+    preset = replace(PRESETS["quick"], rounds=1, decoding=Decoding(max_tokens=48), batch_size=1)
+    seen = []
+    run = tuning.tune(models, model.name, brevity, prompts, preset, 0, str(tmp_path), seen.append)
+    assert run.rounds[1].reward > run.rounds[0].reward
+    assert [step.done for step in seen] == sorted(step.done for step in seen)
+
+    unseen = ask("How do I wash a wool jumper?")
+    tuned, base = generation.write(
+        models, model.name, [(unseen, str(tmp_path)), (unseen, None)], Decoding(80), 0, silent
+    )
+    assert tuned.finished
+    assert 3 < len(tuned.text.split()) < len(base.text.split()) / 1.5
+
+
+def test_the_papers_preset_never_hints(models, model, brevity, tmp_path, monkeypatch):
+    asked, real = [], model.encode_prompt
+    monkeypatch.setattr(model, "encode_prompt", lambda prompt: asked.append(prompt) or real(prompt))
+    paper = PRESETS["paper"]
+    preset = replace(paper, rounds=1, epochs=1, decoding=replace(paper.decoding, max_tokens=4))
+    run = tuning.tune(
+        models, model.name, brevity, [TrainingPrompt(ask("Why?"), GOOD.text)], preset, 0, str(tmp_path), silent
+    )
+    assert set(asked) == {ask("Why?")}
+    assert len(asked) > paper.plain_samples
+    assert run.rounds[0].winners_reward is not None

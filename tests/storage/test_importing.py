@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import pytest
+
+from fast_core.data import Message, Row, ask
+from storage import exporting, importing, people, questions
+from storage.importing import Added
+
+PICK_A = Row(ask("Tea?"), ("Yes.", "No."), "Zoë", "pick", 0, "drinks")
+PICK_B = replace(PICK_A, chosen_index=1)
+CHAT = (Message("system", "Be kind."), Message("user", "'); DROP TABLE labels; --"))
+ROWS = [
+    PICK_A,
+    Row(CHAT, ("one", "two", ""), "p02", "pick", 2, comment="odd"),
+    Row(ask("Same?"), ("twin", "twin"), "p02", "pick", 1),
+    Row(ask("Bad?"), ("x" * 200_000, "\x00"), "p02", "both_bad"),
+    Row(ask("Skip?"), ("a", "b"), "p02", "skip"),
+]
+
+
+def current(study):
+    return [row for row, _ in exporting.label_rows(study, questions.load(study))]
+
+
+def test_rows_come_back_exactly_and_importing_again_changes_nothing(empty):
+    assert importing.add_rows(empty.study, ROWS) == Added(5, 10, 4, 2, 5, known=0, repeats=0)
+    assert importing.add_rows(empty.study, ROWS) == Added(0, 0, 0, 0, 0, known=5, repeats=0)
+    assert current(empty.study) == ROWS
+
+
+def test_the_last_of_repeated_labels_counts_and_the_others_are_kept(empty):
+    swapped = replace(PICK_A, responses=("No.", "Yes."), chosen_index=1)
+    assert importing.add_rows(empty.study, [PICK_A, PICK_B, swapped]).repeats == 2
+    assert current(empty.study) == [swapped]
+    assert empty.study.rows("SELECT count(*) FROM labels") == [(3,)]
+
+
+def test_a_corrected_file_wins_and_the_old_one_does_not_win_back(empty):
+    for row in (PICK_A, PICK_B, PICK_A):
+        importing.add_rows(empty.study, [row])
+    assert current(empty.study) == [PICK_B]
+
+
+def test_taking_a_name_early_does_not_get_you_its_imported_labels(empty):
+    squatter = people.add(empty.study, "Zoë")
+    importing.add_rows(empty.study, [PICK_A])
+    assert empty.study.rows("SELECT count(*) FROM labels WHERE person_id = ?", [squatter.id]) == [(0,)]
+    assert [row.annotator for row in current(empty.study)] == ["Zoë (2)"]
+    assert importing.add_rows(empty.study, [PICK_A, *current(empty.study)]).labels == 0
+
+
+def test_an_import_that_fails_half_way_leaves_nothing(empty, monkeypatch):
+    monkeypatch.setattr(importing, "_insert_labels", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        importing.add_rows(empty.study, ROWS)
+    assert (questions.load(empty.study).prompts, people.annotators(empty.study)) == ([], [])
+
+
+def test_prompts_without_a_group_are_groups_of_their_own(empty):
+    rows = [Row(ask(text), ("a", "b"), group=group) for text, group in zip("wxyz", ["1", "1", None, None], strict=True)]
+    importing.add_rows(empty.study, rows)
+    assert questions.load(empty.study).groups.tolist() == [0, 0, 0, 0, 1, 1, 2, 2]

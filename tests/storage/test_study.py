@@ -1,0 +1,62 @@
+from contextlib import closing
+
+import duckdb
+import pytest
+
+from fast_core.errors import StudioError
+from storage import people, settings
+from storage import study as module
+from storage.study import Study
+
+
+def test_a_missing_study_is_not_created_by_looking_for_it(tmp_path):
+    with pytest.raises(StudioError, match="no study in"):
+        Study(tmp_path / "nowhere")
+    assert not (tmp_path / "nowhere").exists()
+
+
+def test_a_study_has_one_holder_at_a_time(tmp_path):
+    with closing(Study(tmp_path, create=True)), pytest.raises(StudioError, match="in use"):
+        Study(tmp_path)
+    Study(tmp_path).close()
+
+
+def test_a_file_that_is_no_database_is_refused_untouched(tmp_path):
+    (tmp_path / "study.duckdb").write_text("not a database" * 1000)
+    with pytest.raises(StudioError, match="Could not open"):
+        Study(tmp_path)
+    assert (tmp_path / "study.duckdb").read_text() == "not a database" * 1000
+
+
+def test_an_older_study_is_migrated_with_its_rows(tmp_path, monkeypatch):
+    scripts = module.migrations()
+    with monkeypatch.context() as patch:
+        patch.setattr(module, "migrations", lambda: scripts[:1])
+        with closing(Study(tmp_path, create=True)) as old:
+            people.add(old, "Ada")
+    with closing(Study(tmp_path)) as study:
+        assert study.rows("SELECT max(version) FROM migrations") == [(len(scripts),)]
+        assert [person.name for person in people.annotators(study)] == ["Ada"]
+
+
+def test_a_newer_study_is_refused_untouched(tmp_path):
+    with closing(Study(tmp_path, create=True)) as study:
+        study.write("INSERT INTO migrations VALUES (999, now())")
+    before = (tmp_path / "study.duckdb").read_bytes()
+    with pytest.raises(StudioError, match="Upgrade"):
+        Study(tmp_path)
+    assert (tmp_path / "study.duckdb").read_bytes() == before
+
+
+def test_a_transaction_that_fails_leaves_nothing(empty):
+    with pytest.raises(duckdb.Error), empty.study.transaction() as cursor:
+        cursor.execute("INSERT INTO settings VALUES ('quota', '5')")
+        cursor.execute("SELECT * FROM no_such_table")
+    assert settings.load(empty.study).quota == 0
+
+
+@pytest.mark.parametrize("change", [{"quota": -1}, {"quota": None}, {"show": "both"}, {"seed": 2**40}])
+def test_a_bad_setting_is_named_and_nothing_changes(empty, change):
+    with pytest.raises(StudioError, match=next(iter(change))):
+        settings.change(empty.study, title="New", **change)
+    assert settings.load(empty.study) == settings.Settings()
