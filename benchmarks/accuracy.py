@@ -5,16 +5,44 @@ The defaults were chosen on half of each set's groups. `--untouched` keeps only 
 
 import argparse
 import tempfile
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from annotation import Studio, terminal
-from benchmarks.public_data import CREDITS, SETS, records
+from annotation import evaluating, feature_sets, terminal, transfer
+from annotation.workspace import Options, Workspace
+from benchmarks.public_data import CREDITS, SETS, path
 from fast_core.data import content_id
-from fast_core.evaluation import METHODS, SIZES
-from storage.files import write_records
+from fast_core.evaluation import METHODS, SIZES, Result
+from storage.files import read_rows
+
+
+def evaluate(name: str, options: argparse.Namespace) -> Iterator[Result]:
+    models = Options(embedder=options.embedder)
+    with tempfile.TemporaryDirectory() as folder, closing(Workspace(Path(folder), models, create=True)) as space:
+        rows = read_rows(path(name)).rows
+        transfer.add_rows(space, [row for row in rows if not options.untouched or content_id(row.group) % 2])
+        if options.second_round:
+            print(*feature_sets.discover_again(space.work()).notes)
+        for seed in range(options.seeds):
+            space.change_settings(seed=seed)
+            evaluation = evaluating.evaluate(space.work())
+            print(f"\n{name}\n{terminal.evaluation(evaluation)}", flush=True)
+            yield from evaluation.results
+
+
+def summarise(title: str, results: list[Result]) -> None:
+    print(f"\nMean on {title}: accuracy in per cent (log loss) at", ", ".join(map(str, SIZES)), "labels")
+    for method in METHODS:
+        cells = []
+        for size in SIZES:
+            alike = [result for result in results if (result.method, result.labels) == (method, size)]
+            accuracy, loss = np.mean([(result.accuracy.value, result.log_loss.value) for result in alike], axis=0)
+            cells.append(f"{100 * accuracy:.1f} ({loss:.3f})")
+        print(f"{method:26}", *cells, sep="  ")
 
 
 def main() -> None:
@@ -22,33 +50,14 @@ def main() -> None:
     parser.add_argument("--untouched", action="store_true")
     parser.add_argument("--second-round", action="store_true", help="run it first, and so again inside each split")
     parser.add_argument("--embedder")
+    parser.add_argument("--seeds", type=int, default=1, help="average over so many draws of the five splits")
     options = parser.parse_args()
     threadpool_limits(1)
     print(CREDITS)
-    results = []
-    for name in SETS:
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            Studio(Path(folder, "study"), embedder=options.embedder) as studio,
-        ):
-            rows = [row for row in records(name) if not options.untouched or content_id(row["group"]) % 2]
-            write_records(Path(folder, "rows.jsonl"), rows)
-            studio.import_file(Path(folder, "rows.jsonl"))
-            if options.second_round:
-                print(*studio.discover(second_round=True).notes)
-            evaluation = studio.evaluate()
-        print(f"\n{name}\n{terminal.evaluation(evaluation)}", flush=True)
-        results += evaluation.results
-    print("\nMean of the sets: accuracy in per cent (log loss) at", ", ".join(map(str, SIZES)), "labels")
-    for method in METHODS:
-        cells = (
-            np.mean(
-                [(100 * r.accuracy.value, r.log_loss.value) for r in results if (r.method, r.labels) == (method, size)],
-                axis=0,
-            )
-            for size in SIZES
-        )
-        print(f"{method:26}", *(f"{accuracy:.1f} ({loss:.3f})" for accuracy, loss in cells), sep="  ")
+    results = {name: list(evaluate(name, options)) for name in SETS}
+    for name, own in results.items():
+        summarise(name, own)
+    summarise("the three sets", [result for own in results.values() for result in own])
 
 
 if __name__ == "__main__":

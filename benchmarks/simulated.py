@@ -17,7 +17,7 @@ from annotation.labelling import RANDOM_EVERY
 from annotation.workspace import Workspace
 from benchmarks.scorers import questionnaire
 from fast_core import checks, evaluation, selection, simulation
-from fast_core.population import Population, fit_population
+from fast_core.population import Population, Start, fit_population
 from fast_core.reward import Z_90, Belief, Choices
 
 PEOPLE, OTHERS = 100, 30
@@ -57,7 +57,7 @@ def chosen_against_random(scored: Scored, items: Items) -> None:
             rng = np.random.default_rng(2026)
             weights = kind(OTHERS + PEOPLE, z.shape[1], rng)
             earlier = simulation.label(z, items.shown[~held], items.owner[~held], weights[:OTHERS], 32, rng)
-            population = fit_population(z, earlier[earlier.person < others], scored.texts.width)
+            population = fit_population(z, earlier[earlier.person < others], scored.texts.start)
             curves, covered = np.zeros((2, 33)), []
             for truth in weights[OTHERS:]:
                 chance = 1 / (1 + np.exp(-test @ truth))
@@ -79,7 +79,7 @@ def by_design(scored: Scored, items: Items, people: int, rng: np.random.Generato
 
 def verdicts(scored: Scored, items: Items) -> None:
     rng, z = np.random.default_rng(1), scored.z
-    population = fit_population(z, by_design(scored, items, 1, rng)[:0], scored.texts.width)
+    population = fit_population(z, by_design(scored, items, 1, rng)[:0], scored.texts.start)
     clickers = simulation.label(z, items.shown, items.owner, np.zeros((200, z.shape[1])), 32, rng)
     for name, choices in (("random clickers", clickers), ("people with a taste", by_design(scored, items, 200, rng))):
         for count in (12, 32):
@@ -111,7 +111,7 @@ def click() -> None:
     rng = np.random.default_rng(0)
     z, pairs = rng.normal(size=(5_000, 40)), rng.integers(5_000, size=(10_000, 2))
     choices = simulation.label(z, pairs, pairs[:, 0], rng.normal(0, 0.35, (50, 40)), 32, rng)
-    population, seconds = fit_population(z, choices, np.ones(40)), []
+    population, seconds = fit_population(z, choices, Start.neutral(40)), []
     for person, rows in choices.by_person().items():
         started = time.perf_counter()
         selection.gains(population.fit(z, choices[rows], person), z[pairs[:, 0]] - z[pairs[:, 1]]).argmax()
