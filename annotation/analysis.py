@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fast_core import reward
+from fast_core import checks, reward, scoring
 from fast_core.evaluation import Texts
 from fast_core.features import Feature
 from fast_core.population import Population, Start
@@ -36,7 +36,7 @@ class Scored:
 
     @cached_property
     def scale(self) -> Scale:
-        return Scale.of(self.scores)
+        return scoring.scale(self.features, self.scores[self.questionnaire.asked])
 
     @cached_property
     def z(self) -> np.ndarray:
@@ -79,14 +79,19 @@ class Analysis:
     def own(self, person_id: int) -> Choices:
         return self.choices[self.rows.get(person_id, slice(0))]
 
-    def bayesian(self, person_id: int, choices: Choices) -> Belief:
-        return self.population.fit(self.scored.z, choices, person_id)
+    @cached_property
+    def _priors_by_fold(self) -> list[Population]:
+        return checks.priors_by_fold(self.scored.texts, self.counted)
 
-    def fit(self, person_id: int, choices: Choices) -> Belief:
+    def bayesian(self, person_id: int, choices: Choices, fold: int | None = None) -> Belief:
+        population = self.population if fold is None else self._priors_by_fold[fold]
+        return population.fit(self.scored.z, choices, person_id)
+
+    def fit(self, person_id: int, choices: Choices, fold: int | None = None) -> Belief:
         """By the study's method. The labels may be newer than this analysis; only the prior is its own."""
         if self.method == "paper":
             return reward.fit_paper(self.scored.z, choices)
-        return self.bayesian(person_id, choices)
+        return self.bayesian(person_id, choices, fold)
 
     @cached_property
     def beliefs(self) -> dict[int, Belief]:

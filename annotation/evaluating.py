@@ -31,7 +31,7 @@ class Evaluation:
 
     @property
     def caption(self) -> str:
-        again = " The second round of discovery was run again inside each split." * self.second_round
+        again = " Each split had its own second round, from the catalogue and the counts." * self.second_round
         return (
             f"Mean over {self.people:,} people of {self.tested:,} held-out picks in {self.groups:,} groups; "
             f"{self.splits} splits by group, seed {self.seed}. Each person trains on up to the labels shown. "
@@ -79,7 +79,9 @@ def predict(work: Work, rows: Sequence[Row]) -> list[Prediction]:
         if len(row.responses) < 2:
             raise StudioError(f"Row {number} has fewer than two responses. Give response_a and response_b.")
     everybody = stored.annotators(work.space.study)
-    named = {name: people.match(everybody, name) for name in (row.annotator or UNNAMED for row in rows)}
+    by_id, in_files = {person.id: person for person in everybody}, stored.by_file_name(work.space.study)
+    names = dict.fromkeys(row.annotator or UNNAMED for row in rows)
+    named = {name: by_id[in_files[name]] if name in in_files else people.match(everybody, name) for name in names}
     if not any(named.values()):  # A few newcomers are normal; nobody known means the wrong file or study.
         people.find(work.space, next(iter(named)))
     analysis = steps.analyse(work)

@@ -12,7 +12,8 @@ from fast_core import discovery, proposals, second_round
 from fast_core.data import Question, Response
 from fast_core.errors import StudioError
 from fast_core.features import Feature, with_unique_names
-from fast_core.reward import TIE, Scale
+from fast_core.reward import TIE
+from fast_core.scoring import scale
 from storage import features
 from storage.features import FeatureSet
 
@@ -128,7 +129,7 @@ def spare_features(work: Work, scored: Scored) -> tuple[list[Feature], np.ndarra
     keys = {feature.key for feature in scored.features if not feature.from_labels}
     spare = [f for f in discovery.stock(scored.embedder) if f.name not in held and f.key not in keys]
     scores = work.score(spare, scored.questionnaire.responses).values
-    return spare, Scale.of(scores)(scores)
+    return spare, scale(spare, scores)(scores)
 
 
 def discover_again(work: Work) -> FeatureSet:
@@ -147,7 +148,7 @@ def discover_again(work: Work) -> FeatureSet:
         proposed = proposals.from_questions(missed, work.model, PROPOSED, seed, work, work.report, scored.features)
         spare += (proposed := [rater.assign(feature) for feature in proposed])
         scores = work.score(proposed, responses).values
-        z = np.hstack([z, Scale.of(scores)(scores)])
+        z = np.hstack([z, scale(proposed, scores)(scores)])
     found = [replace(spare[i], from_labels=True) for i in second_round.missing_features(scored.z, z, picks, surprise)]
     if not found:
         return replace(scored.feature_set, notes=("No other feature explains the wrong picks, so none was added.",))

@@ -1,6 +1,7 @@
 """Steps 1 to 3 for a whole study. Each runs whichever earlier ones are missing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fast_core.data import Progress, Response
 from fast_core.errors import StudioError
 from fast_core.features import Feature, relevance, with_unique_names
 from fast_core.population import fit_population
+from fast_core.proposals import NoProposals
 from storage import answers, features, labels, people, scores
 from storage.features import FeatureSet
 
@@ -19,12 +21,21 @@ from storage.features import FeatureSet
 def discover(work: Work) -> FeatureSet:
     """Find features afresh. Those that a researcher added are kept."""
     space = work.space
-    with space.preparing:
+    with work.preparing():
         candidates.write_missing(work)
         questionnaire, previous = space.questionnaire, features.load(space.study)
         discovery.usable(questionnaire.asked_questions)
         method, notes = _method(work)
-        found = discovery.discover(questionnaire.asked_questions, method, work, work.report)
+        try:
+            found = discovery.discover(questionnaire.asked_questions, method, work, work.report)
+        except NoProposals:
+            if work.options.discovery:
+                raise
+            notes.append(f"{method.model} named no usable feature, so the catalogue was used.")
+            method = replace(method, route="catalogue")
+            found = discovery.discover(questionnaire.asked_questions, method, work, work.report)
+        source = f"proposed by {method.model}" if method.route == "model" else "from the catalogue and embeddings"
+        notes.insert(0, f"Discovered on {work.machine}, seed {method.seed}: counted features, and features {source}.")
         added = [f for f in previous.features if f.source == "researcher"] if previous else []
         found = with_unique_names([*found, *(f for f in added if f.key not in {g.key for g in found})])
         if previous and previous == FeatureSet(previous.version, found, tuple(notes), len(questionnaire.responses)):
@@ -33,11 +44,7 @@ def discover(work: Work) -> FeatureSet:
 
 
 def _method(work: Work) -> tuple[discovery.Method, list[str]]:
-    options, machine = work.options, work.machine
-    route = work.discovery
-    embedder = options.embedder or EMBEDDER
-    source = f"proposed by {work.model}" if route == "model" else f"from the catalogue and directions in {embedder}"
-    notes = [f"Discovered on {machine}, seed {work.space.settings.seed}: counted features, and features {source}."]
+    options, machine, notes = work.options, work.machine, []
     judge = ""
     if options.scorer == "judge" or (machine.capable and not options.scorer):
         work.report(Progress("Checking the judge on known pairs"))
@@ -47,6 +54,9 @@ def _method(work: Work) -> tuple[discovery.Method, list[str]]:
         if right < scoring.TRUSTED_JUDGE:
             outcome = "Its scores are used as asked; do not trust them." if judge else "The embedder scores instead."
             notes.append(f"That fails the check. {outcome}")
+    # A model's proposals come with no examples, and without a judge they could hardly be scored.
+    route = work.discovery if judge or options.discovery else "catalogue"
+    embedder = options.embedder or EMBEDDER
     return discovery.Method(embedder, route, work.model, judge, seed=work.space.settings.seed), notes
 
 
@@ -57,7 +67,7 @@ def embedder_of(work: Work, current: Sequence[Feature]) -> str:
 
 def score(work: Work) -> Scored:
     space = work.space
-    with space.preparing:
+    with work.preparing():
         candidates.write_missing(work)
         questionnaire, feature_set = space.questionnaire, features.load(space.study)
         # Features found before most of the questions arrived describe some other questionnaire.

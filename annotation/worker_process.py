@@ -22,6 +22,7 @@ TASKS: dict[str, Callable[..., Any]] = {
     "machine": lambda models, report: models.machine,
     "embed": Models.embed,
     "judge": Models.judge,
+    "context": Models.context,
     "complete": Models.complete,
     "tune": tuning.tune,
     "write": generation.write,

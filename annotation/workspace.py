@@ -3,7 +3,8 @@
 import shutil
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +16,7 @@ from annotation.jobs import Jobs, Running
 from annotation.score_cache import cached_scores, part_of
 from annotation.worker import Priority, Worker
 from fast_core import scoring
-from fast_core.data import Machine, Report, Response, content_id, silent
+from fast_core.data import Machine, Progress, Report, Response, content_id, silent
 from fast_core.errors import StudioError
 from fast_core.features import Feature
 from fast_core.scoring import Rated
@@ -102,6 +103,16 @@ class Work:
             kind, lambda report: task(Work(self.space, self.options, report, priority)), person_id
         )
 
+    @contextmanager
+    def preparing(self) -> Iterator[None]:
+        """One caller at a time changes the shared branch. The others keep reporting, and so can be cancelled."""
+        while not self.space.preparing.acquire(timeout=0.3):
+            self.report(Progress("Waiting for the features"))
+        try:
+            yield
+        finally:
+            self.space.preparing.release()
+
     @property
     def machine(self) -> Machine:
         if self.space.machine is None:
@@ -141,6 +152,9 @@ class Work:
             JUDGE_CHUNK,
             report,
         )
+
+    def context(self, model: str, report: Report) -> int:
+        return self.call("context", model, report=report)
 
     def complete(self, model: str, request: str, opening: str, max_tokens: int, report: Report) -> str:
         return self.call("complete", model, request, opening, max_tokens, report=report)

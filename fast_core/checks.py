@@ -7,21 +7,23 @@ from itertools import pairwise
 import numpy as np
 
 from fast_core import evaluation
-from fast_core.evaluation import Estimate, Texts, folds, outcomes
+from fast_core.evaluation import Estimate, Texts, outcomes
+from fast_core.population import Population, fit_population
 from fast_core.reward import TIE, Belief, Choices, fit_paper
 
-FOLDS, FORECASTS = 8, 20
+FOLDS, FORECASTS = 5, 20
+PRIOR_PEOPLE, PRIOR_LABELS = 50, 32
 FEWEST_TO_TELL = 8
 CLEAR_ODDS = 4.0  # How many times likelier than guessing the picks must be.
 CURVE_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
 OTHERS = "other people's labels only"
 
-Fit = Callable[[Choices], Belief]
+Fit = Callable[[Choices, int | None], Belief]  # From these labels, with a prior that has not seen this fold.
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Each pick is predicted by a profile fitted without this person's labels on that prompt or group."""
+    """Each pick is predicted by a profile fitted without anybody's labels on that prompt or group."""
 
     picks: int
     right: float
@@ -41,16 +43,27 @@ class HeldOut:
         return "A clear taste was found." if self.clear else "No clear taste was found."
 
 
-def _splits(choices: Choices) -> Iterator[tuple[Choices, Choices]]:
-    fold = folds(choices.group, FOLDS, seed=0)
-    for split in np.unique(fold[choices.chosen != TIE]):
-        yield choices[fold != split], choices[(fold == split) & (choices.chosen != TIE)]
+def priors_by_fold(texts: Texts, choices: Choices) -> list[Population]:
+    """For each fold of groups, a prior that has seen nobody's label on it.
+
+    Other people answer the same questions, so the ordinary prior already knows how a held-out pair tends
+    to go. These come from a bounded sample, which keeps a page quick and errs on the modest side.
+    """
+    sample = [rows[:PRIOR_LABELS] for rows in list(choices.by_person().values())[:PRIOR_PEOPLE]]
+    choices = choices[np.concatenate(sample)] if sample else choices
+    return [fit_population(texts.z, choices[choices.group % FOLDS != fold], texts.start) for fold in range(FOLDS)]
+
+
+def _splits(choices: Choices) -> Iterator[tuple[int, Choices, Choices]]:
+    fold = choices.group % FOLDS
+    for split in np.unique(fold[choices.chosen != TIE]).tolist():
+        yield split, choices[fold != split], choices[(fold == split) & (choices.chosen != TIE)]
 
 
 def held_out(texts: Texts, choices: Choices, fit: Fit) -> HeldOut:
     totals = np.zeros(5)
-    for train, test in _splits(choices):
-        credit = outcomes(fit(train).chances(texts.z, test), test.chosen)[0]
+    for fold, train, test in _splits(choices):
+        credit = outcomes(fit(train, fold).chances(texts.z, test), test.chosen)[0]
         longer = outcomes(evaluation.longer(texts, train, test), test.chosen)[0]
         totals += np.sum([np.ones(len(test)), credit, longer, test.unbiased, credit * test.unbiased], axis=1)
     picks, right, longer_right, random_picks, random_right = totals.tolist()
@@ -68,7 +81,7 @@ def _odds(z: np.ndarray, choices: Choices, fit: Fit) -> float:
     for start, end in pairwise(bounds):
         later = choices[start:end]
         later = later[later.chosen != TIE]
-        loss = outcomes(fit(choices[:start]).chances(z, later), later.chosen)[1] if len(later) else 0
+        loss = outcomes(fit(choices[:start], None).chances(z, later), later.chosen)[1] if len(later) else 0
         total += float((np.log((later.shown >= 0).sum(axis=1)) - loss).sum())
     return total
 
@@ -76,20 +89,20 @@ def _odds(z: np.ndarray, choices: Choices, fit: Fit) -> float:
 def learning_curve(texts: Texts, choices: Choices, fit: Fit) -> dict[str, dict[int, float]]:
     """Held-out accuracy by method and number of labels, taking labels in the order they were given."""
     splits = list(_splits(choices))
-    most = min((len(train) for train, _ in splits), default=-1)
-    methods: dict[str, Callable[[Choices, Choices], np.ndarray]] = {
-        evaluation.OURS: lambda train, test: fit(train).chances(texts.z, test),
-        OTHERS: lambda train, test: fit(train[:0]).chances(texts.z, test),
-        evaluation.PAPER: lambda train, test: fit_paper(texts.z, train).chances(texts.z, test),
-        evaluation.LONGER: lambda train, test: evaluation.longer(texts, train, test),
+    most = min((len(train) for _, train, _ in splits), default=-1)
+    methods: dict[str, Callable[[int, Choices, Choices], np.ndarray]] = {
+        evaluation.OURS: lambda fold, train, test: fit(train, fold).chances(texts.z, test),
+        OTHERS: lambda fold, train, test: fit(train[:0], fold).chances(texts.z, test),
+        evaluation.PAPER: lambda _, train, test: fit_paper(texts.z, train).chances(texts.z, test),
+        evaluation.LONGER: lambda _, train, test: evaluation.longer(texts, train, test),
     }
 
-    def accuracy(predict: Callable[[Choices, Choices], np.ndarray], size: int) -> float:
-        credit = [outcomes(predict(train[:size], test), test.chosen)[0] for train, test in splits]
+    def accuracy(name: str, size: int) -> float:
+        credit = [outcomes(methods[name](fold, train[:size], test), test.chosen)[0] for fold, train, test in splits]
         return float(np.concatenate(credit).mean())
 
     sizes = [size for size in sorted({*CURVE_SIZES, min(most, CURVE_SIZES[-1])}) if 0 <= size <= most]
-    return {name: {size: accuracy(predict, size) for size in sizes} for name, predict in methods.items()}
+    return {name: {size: accuracy(name, size) for size in sizes} for name in methods}
 
 
 def leanings(z: np.ndarray, picks: Choices) -> np.ndarray:

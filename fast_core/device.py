@@ -7,8 +7,8 @@ from fast_core.data import Machine
 LARGE_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
 MEDIUM_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# Two bytes or four for each of four billion weights, and as much again for sampling and training.
-LARGE_MODEL_BYTES = {"bfloat16": 15 * 2**30, "float32": 30 * 2**30}
+# Two bytes or four for each of four billion weights, and more than as much again for sampling and training.
+LARGE_MODEL_BYTES = {"bfloat16": 20 * 2**30, "float32": 40 * 2**30}
 
 
 def choose(device: str, bf16: bool, memory: int) -> Machine:

@@ -15,14 +15,13 @@ from fast_core import measured, proposals
 from fast_core.data import Question, Report, Response, silent
 from fast_core.errors import StudioError
 from fast_core.features import Feature, catalogue, relevance, with_unique_names
-from fast_core.reward import Scale
-from fast_core.scoring import Backend, score
+from fast_core.scoring import Backend, scale, score
 
 Route = Literal["catalogue", "model"]
 
 FEATURE_COUNT = 32
 DIRECTIONS = 3
-MAX_RESPONSES = 1_200  # A sample of this size settles which features vary.
+MAX_RESPONSES, MAX_JUDGED = 1_200, 200  # Samples of this size settle which features vary.
 NEAR_DUPLICATE = 0.75  # Correlation within prompts.
 MIN_SPLIT = 0.08  # A feature must tell responses apart on this share of questions.
 
@@ -54,10 +53,13 @@ def discover(
     questions: Sequence[Question], method: Method, backend: Backend, report: Report = silent
 ) -> tuple[Feature, ...]:
     questions = _sample(questions, method.seed)
+    read = questions
+    if method.route == "model" and method.judge:
+        questions = _first(questions, MAX_JUDGED)
     responses = [Response(question.prompt, text) for question in questions for text in question.responses]
     owner = np.repeat(np.arange(len(questions)), [len(question.responses) for question in questions])
     if method.route == "model":
-        proposed = proposals.from_questions(questions, method.model, method.count, method.seed, backend, report)
+        proposed = proposals.from_questions(read, method.model, method.count, method.seed, backend, report)
         candidates = [*(f for f in stock(method.embedder) if f.measure), *map(method.assign, proposed)]
     else:
         candidates = [*stock(method.embedder), *_directions(responses, owner, method.embedder, backend, report)]
@@ -77,8 +79,12 @@ def usable(questions: Sequence[Question]) -> list[Question]:
 def _sample(questions: Sequence[Question], seed: int) -> list[Question]:
     shuffled = usable(questions)
     random.Random(seed).shuffle(shuffled)
-    totals = np.cumsum([len(question.responses) for question in shuffled])
-    return shuffled[: max(int((totals <= MAX_RESPONSES).sum()), 1)]
+    return _first(shuffled, MAX_RESPONSES)
+
+
+def _first(questions: Sequence[Question], responses: int) -> list[Question]:
+    totals = np.cumsum([len(question.responses) for question in questions])
+    return list(questions[: max(int((totals <= responses).sum()), 1)])
 
 
 def within_prompts(values: np.ndarray, owner: np.ndarray) -> np.ndarray:
@@ -98,9 +104,10 @@ def correlations(values: np.ndarray) -> np.ndarray:
 def select(candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray, count: int) -> list[Feature]:
     """The filter: keep features that separate responses to the same prompt, and drop near duplicates.
 
-    Counted features go first because they are exact, but take at most three places in five.
+    Counted features go first because they are exact, but take at most three places in five, and
+    fewer when a model's proposals need the room.
     """
-    gaps = within_prompts(Scale.of(scores)(scores), owner)
+    gaps = within_prompts(scale(candidates, scores)(scores), owner)
     split = np.mean([np.abs(gaps[owner == question]).max(axis=0) > 0.25 for question in np.unique(owner)], axis=0)
     share = gaps.var(axis=0)  # Of a feature's variance, the part that is not down to the prompt.
     # Any direction varies a little, so an embedding feature is ranked by how far responses move along it.
@@ -113,7 +120,9 @@ def select(candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray,
     alike, kept = np.abs(correlations(gaps)), list[int]()
     named = [i for i in described if candidates[i].source != "embedding direction"]
     unnamed = [i for i in described if i not in named]
-    for group, limit in ((counted, count * 3 // 5), (named, count - len(unnamed)), (unnamed + named, count)):
+    proposed = sum(candidates[i].source == "language model" for i in named)
+    most_counted = min(count * 3 // 5, max(count - proposed, count // 4))
+    for group, limit in ((counted, most_counted), (named, count - len(unnamed)), (unnamed + named, count)):
         for i in group:
             if len(kept) < limit and all(alike[i, j] < NEAR_DUPLICATE for j in kept):
                 kept.append(i)

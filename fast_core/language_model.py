@@ -10,8 +10,10 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from fast_core.data import Machine, Prompt, ask
+from fast_core.data import Machine, Message, Prompt
 from fast_core.errors import StudioError
+
+EXCHANGES_KEPT = 2  # Of a conversation that is too long for the model.
 
 
 class LanguageModel:
@@ -71,12 +73,15 @@ class LanguageModel:
         return self._ids(text + opening)
 
     def fit_prompt(self, prompt: Prompt, limit: int) -> Prompt:
-        """Drop the oldest exchanges, then the middle of the last turn, until about `limit` tokens remain."""
-        while len(prompt) > 1 and sum(len(self.encode(turn.content)) for turn in prompt) > limit:
-            later = [i for i, turn in enumerate(prompt) if i and turn.role == "user"]
-            prompt = prompt[later[0] :] if later else prompt[-1:]
-        short = self.shorten(prompt[-1].content, limit)
-        return prompt if short == prompt[-1].content else ask(short)
+        """Cut a conversation to about `limit` tokens: old exchanges go, then the middles of the longest turns."""
+        if sum(len(self.encode(turn.content)) for turn in prompt) <= limit:
+            return prompt
+        starts = [i for i, turn in enumerate(prompt) if turn.role == "user"][-EXCHANGES_KEPT:]
+        kept = [turn for i, turn in enumerate(prompt) if turn.role == "system" or i >= min(starts, default=0)]
+        sizes = sorted(len(self.encode(turn.content)) for turn in kept)
+        # Short turns stay whole, and the long ones share what is left.
+        share = max((limit - sum(sizes[:i])) // (len(sizes) - i) for i in range(len(sizes)))
+        return tuple(Message(turn.role, self.shorten(turn.content, max(share, 8))) for turn in kept)
 
     def pad_left(self, rows: Sequence[Sequence[int]]) -> dict[str, torch.Tensor]:
         width = max(map(len, rows))

@@ -13,9 +13,12 @@ import numpy as np
 from fast_core.data import Response, Sample
 from fast_core.features import Feature
 
-WORD = re.compile(r"\w+(?:['’]\w+)?")
-FULL_STOPS = tuple(".!?。！？")
-SENTENCE_BREAK = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=[。！？])|\n+")
+# Chinese and Japanese have no spaces, so a character stands for a word. Indic and Thai vowel signs are not \w.
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
+_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0e4e])"
+WORD = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:['’]\w+)?")
+FULL_STOPS = tuple(".!?。！？।؟")
+SENTENCE_BREAK = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=[。！？।؟])|\n+")
 
 
 def words(text: str) -> list[str]:

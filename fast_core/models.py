@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import torch
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from fast_core import device, judge, sampling
@@ -35,6 +36,11 @@ class Models:
         try:
             # The disk comes first, so that a model already fetched never waits on the network.
             held[name] = kind(name, self.machine, local_files_only=True)
+        except torch.OutOfMemoryError:
+            raise StudioError(
+                f"{name} does not fit in this device's memory. Choose a smaller --model; if it is the study's "
+                "judge, run `fast-studio discover --scorer embedding`."
+            ) from None
         except Exception:  # A missing or half-fetched model fails in many ways; fetching mends them all.
             held.setdefault(name, self._download(kind, name, report))
         return held[name]
@@ -65,6 +71,9 @@ class Models:
         if not responses:
             return Rated(np.zeros((0, len(features))), np.zeros(0, dtype=bool))
         return judge.rate(self.language_model(features[0].model, report), features, responses, report)
+
+    def context(self, model: str, report: Report) -> int:
+        return self.language_model(model, report).context
 
     def complete(self, model: str, request: str, opening: str, max_tokens: int, report: Report) -> str:
         """The greedy reply to one request, made to start with `opening`."""

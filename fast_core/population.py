@@ -150,9 +150,10 @@ def _batches(z: np.ndarray, choices: Choices, rows: list[np.ndarray]) -> list[tu
     """People with similar numbers of labels, stacked so that NumPy handles them at once."""
     if not rows:
         return []
-    alike: dict[int, list[int]] = {}
+    alike: dict[tuple[int, int], list[int]] = {}
     for member, own in enumerate(rows):
-        alike.setdefault(int(2 * np.log2(len(own))), []).append(member)
+        widest = int((choices.shown[own] >= 0).sum(axis=1).max())
+        alike.setdefault((int(2 * np.log2(len(own))), widest), []).append(member)
     batches = []
     for members in alike.values():
         longest = max(len(rows[member]) for member in members)

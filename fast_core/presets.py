@@ -17,6 +17,7 @@ class Preset:
     batch_size: int
     rate: float
     rank: int = 8
+    prefer_finished: bool = True  # Whether a sample that ended beats any that the token limit cut off.
 
 
 PRESETS = {
@@ -38,10 +39,11 @@ PRESETS = {
         rounds=5,
         plain_samples=10,
         steered_samples=0,
-        decoding=Decoding(max_tokens=256, temperature=1.2, top_k=0, top_p=0.9, repetition_penalty=1),
+        decoding=Decoding(max_tokens=512, temperature=1.2, top_k=0, top_p=0.9, repetition_penalty=1),
         epochs=5,
         batch_size=16,
         rate=2e-4,
+        prefer_finished=False,
     ),
 }
 

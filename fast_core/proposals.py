@@ -12,11 +12,15 @@ from fast_core.errors import StudioError
 from fast_core.features import Feature
 from fast_core.scoring import Backend
 
-CALL_CHARACTERS = 16_000  # About 4,000 tokens, which leaves a model with 8,000 room to reply.
+CALL_TOKENS, BYTES_PER_TOKEN = 24_000, 3  # A longer call takes more memory than it is worth.
 MAX_CALLS = 6
 TEXT_CHARACTERS, RESPONSES_READ = 800, 6
 TOKENS_PER_FEATURE = 70
 FIELDS = ("name", "question", "low", "high")
+
+
+class NoProposals(StudioError):
+    pass
 
 
 def from_questions(
@@ -37,7 +41,8 @@ def from_questions(
     shape = prompts.joinpath("feature-format.txt").read_text("utf-8").format(count=count)
     names = ", ".join(feature.name for feature in known)
     replies = []
-    for part in _parts(questions, random.Random(seed))[:MAX_CALLS]:
+    room = BYTES_PER_TOKEN * min(backend.context(model, report) // 2, CALL_TOKENS)
+    for part in _parts(questions, room, random.Random(seed))[:MAX_CALLS]:
         request = template.format(questions=part, count=count, format=shape, known=names).strip()
         replies.append(backend.complete(model, request, '[{"name": "', TOKENS_PER_FEATURE * count, report))
 
@@ -46,20 +51,20 @@ def from_questions(
         for feature in filter(None, rank):
             merged.setdefault(feature.name.casefold(), feature)
     if not merged:
-        raise StudioError(
+        raise NoProposals(
             f"{model} named no usable feature; its reply began {replies[0][:120]!r}. "
             "Choose a stronger model with --model, or use --discovery catalogue."
         )
     return list(merged.values())[: 2 * count]
 
 
-def _parts(questions: Sequence[Question], shuffler: random.Random) -> list[str]:
+def _parts(questions: Sequence[Question], room: int, shuffler: random.Random) -> list[str]:
     parts = [""]
     for question in questions:
         texts = shuffler.sample(question.responses, min(len(question.responses), RESPONSES_READ))
         answers = (f"Answer {number}: {text[:TEXT_CHARACTERS]}" for number, text in enumerate(texts, 1))
         block = "\n".join([f"Request: {prompt_text(question.prompt)[-TEXT_CHARACTERS:]}", *answers]) + "\n\n"
-        if len(parts[-1]) + len(block) > CALL_CHARACTERS:
+        if parts[-1] and len((parts[-1] + block).encode()) > room:
             parts.append("")
         parts[-1] += block
     return [part.strip() for part in parts]

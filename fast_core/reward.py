@@ -5,7 +5,7 @@ the responses' mean reward plus the person's liking for ties (Davidson's model),
 rewards together. That liking is the last entry of a `Belief`, after the F weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,13 +23,18 @@ class Scale:
     deviation: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray) -> "Scale":
+    def of(cls, scores: np.ndarray, least: np.ndarray | float = 0.0) -> "Scale":
         scores = scores.astype(float)
-        deviation = scores.std(axis=0)
+        deviation = np.maximum(scores.std(axis=0), least)
         return cls(scores.mean(axis=0), np.where(deviation > 1e-9, deviation, 1.0))
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return np.clip((scores - self.centre) / self.deviation, -Z_LIMIT, Z_LIMIT)
+
+    def in_order(self, scores: np.ndarray) -> np.ndarray:
+        """The same, but still rising slowly past the limit: a model's answers may all lie beyond it."""
+        clipped = self(scores)
+        return clipped + np.arcsinh((scores - self.centre) / self.deviation - clipped) / 2
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,7 @@ class Design:
 
     @classmethod
     def of(cls, z: np.ndarray, choices: Choices) -> "Design":
+        choices = replace(choices, shown=choices.shown[:, : (choices.shown >= 0).sum(axis=1).max(initial=2)])
         options = np.pad(choices.options(z), ((0, 0), (0, 1), (0, 1)))
         options[:, -1, -1] = 1
         present = np.pad(choices.shown >= 0, ((0, 0), (0, 1)), constant_values=True)

@@ -12,7 +12,9 @@ import numpy as np
 from fast_core import measured
 from fast_core.data import Report, Response, ask, prompt_text, silent
 from fast_core.features import Feature, catalogue
+from fast_core.reward import Scale
 
+LEAST_JUDGE_DEVIATION = 0.25
 TRUSTED_JUDGE = 0.75  # The share of known pairs that a judge must put in the right order.
 
 
@@ -28,6 +30,8 @@ class Backend(Protocol):
     def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated: ...
 
     def judge(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated: ...
+
+    def context(self, model: str, report: Report) -> int: ...
 
     def complete(self, model: str, request: str, opening: str, max_tokens: int, report: Report) -> str: ...
 
@@ -70,6 +74,11 @@ def _project(features: Sequence[Feature], responses: Sequence[Response], backend
             low, high = (np.mean([vector[text] for text in end], axis=0) for end in feature.ends)
             columns.append(embedded.values @ unit(high - low))
     return Rated(np.stack(columns, axis=1), cut)
+
+
+def scale(features: Sequence[Feature], scores: np.ndarray) -> Scale:
+    """A judge that gives every text the same rating still wobbles in the fourth decimal. That is no signal."""
+    return Scale.of(scores, np.array([LEAST_JUDGE_DEVIATION * (feature.scorer == "judge") for feature in features]))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ import torch
 from fast_core.data import Progress, Report
 from fast_core.language_model import LanguageModel
 
-# A CPU gains nothing from a batch and pays for its padding.
-EXAMPLES_PER_PASS = {"cpu": 1, "mps": 2, "cuda": 4}
+# A pass takes as many examples as fit, and at least one. A CPU gains nothing from more, and pays for padding.
+TOKENS_PER_PASS = {"cpu": 0, "mps": 0, "cuda": 768}
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ def train(
     """Train in place, and return the last epoch's mean loss."""
     parameters = model.adapter_parameters(adapter)
     optimiser = torch.optim.AdamW(parameters, lr=rate, weight_decay=0)
-    shuffler, per_pass = random.Random(seed), EXAMPLES_PER_PASS[model.device]
+    longest = max(len(example.prompt) + len(example.answer) for example in examples)
+    shuffler, per_pass = random.Random(seed), max(TOKENS_PER_PASS[model.device] // longest, 1)
     done, total = 0, epochs * len(examples)
     for _ in range(epochs):
         order, epoch_loss = shuffler.sample(examples, len(examples)), 0.0

@@ -57,7 +57,9 @@ def tune(
             progress = within(report, f"{stage}: ranking", start + len(asked), 0, total, tuple(rounds))
             bounds = np.cumsum([len(pool) for pool in pools])[:-1]
             rewards, closeness = (np.split(part, bounds) for part in reward.rate(responses, models, progress))
-            picks = [best(*parts) for parts in zip(fitted, pools, rewards, closeness, strict=True)]
+            picks = [
+                best(*parts, preset.prefer_finished) for parts in zip(fitted, pools, rewards, closeness, strict=True)
+            ]
             rounds.append(
                 _summary(number, pools, rewards, None if last else picks, 1 if last else preset.plain_samples)
             )

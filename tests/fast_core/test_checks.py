@@ -4,6 +4,7 @@ import pytest
 from fast_core import checks, evaluation, simulation
 from fast_core.agreement import chance_of_so_lopsided, krippendorff_alpha
 from fast_core.population import Start, fit_population
+from fast_core.reward import Choices
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def judged(world):
         choices = simulation.label(*world, weights, 32, np.random.default_rng(0))
         population = fit_population(z, choices[:0], texts.start)
         return [
-            check(texts, choices[rows], lambda own: population.fit(z, own)) for rows in choices.by_person().values()
+            check(texts, choices[rows], lambda own, _: population.fit(z, own)) for rows in choices.by_person().values()
         ]
 
     return run
@@ -29,6 +30,16 @@ def test_random_clickers_are_told_that_no_clear_taste_was_found(judged):
 def test_a_real_taste_is_found_and_beats_the_length_baseline(judged):
     found = judged(checks.held_out, np.eye(8)[:5] * 3)
     assert all(result.clear and result.right > result.longer_right for result in found)
+
+
+def test_other_peoples_labels_on_a_held_out_prompt_do_not_reach_the_prior():
+    # Everybody agrees on 24 pairs, for reasons that the 32 features know nothing of.
+    z, pair, person = np.random.default_rng(0).normal(size=(48, 32)), np.tile(np.arange(24), 12), np.arange(288) // 24
+    choices = Choices(np.c_[2 * pair, 2 * pair + 1], pair * 0, person, pair, pair >= 0, np.arange(288))
+    texts = evaluation.Texts(z, Start.neutral(32), z[:, 0], z)
+    leaky, priors = fit_population(z, choices, texts.start), checks.priors_by_fold(texts, choices)
+    assert checks.held_out(texts, choices[:24], lambda own, _: leaky.fit(z, own, 0)).right > 20
+    assert checks.held_out(texts, choices[:24], lambda own, fold: priors[fold or 0].fit(z, own, 0)).right < 16
 
 
 def test_the_learning_curve_starts_at_chance_and_rises(judged):

@@ -27,8 +27,11 @@ ADVENTURE = {
 class Recorded:
     """Stands in for a capable model: it gives a set reply, and keeps what it was asked."""
 
-    def __init__(self, reply):
-        self.reply, self.requests = reply, []
+    def __init__(self, reply, tokens=8_192):
+        self.reply, self.tokens, self.requests = reply, tokens, []
+
+    def context(self, model, report):
+        return self.tokens
 
     def complete(self, model, request, opening, max_tokens, report):
         self.requests.append(request)
@@ -106,6 +109,9 @@ def test_a_long_questionnaire_is_split_and_the_replies_merged():
     found = proposals.from_questions(questions, "any", 10, 0, backend, silent)
     assert [feature.name for feature in found] == ["Wit", "Calm"]
     assert len(backend.requests) > 1
+    roomy = Recorded(backend.reply, tokens=262_144)
+    proposals.from_questions(questions, "any", 10, 0, roomy, silent)
+    assert len(roomy.requests) == 1
     assert all(sum(q.prompt[0].content in request for request in backend.requests) == 1 for q in questions)
 
 

@@ -35,10 +35,13 @@ def test_control_tokens_in_a_text_cannot_end_its_turn(model):
     assert attack.count(model.end_of_turn) == model.encode_prompt(ask("Hi")).count(model.end_of_turn)
 
 
-def test_a_long_conversation_loses_its_oldest_turns_and_then_its_middle(model):
-    turns = (Message("user", "old " * 100), Message("assistant", "Noted."), Message("user", "And now?"))
+def test_a_long_conversation_keeps_its_system_turn_and_its_question(model):
+    chat = (Message("user", "Hello."), Message("assistant", "Hi.")) * 3
+    turns = (Message("system", "Article: " + "word " * 200), *chat, Message("user", "And now?"))
     assert model.fit_prompt(turns, 500) == turns
-    assert model.fit_prompt(turns, 50) == ask("And now?")
+    system, *rest = model.fit_prompt(turns, 50)
+    assert tuple(rest) == turns[-3:]
+    assert system.content.startswith("Article: word") and 30 < len(model.encode(system.content)) < 50
     [cut] = model.fit_prompt(ask("First " + "word " * 500 + "last?"), 50)
     assert cut.content.startswith("First") and cut.content.endswith("last?") and len(cut.content) < 300
 

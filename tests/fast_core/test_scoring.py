@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -35,6 +36,15 @@ def test_measures_worked_by_hand(measure, text, value):
 def test_every_measure_is_finite_on_awkward_texts():
     values = measured.measure(measured.MEASURED, answers("", "\n", "你好。", "(" * 50_000, "مرحبا", prompt=""))
     assert all(map(math.isfinite, values.flat))
+
+
+def test_words_are_found_in_other_scripts():
+    assert measured.words("Don't 你好 नमस्ते दुनिया।") == ["don't", "你", "好", "नमस्ते", "दुनिया"]
+
+
+def test_a_judges_wobble_is_not_blown_up_into_a_signal():
+    scores = np.array([[1.0], [1.0001]])
+    assert abs(scoring.scale([Feature("Verse", "", "", "", scorer="judge")], scores)(scores)).max() < 0.001
 
 
 def test_a_cut_off_sample_is_trimmed_to_its_last_full_sentence():

@@ -36,6 +36,16 @@ def test_among_fit_answers_the_reward_decides():
     assert best(ask("Why?"), [GOOD] * 3, np.array([0.0, 2.0, 1.0]), np.array([0.6, 0.5, 0.6])) == 1
 
 
+def test_a_short_answer_that_reuses_the_questions_words_is_no_echo():
+    samples = [Sample("The capital of France is Paris.", True), Sample("Paris, a large city, is its capital.", True)]
+    assert best(ask("What is the capital of France?"), samples, np.array([1.0, 0.0]), np.ones(2)) == 0
+
+
+def test_answers_far_outside_the_studys_range_are_still_ranked():
+    z = Scale(np.zeros(1), np.ones(1)).in_order(np.array([[1.0], [5.0], [9.0]]))[:, 0]
+    assert z[0] == 1 and 3 < z[1] < z[2] < 4.5
+
+
 def test_only_strong_weights_become_wishes(brevity):
     assert brevity.wishes() == [LENGTH.low]
     assert replace(brevity, weights=np.array([1.0, 1.5])).wishes() == [LISTS.high, LENGTH.high]
