@@ -1,6 +1,7 @@
 """Tune a person's adapter as a job, and say whether the one they have is up to date."""
 
 import random
+import shutil
 import uuid
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from annotation.workspace import Work, Workspace
 from fast_core.errors import StudioError
 from fast_core.presets import PRESETS, Preset, Round, TrainingPrompt, default_preset
 from fast_core.reward import TIE, Choices
+from storage import features
 from storage import profiles as stored
 from storage.people import Person
 from storage.profiles import Adapter
@@ -50,7 +52,7 @@ def _tune(work: Work, person: Person, preset: str | None) -> Tuning | None:
     space, analysis = work.space, steps.analyse(work)
     preset, seed = preset or default_preset(work.machine), space.settings.seed
     own, belief = profiles.fitted(space, analysis, person)
-    _, weights = profiles.corrected(space, analysis, person)
+    weights = profiles.with_corrections(space, analysis, person, belief.weights)
     if not weights.any():
         raise StudioError(f"All of {person.name}'s weights are zero, so there is nothing to tune for. Label more.")
     prompts = _training_prompts(analysis, own, weights, PRESETS[preset], seed)
@@ -59,8 +61,11 @@ def _tune(work: Work, person: Person, preset: str | None) -> Tuning | None:
     adapter_id = uuid.uuid4().hex
     folder = space.study.adapter_folder(adapter_id)
     partial, reward = folder.with_suffix(".partial"), analysis.scored.reward_model(weights)
-    run = work.call("tune", work.model, reward, prompts, PRESETS[preset], seed, str(partial))
-    partial.rename(folder)
+    try:
+        run = work.call("tune", work.model, reward, prompts, PRESETS[preset], seed, str(partial))
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
     profile_id = profiles.save(space, analysis, person, own, belief)
     made = work.model, str(work.machine), preset, seed
     stored.save_adapter(space.study, Adapter(adapter_id, person.id, profile_id, weights.tolist(), *made, run))
@@ -96,9 +101,10 @@ def latest(space: Workspace, person: Person) -> Tuning | None:
         return None
     saved = profiles.saved(space, person.id, adapter.profile_id)
     changes = profiles.what_changed(space, saved)
-    used = {weight for weight, learned in zip(adapter.weights, saved.weights, strict=True) if weight != learned}
-    if not changes and used != set(stored.corrections(space.study, person.id).values()):
-        changes = ["the sliders have moved"]
+    feature_set, by_hand = features.load(space.study, saved.feature_set), stored.corrections(space.study, person.id)
+    assert feature_set
+    wanted = [by_hand.get(f.key, learned) for f, learned in zip(feature_set.features, saved.weights, strict=True)]
+    changes += ["the sliders have moved"] * (wanted != adapter.weights)
     folder, run = str(space.study.adapter_folder(adapter.id)), adapter.run
     made = adapter.model, adapter.device, adapter.preset, adapter.seed
     return Tuning(folder, *made, run.prompts, run.cut, run.rounds, tuple(changes))

@@ -7,7 +7,9 @@ import time
 from annotation import pool, steps
 from annotation.worker import Priority
 from annotation.workspace import Work, Workspace
+from storage import jobs
 
+RETRY_SECONDS = 20.0  # Doubled after each failure.
 log = logging.getLogger(__name__)
 
 
@@ -25,11 +27,21 @@ def prepare(work: Work) -> None:
 
 
 def keep_fitting(space: Workspace, stop: threading.Event) -> None:
-    """Refit the prior as labels arrive, using at most a tenth of one core."""
-    pause = 0.0
+    """Refit the prior as labels arrive, using at most a tenth of one core, and retry what failed to prepare."""
+    pause, patience, tried_at = 0.0, RETRY_SECONDS, time.monotonic()
     while not stop.wait(max(pause, 1.0)):
         started = time.monotonic()
         try:
+            if space.jobs.active():
+                tried_at = started
+            elif (
+                started - tried_at > patience
+                and (last := jobs.latest(space.study, "prepare"))
+                and last.state == "failed"
+            ):
+                log.warning("%s Trying again.", last.message)
+                patience, tried_at = 2 * patience, started
+                prepare(space.work())
             if space.scored:
                 steps.refit(space)
         except Exception:

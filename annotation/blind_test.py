@@ -31,7 +31,7 @@ def standing(space: Workspace, analysis: Analysis, person: Person) -> Standing:
     with space.turns[person.id]:
         trials, weights = (answers.trials(space.study, person.id), profiles.corrected(space, analysis, person)[1])
         used = {trial.prompt for trial in trials}
-        picks = [pool.pick(scored, prompt, weights) for prompt in pool.prompts(scored) if prompt not in used]
+        picks = [pool.pick(scored, prompt, weights) for prompt in pool.open_and_blind(scored)[1] if prompt not in used]
         differing = [pick for pick in picks if pick.personal.text != pick.base.text]
         if differing and all(trial.won is not None for trial in trials):
             base, personal = differing[0].base, differing[0].personal

@@ -102,6 +102,19 @@ def _run(studio: Studio, given: argparse.Namespace) -> tuple[str, Sequence[str]]
             written = studio.write()
             done = f"{written.model} wrote responses for {written.prompts:,} prompts."
             return done if written.prompts else "No prompt lacks responses.", []
+        case "discover":
+            feature_set = studio.discover(second_round=given.second_round)
+            return terminal.feature_set(feature_set), feature_set.notes
+        case "score":
+            scoring = studio.score()
+            return terminal.scoring(scoring), scoring.notes
+        case "fit":
+            fit = studio.fit(given.method)
+            done = f"Fitted {fit.people:,} profiles to {fit.labels:,} labels by the {fit.method} fit."
+            return done, [*fit.scoring.notes, terminal.scoring(fit.scoring)]
+        case "profile":
+            profile = studio.profile(given.name)
+            return json.dumps(asdict(profile), indent=2) if given.json else terminal.profile(profile), []
         case "predict":
             rows = studio.predict(given.file)
             counts = {

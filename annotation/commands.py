@@ -59,7 +59,7 @@ def export(work: Work, path: str, table: str) -> int:
 
 
 def write(work: Work) -> Written:
-    with work.space.preparing:
+    with work.preparing():
         count = candidates.write_missing(work, fewer_than=2)
     background.prepare(work)
     return Written(count, f"{work.model} on {work.machine}" if count else "")

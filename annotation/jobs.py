@@ -85,6 +85,13 @@ class Jobs:
         else:
             wait([job.outcome])
 
+    def cancel_for(self, person_id: int) -> bool:
+        """Stop a person's jobs, and say whether there were any."""
+        found = self.active(person_id)
+        for job in found:
+            self.cancel(job)
+        return bool(found)
+
     def _run(self, job: Running, work: Callable[[Report], Any]) -> Any:
         def report(progress: Progress) -> None:
             if job.cancelled:

@@ -45,6 +45,7 @@ class Place:
     belief: Belief | None = None
     features: tuple[Feature, ...] = ()  # What the belief's weights are on.
     settled: bool = False
+    earned: bool = False  # The completion code: skipping through the study does not earn it.
 
 
 def _card(space: Workspace, showing: Showing) -> Card:
@@ -80,16 +81,25 @@ class _Queue:
         self.last_turn = max((showing.turn for showing in self.trail if showing.choice), default=0)
 
     @property
+    def more_to_come(self) -> bool:
+        """Whether the person is short of their quota while responses are still being written."""
+        return not 0 < self.settings.quota <= self.done and not all(self.questionnaire.members)
+
+    @property
     def finished(self) -> bool:
         undone = self.open is not None and self.open.turn > 0
-        return len(self.items) > 0 and self.done >= self.total and not undone
+        return len(self.items) > 0 and self.done >= self.total and not undone and not self.more_to_come
 
     def place(self) -> Place:
         counts = self.done, self.total, self.last_turn
         if self.settings.consent and self.person.consent != self.settings.consent and not self.finished:
             return Place("consent" if self.settings.open else "closed", *counts)
-        if self.finished or not self.settings.open or not len(self.items):
-            return Place("finished" if self.finished else "waiting" if self.settings.open else "closed", *counts)
+        if self.finished:
+            return Place(
+                "finished", *counts, earned=2 * self.done >= min(self.settings.quota or 2**62, len(self.items))
+            )
+        if not self.settings.open or not (self.open or self.unseen.any()):
+            return Place("waiting" if self.settings.open else "closed", *counts)
 
         rng = np.random.default_rng([self.settings.seed, self.person.id, len(self.trail)])
         analysis, belief, settled = self.space.analysis, None, False

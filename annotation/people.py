@@ -85,8 +85,7 @@ def reissue_link(space: Workspace, person: Person) -> str:
 
 def erase(space: Workspace, person: Person) -> str:
     reissue_link(space, person)
-    for job in space.jobs.active(person.id):
-        space.jobs.cancel(job)
+    space.jobs.cancel_for(person.id)
     with space.turns[person.id]:
         people.erase(space.study, person.id)
     space.revision += 1

@@ -69,11 +69,18 @@ def prompts(scored: Scored) -> list[Prompt]:
     return list(dict.fromkeys(answer.prompt for answer in scored.pool))
 
 
+def open_and_blind(scored: Scored) -> tuple[list[Prompt], list[Prompt]]:
+    """The prompts that the sliders show, and those kept for the blind test, so that it stays blind."""
+    pooled = prompts(scored)
+    shown = -(-len(pooled) // 3)
+    return pooled[:shown], pooled[shown:]
+
+
 def pick(scored: Scored, prompt: Prompt, weights: np.ndarray) -> Pick:
     rows = [row for row, answer in enumerate(scored.pool) if answer.prompt == prompt]
     if not rows:
         raise StudioError("The pool has no answers to that prompt. Use another route, such as steered.")
-    z, closeness = scored.scale(scored.pool_scores[rows, :-1]), scored.pool_scores[rows, -1]
+    z, closeness = scored.scale.in_order(scored.pool_scores[rows, :-1]), scored.pool_scores[rows, -1]
     # Every pooled answer was trimmed to whole sentences, so none is held back for being cut off.
     chosen = best(prompt, [Sample(scored.pool[row].text, True) for row in rows], z @ weights, closeness)
     return Pick(scored.pool[rows[0]], scored.pool[rows[chosen]], len(rows), z[chosen] - z[0])

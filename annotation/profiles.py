@@ -1,9 +1,11 @@
 """One person's profile: their weights, how far to trust them, and the labels behind them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from annotation import people
 from annotation.analysis import Analysis
 from annotation.workspace import Workspace
 from fast_core import checks
@@ -96,7 +98,7 @@ def fitted(space: Workspace, analysis: Analysis, person: Person) -> tuple[Choice
 
 def describe(analysis: Analysis, person: Person, own: Choices, belief: Belief) -> Profile:
     scored = analysis.scored
-    held_out = checks.held_out(scored.texts, own, lambda train: analysis.fit(person.id, train))
+    held_out = checks.held_out(scored.texts, own, partial(analysis.fit, person.id))
     return Profile(
         person.name,
         len(own),
@@ -128,6 +130,7 @@ def save(space: Workspace, analysis: Analysis, person: Person, own: Choices, bel
     """Returns the saved profile's id. Unless `exact`, one that differs only through the prior will do."""
     new = snapshot(analysis, person.id, own, belief)
     with space.turns[person.id]:
+        people.get(space, person.id)  # They may have been erased meanwhile.
         for old in profiles.history(space.study, person.id)[:1]:
             same_inputs = (old.feature_set, old.method, old.label_ids) == (new.feature_set, new.method, new.label_ids)
             if same_inputs and (not exact or replace(old, id=0, created_at=None) == new):
@@ -162,11 +165,15 @@ def what_changed(space: Workspace, saved: SavedProfile) -> list[str]:
     return [change for change, happened in changes.items() if happened]
 
 
+def with_corrections(space: Workspace, analysis: Analysis, person: Person, learned: np.ndarray) -> np.ndarray:
+    by_hand, keys = profiles.corrections(space.study, person.id), (f.key for f in analysis.scored.features)
+    return np.array([by_hand.get(key, weight) for key, weight in zip(keys, learned, strict=True)])
+
+
 def corrected(space: Workspace, analysis: Analysis, person: Person) -> tuple[np.ndarray, np.ndarray]:
     """The learned weights, and the same with the person's own corrections laid over them."""
-    learned, by_hand = (fitted(space, analysis, person)[1].weights, profiles.corrections(space.study, person.id))
-    keys = (feature.key for feature in analysis.scored.features)
-    return learned, np.array([by_hand.get(key, weight) for key, weight in zip(keys, learned, strict=True)])
+    learned = fitted(space, analysis, person)[1].weights
+    return learned, with_corrections(space, analysis, person, learned)
 
 
 def evidence(
@@ -197,4 +204,4 @@ def explain(analysis: Analysis, belief: Belief, first: int, second: int) -> tupl
 
 
 def learning_curve(analysis: Analysis, person: Person, own: Choices) -> dict[str, dict[int, float]]:
-    return checks.learning_curve(analysis.scored.texts, own, lambda train: analysis.fit(person.id, train))
+    return checks.learning_curve(analysis.scored.texts, own, partial(analysis.fit, person.id))

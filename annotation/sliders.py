@@ -53,7 +53,7 @@ def reset(space: Workspace, person: Person) -> None:
 
 def preview(space: Workspace, analysis: Analysis, person: Person, number: int) -> answers.Comparison:
     """The pool's answers to its prompt with this number. No model is called."""
-    prompts = pool.prompts(analysis.scored)
+    prompts = pool.open_and_blind(analysis.scored)[0]
     if not prompts:
         raise StudioError("The pool of answers is still being sampled. Try again in a moment.")
     weights = profiles.corrected(space, analysis, person)[1]

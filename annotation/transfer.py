@@ -30,7 +30,7 @@ def add_rows(
 ) -> Added:
     with space.importing:
         added = importing.add_rows(space.study, rows, author, origin)
-        if added.questions or added.responses or added.sets:
+        if added.questions or added.responses or added.sets or added.grouped:
             space.questionnaire = questions.load(space.study)
         space.revision += 1
     return added
@@ -88,7 +88,7 @@ def _records(work: Work, table: str) -> list[dict[str, object]]:
             rows = exporting.label_rows(space.study, space.questionnaire)
         if table == "labels":
             return [row_record(row) | extra for row, extra in rows]
-        return preference_records(row for row, extra in rows if not {"simulated", "excluded"} & extra.keys())
+        return preference_records(row for row, extra in rows if "excluded" not in extra)
 
     analysis = steps.analyse(work)
     scored = analysis.scored

@@ -84,7 +84,7 @@ def verdicts(scored: Scored, items: Items) -> None:
     for name, choices in (("random clickers", clickers), ("people with a taste", by_design(scored, items, 200, rng))):
         for count in (12, 32):
             found = [
-                checks.held_out(scored.texts, choices[rows[:count]], lambda own: population.fit(z, own)).clear
+                checks.held_out(scored.texts, choices[rows[:count]], lambda own, _: population.fit(z, own)).clear
                 for rows in choices.by_person().values()
             ]
             print(

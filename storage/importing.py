@@ -22,6 +22,7 @@ class Added:
     questions: int
     responses: int
     sets: int  # Of responses to be compared.
+    grouped: int  # Questions already in the study that gained a group.
     people: int
     labels: int
     known: int  # Labelled rows that the study already held.
@@ -63,6 +64,14 @@ def add_rows(study: Study, rows: Sequence[Row], author: str | None = None, origi
         new = _absent(cursor, "questions", "id", list(questions))
         prompts, groups = [dump_prompt(questions[i].prompt) for i in new], [questions[i].group for i in new]
         insert(cursor, "questions", {"id": new, "prompt": prompts, "group_name": groups})
+        ungrouped = cursor.execute("SELECT id FROM questions WHERE group_name IS NULL").fetchall()
+        grouped = [(questions[i].group, i) for (i,) in ungrouped if i in questions and questions[i].group is not None]
+        if grouped:
+            cursor.execute(
+                "UPDATE questions SET group_name = given.name "
+                "FROM (SELECT unnest(?) AS name, unnest(?) AS id) given WHERE questions.id = given.id",
+                [list(column) for column in zip(*grouped, strict=True)],
+            )
         fresh = _absent(cursor, "responses", "id", list(responses))
         owners, texts = ([responses[i][part] for i in fresh] for part in (0, 1))
         insert(
@@ -75,7 +84,9 @@ def add_rows(study: Study, rows: Sequence[Row], author: str | None = None, origi
         person_ids, new_people = _people(cursor, [label.name for label in adding.values()], origin)
         _insert_labels(cursor, adding, person_ids)
     repeats = len(adding) - len({(label.name, label.set_id) for label in adding.values()})
-    return Added(len(new), len(fresh), len(unseen), new_people, len(adding), len(labels) - len(adding), repeats)
+    return Added(
+        len(new), len(fresh), len(unseen), len(grouped), new_people, len(adding), len(labels) - len(adding), repeats
+    )
 
 
 def _absent(cursor: Cursor, table: str, column: str, ids: list[int]) -> list[int]:
@@ -85,13 +96,15 @@ def _absent(cursor: Cursor, table: str, column: str, ids: list[int]) -> list[int
 
 
 def _new_labels(cursor: Cursor, labels: list[_Label]) -> dict[int, _Label]:
-    """By row id. A row that only restates somebody's current label, as an export does, is not new."""
-    current = cursor.execute(
-        "SELECT p.name, l.set_id, l.choice, l.response_ids[l.chosen_index + 1] "
-        "FROM current_labels l JOIN people p ON p.id = l.person_id WHERE p.imported_as IS DISTINCT FROM p.name "
-        "OR l.reason <> 'imported' OR p.origin <> 'imported'"
+    """By row id. A row that restates a label given in the app, as any export does, is not new."""
+    given = cursor.execute(
+        """
+        SELECT p.name, s.set_id, l.choice, s.response_ids[l.chosen_index + 1]
+        FROM labels l JOIN showings s ON s.id = l.showing_id JOIN people p ON p.id = l.person_id
+        WHERE s.reason <> 'imported' OR l.seconds IS NOT NULL OR p.imported_as <> p.name
+        """
     ).fetchall()
-    restated, seen = set(current), Counter[tuple]()
+    restated, seen = set(given), Counter[tuple]()
     by_row_id = {}
     for label in labels:
         outcome = label.outcome

@@ -50,6 +50,11 @@ def names(cursor: Cursor) -> set[str]:
     return {name for (name,) in cursor.execute("SELECT name FROM people WHERE role = 'annotator'").fetchall()}
 
 
+def ids(cursor: Cursor) -> set[int]:
+    """Checked inside a write, so that work which began before an erasure cannot write the person back."""
+    return {person_id for (person_id,) in cursor.execute("SELECT id FROM people").fetchall()}
+
+
 def add(
     study: Study,
     name: str,
@@ -75,6 +80,11 @@ def _where(study: Study, condition: str, *values: object) -> list[Person]:
 
 def annotators(study: Study) -> list[Person]:
     return _where(study, "role = 'annotator'")
+
+
+def by_file_name(study: Study) -> dict[str, int]:
+    """Imported people's ids, by what their files call them."""
+    return dict(study.rows("SELECT imported_as, id FROM people WHERE origin = 'imported'"))
 
 
 def researcher(study: Study) -> Person:

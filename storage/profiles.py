@@ -8,6 +8,7 @@ from datetime import datetime
 import pyarrow as pa
 
 from fast_core.presets import Round, Tuned
+from storage import people
 from storage.study import Study, insert, now
 
 
@@ -44,8 +45,10 @@ ADAPTER_COLUMNS = ", ".join(column.name for column in fields(Adapter))
 
 
 def save(study: Study, profiles: Sequence[SavedProfile]) -> None:
-    columns = {name: [getattr(profile, name) for profile in profiles] for name in PROFILE_COLUMNS[:-2]}
     with study.transaction() as cursor:
+        present = people.ids(cursor)
+        profiles = [profile for profile in profiles if profile.person_id in present]
+        columns = {name: [getattr(profile, name) for profile in profiles] for name in PROFILE_COLUMNS[:-2]}
         insert(cursor, "profiles", columns | {"created_at": pa.repeat(now(), len(profiles))})
 
 
@@ -82,4 +85,5 @@ def set_corrections(study: Study, person_id: int, weights: Mapping[int, float]) 
     columns = {"person_id": [person_id] * len(weights), "feature_key": list(weights), "weight": list(weights.values())}
     with study.transaction() as cursor:
         cursor.execute("DELETE FROM corrections WHERE person_id = ?", [person_id])
-        insert(cursor, "corrections", columns)
+        if person_id in people.ids(cursor):
+            insert(cursor, "corrections", columns)

@@ -23,7 +23,7 @@ def small_runs():
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1, "blas"):
         short = replace(PRESETS["quick"].decoding, max_tokens=24)
         patch.setitem(PRESETS, "quick", replace(PRESETS["quick"], prompts=4, decoding=short))
-        patch.setattr(pool, "PROMPTS", 4)
+        patch.setattr(pool, "PROMPTS", 6)
         patch.setattr(pool, "DECODING", replace(pool.DECODING, max_tokens=48))
         patch.setattr(answers, "DECODING", Decoding(max_tokens=40))
         patch.setattr(candidates, "DECODING", short)

@@ -7,7 +7,7 @@ import gradio as gr
 from annotation import answers, blind_test, pool, sliders, steps, streaming
 from annotation.pages import charts
 from annotation.pages.access import Site
-from annotation.pages.templates import html
+from annotation.pages.templates import asset, html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press
 from annotation.worker import Priority
 from fast_core import data
@@ -73,7 +73,7 @@ def adjust(site: Site, tab: gr.Tab) -> None:
             _compared(sliders.preview(space, analysis, person, number or 0)),
             sliders.sliders(space, analysis, person),
         )
-        prompts = [(data.prompt_text(p)[:120], i) for i, p in enumerate(pool.prompts(analysis.scored))]
+        prompts = [(data.prompt_text(p)[:120], i) for i, p in enumerate(pool.open_and_blind(analysis.scored)[0])]
         moved = [
             gr.Slider(
                 value=min(max(round(s.value, 2), -sliders.LIMIT), sliders.LIMIT),
@@ -119,8 +119,8 @@ def adjust(site: Site, tab: gr.Tab) -> None:
 def blind(site: Site, tab: gr.Tab) -> None:
     space = site.space
     heading("Blind test", "One answer is the base model's and one was picked for you. Which would you rather get?")
-    trial = panel(elem_id="trial")
-    with gr.Row(visible=False) as bar:
+    trial = panel(elem_id="trial", js_on_load=asset("blind.js"))
+    with gr.Row(visible=False, elem_id="trial-buttons") as bar:
         options = {"A is better": 0, "No difference": None, "B is better": 1}
         buttons = [
             gr.Button(name, variant="secondary" if picked is None else "primary", min_width=80)

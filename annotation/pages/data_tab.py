@@ -63,6 +63,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     @guarded
     def import_file(path: str, meant: str, skip: bool, *chosen: str) -> tuple:
         imported = transfer.import_reading(site.space.work(), _read(path, meant, skip, *chosen))
+        Path(path).unlink()  # Gradio's copy would outlast an erasure.
         return (note(" ".join([transfer.summary(imported), *imported.notes])), None, gr.Button(interactive=False))
 
     on([upload.upload], new_file, [upload], [preview, button, corrections, *inputs[1:]])

@@ -90,7 +90,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     @guarded
     def second_round() -> gr.Timer:
         tell("Looking at the picks that are predicted wrongly…")
-        return started(space.work().as_job("prepare", feature_sets.discover_again).follow(silent).notes[0])
+        return started(space.work().as_job("second round", feature_sets.discover_again).follow(silent).notes[0])
 
     @guarded
     def discover_afresh() -> gr.Timer:

@@ -13,8 +13,8 @@ from markupsafe import Markup
 
 # A single dollar is money far more often than maths.
 MATHS = re.compile(r"\$\$(?P<a>.{1,2000}?)\$\$|\\\[(?P<b>.{1,2000}?)\\\]|\\\((?P<inline>.{1,2000}?)\\\)", re.DOTALL)
-# Markdown would read "2*3 and 4*5" as emphasis, and drop the signs.
-PRODUCT = re.compile(r"(?<=[A-Za-z0-9)])\*{1,2}(?=[A-Za-z0-9(])")
+# Markdown would read "2*3 and 4*5", or "__init__", as emphasis, and drop the signs.
+LITERAL = re.compile(r"(?<=[A-Za-z0-9)])\*{1,2}(?=[A-Za-z0-9(])|__[a-z]+__")
 MATHML_TAG = re.compile(
     "math|m(?:row|i|n|o|text|space|frac|sqrt|root|style|padded|sub|sup|subsup|under|over|underover|table|tr|td)"
 )
@@ -33,8 +33,8 @@ def _maths_rule(state: StateInline, silent: bool) -> bool:
     return True
 
 
-def _product_rule(state: StateInline, silent: bool) -> bool:
-    found = PRODUCT.match(state.src, state.pos)
+def _literal_rule(state: StateInline, silent: bool) -> bool:
+    found = LITERAL.match(state.src, state.pos)
     if found:
         state.pending += "" if silent else found[0]
         state.pos = found.end()
@@ -67,12 +67,20 @@ def _render_block(renderer: Any, tokens: Any, index: int, options: Any, env: Any
     return renderer.renderToken(tokens, index, options, env)
 
 
+def _render_item(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
+    """A numbered item keeps its own number, so a countdown is not renumbered."""
+    if tokens[index].info:
+        tokens[index].attrSet("value", tokens[index].info)
+    return renderer.renderToken(tokens, index, options, env)
+
+
 _markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-# Each of these would hide some of what was written: an address, an entity, a line break or a rule.
-_markdown.disable(["link", "image", "autolink", "reference", "entity", "newline", "lheading"])
+# Each of these would hide some of what was written: an address, an entity, a backslash, a line break or a rule.
+_markdown.disable(["link", "image", "autolink", "reference", "entity", "escape", "newline", "lheading"])
 _markdown.inline.ruler.before("escape", "maths", _maths_rule)
-_markdown.inline.ruler.before("emphasis", "product", _product_rule)
+_markdown.inline.ruler.before("emphasis", "literal", _literal_rule)
 _markdown.add_render_rule("maths", _render_maths)
+_markdown.add_render_rule("list_item_open", _render_item)
 _markdown.add_render_rule("text", _render_text)
 for _block in ("paragraph_open", "heading_open", "bullet_list_open", "ordered_list_open", "blockquote_open"):
     _markdown.add_render_rule(_block, _render_block)

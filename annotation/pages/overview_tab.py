@@ -21,6 +21,7 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
     who = gr.Dropdown([], label="Person to manage")
     with gr.Row():
         exclude, reissue = gr.Button("Leave out of analyses, or bring back"), gr.Button("Issue a new link")
+        stop = gr.Button("Cancel their tuning")
     with gr.Accordion("Erase for good", open=False):
         confirmation = gr.Textbox(label="Type their name to confirm")
         erase = gr.Button("Erase this person", variant="stop")
@@ -51,6 +52,11 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
         return html("research.new_link", person, site.link(people.reissue_link(space, person)))
 
     @site.handler("researcher")
+    def cancel_tuning(person_id: int | None) -> str:
+        person = people.get(space, person_id)
+        return note("Cancelled." if space.jobs.cancel_for(person.id) else f"{person.name} has no job under way.")
+
+    @site.handler("researcher")
     def erase_person(person_id: int | None, typed: str) -> tuple:
         person = people.get(space, person_id)
         if typed.strip() != person.name.strip():
@@ -60,4 +66,5 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
     on([blocks.load, tab.select, timer.tick], show_overview, [seen, listed], [table, seen, who, listed])
     press(exclude, toggle_excluded, [who], [outcome])
     press(reissue, reissue_link, [who], [outcome])
+    press(stop, cancel_tuning, [who], [outcome])
     press(erase, erase_person, [who, confirmation], [outcome, who, confirmation])

@@ -17,6 +17,7 @@ from starlette.concurrency import run_in_threadpool
 
 from annotation import labelling, people, profiles, streaming, transfer, wire
 from annotation.commands import COMMANDS
+from annotation.pages import address
 from annotation.pages.access import Refused, Site
 from annotation.pages.report import write_report
 from annotation.pages.templates import html
@@ -83,9 +84,12 @@ def open_routes(site: Site) -> APIRouter:
         return {"study": site.id}
 
     @router.get("/api/status")
-    def status() -> dict[str, Any]:
+    def status(request: Request) -> dict[str, Any]:
         running = space.jobs.active()
-        last = [jobs.latest(space.study, kind) for kind in ("prepare", "pool")]
+        latest = (jobs.latest(space.study, kind) for kind in ("prepare", "pool"))
+        last = [job.message for job in latest if job and job.state == "failed"]
+        if last and address.reaches_phones(site.url) and not site.caller(request.cookies, "researcher"):
+            last = ["Profiles are not available just now. Your labels are still being saved."]
         model = space.options.model or (space.machine and space.machine.default_model)
         return {"busy": bool(running), "html": html("parts.status", running, last, model, space.machine)}
 

@@ -7,6 +7,7 @@ from annotation.pages import charts
 from annotation.pages.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press
+from fast_core.errors import StudioError
 from storage import jobs
 from storage.people import Person
 
@@ -45,13 +46,14 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("annotator")
     def start_tuning(person: Person, name: str) -> tuple:
+        if name == "paper" and not (space.machine and space.machine.device != "cpu"):
+            raise StudioError("Without a GPU that would hold up everybody for hours. Use Quick, or the tune command.")
         adapters.start(space.work(), person, name)
         return state(person, None)
 
     @site.handler("annotator")
     def cancel_tuning(person: Person) -> tuple:
-        for job in space.jobs.active(person.id):
-            space.jobs.cancel(job)
+        space.jobs.cancel_for(person.id)
         return state(person, None)
 
     on([tab.select, timer.tick], watch_tuning, [plotted], outputs)

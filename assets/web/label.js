@@ -54,6 +54,12 @@ function draw(html) {
   if (screen.querySelector("[data-waiting]")) setTimeout(() => act("place"), 3000);
 }
 
+// A refusal may mean that the study closed, wants consent or began afresh. Otherwise the pair and comment stay.
+async function followChange() {
+  const { html } = await request("place");
+  if (html && !html.includes('<div id="pair"')) draw(html);
+}
+
 // One request at a time: a second press before the next pair shows cannot have been meant for it.
 async function act(path, body, done = "") {
   if (busy) return;
@@ -64,6 +70,7 @@ async function act(path, body, done = "") {
     const reply = await request(path === "place" ? `place?worker_id=${encodeURIComponent(workerId)}` : path, body);
     if (reply.error) {
       say(reply.error, "problem");
+      if (path !== "join" && body) await followChange();
     } else {
       draw(reply.html);
       if (reply.saved === false) say("Not saved: that pair was already answered in another tab.", "problem");
@@ -112,7 +119,9 @@ document.addEventListener("keydown", (event) => {
     event.target.blur();
   } else if (!event.target.closest("input, textarea")) {
     const buttons = [...screen.querySelectorAll("button[data-key]")];
-    buttons.find((button) => button.dataset.key === event.key.toLowerCase())?.click();
+    // On a keyboard with no Latin letters, the key's position stands in for its letter.
+    const key = /^[ -~]+$/.test(event.key) ? event.key : event.code.replace("Key", "");
+    buttons.find((button) => button.dataset.key === key.toLowerCase())?.click();
   }
 });
 

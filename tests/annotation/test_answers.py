@@ -24,7 +24,7 @@ def test_sliders_change_the_pools_answer_and_keep_what_was_learned(space, label)
     person, analysis = label(space, "Ada", 12, brief), steps.analyse(space.work())
 
     def length():
-        return sum(len(sliders.preview(space, analysis, person, number).personal.text) for number in range(4))
+        return sum(len(sliders.preview(space, analysis, person, number).personal.text) for number in range(2))
 
     short, slider = length(), sliders.sliders(space, analysis, person)[0]
     sliders.correct(space, person, {slider.key: 3.0})
@@ -40,11 +40,12 @@ def test_a_blind_test_counts_each_prompt_once(space, label):
     outcomes = []
     while trial := blind_test.standing(space, analysis, person).trial:
         assert blind_test.standing(space, analysis, person).trial == trial  # A reload keeps the sides.
+        assert trial.prompt not in pool.open_and_blind(analysis.scored)[0]
         outcomes.append(1.0 if outcomes else 0.5)
         blind_test.answer(space, person, trial.id, trial.personal_index if outcomes[-1] == 1 else None)
         blind_test.answer(space, person, trial.id, 1 - trial.personal_index)
     standing = blind_test.standing(space, analysis, person)
-    assert standing.taken + standing.same == pool.PROMPTS
+    assert standing.taken + standing.same == len(pool.open_and_blind(analysis.scored)[1]) == 4
     assert standing.wins.low < standing.wins.value == sum(outcomes) / len(outcomes) < standing.wins.high
 
 
@@ -93,6 +94,14 @@ def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(space, labe
     label(space, person, 1, brief)
     [answer] = answers.write(urgent, space.analysis, person, typed, None)
     assert (answer.route, "out of date" in answer.how) == ("adapter", True)
+
+
+def test_a_job_that_waits_for_the_features_can_be_cancelled(space, label):
+    with space.preparing:
+        job = adapters.start(space.work(), label(space, "Ada", 2))
+        wait_for_stage(job, "Waiting for the features")
+        space.jobs.cancel(job)
+    assert isinstance(job.outcome.exception(), Cancelled)
 
 
 def test_a_job_left_by_a_stopped_app_is_marked_as_failed(empty, open_space):

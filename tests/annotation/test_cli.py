@@ -92,6 +92,21 @@ def test_bad_names_and_models_get_one_message_and_change_nothing(run, tmp_path):
     assert (tmp_path / "study/study.duckdb").read_bytes() == before
 
 
+def test_a_tiny_study_goes_through_every_command_that_reads_it(run, tmp_path):
+    study, file = ("--study", tmp_path / "study"), write(tmp_path / "rows.jsonl", ROW, ROW | {"prompt": "Milk?"})
+    run("import", file, *study)
+    assert "No prompt lacks" in run("write", *study)
+    assert "Length" in run("discover", *study, "--scorer", "embedding", "--discovery", "catalogue")
+    assert "4 responses scored" in run("score", *study)
+    assert "paper fit" in run("fit", "--method", "paper", *study)
+    assert "Too few choices" in run("profile", "zoë", *study)
+    assert "the longer one wins" in run("evaluate", *study)
+    newcomer = write(tmp_path / "new.jsonl", ROW, ROW | {"annotator": "New"})
+    lines = [json.loads(line) for line in run("predict", newcomer, *study).splitlines()]
+    assert [(line["labels"], line["p_a"] > 0.5) for line in lines] == [(2, True), (0, False)]
+    assert "Wrote" in run("report", tmp_path / "report.html", *study)
+
+
 def test_a_busy_port_leaves_no_study(run, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in run("--port", taken.getsockname()[1], "--study", tmp_path / "study", code=1)

@@ -114,6 +114,22 @@ def test_one_persons_work_does_not_empty_anothers_queue(empty, label):
     assert labelling.place(empty, people.join(empty, "Bo")).total == 3
 
 
+def test_skipping_everything_earns_no_completion_code(empty):
+    transfer.add_rows(empty, [Row(ask("Tea?"), ("a", "bb", "ccc"))])
+    ada = people.join(empty, "Ada")
+    while shown := card(empty, ada):
+        vote(empty, ada, shown, "skip")
+    assert (labelling.place(empty, ada).state, labelling.place(empty, ada).earned) == ("finished", False)
+    for earlier in labelling.history(empty, ada)[:2]:
+        vote(empty, ada, earlier)
+    assert labelling.place(empty, ada).earned
+
+
+def test_nobody_finishes_while_responses_are_still_being_written(empty, label):
+    transfer.add_rows(empty, [Row(ask("Tea?"), ("a", "bb")), Row(ask("Coffee?"))])
+    assert labelling.place(empty, label(empty, "Ada", 1)).state == "waiting"
+
+
 def test_a_closed_study_takes_no_label_until_it_reopens(space, ada):
     shown = card(space, ada)
     space.change_settings(open=False)

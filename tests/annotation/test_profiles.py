@@ -4,7 +4,7 @@ import pytest
 
 from annotation import evaluating, feature_sets, people, profiles, steps
 from annotation.feature_sets import Wording
-from annotation.workspace import Options
+from annotation.workspace import Options, Work
 from fast_core import scoring
 from fast_core.errors import StudioError
 from storage import profiles as stored
@@ -110,6 +110,16 @@ def test_a_judge_that_fails_its_check_is_never_used_in_silence(space, monkeypatc
     found = steps.discover(work)
     assert {f.scorer for f in found.features if f.source == "catalogue"} == {scorer}
     assert "55%" in found.notes[1] and warning in found.notes[2]
+
+
+def test_a_model_that_names_nothing_gives_way_to_the_catalogue_and_the_notes_say_so(space, monkeypatch):
+    monkeypatch.setattr(scoring, "check_judge", lambda *_: 1.0)
+    monkeypatch.setattr(Work, "context", lambda *_: 8_192)
+    monkeypatch.setattr(Work, "complete", lambda *_: "I would rather not.")
+    space.machine = replace(space.work().machine, capable=True)
+    found = steps.discover(replace(space.work(), options=Options("mute-model")))
+    assert "named no usable feature" in found.notes[-1]
+    assert "language model" not in {feature.source for feature in found.features}
 
 
 def test_the_real_judges_ratings_are_cached(space, monkeypatch):

@@ -28,6 +28,10 @@ def test_export_then_import_gives_the_same_labels(labelled, tmp_path, extension)
         copy.export(tmp_path / "again.jsonl")
     transfer.export(labelled.work(), tmp_path / "first.jsonl")
     assert read_rows(tmp_path / "again.jsonl").rows == read_rows(tmp_path / "first.jsonl").rows
+
+    bo = people.find(labelled, "Bo")
+    changed = labelling.history(labelled, bo)[0].showing
+    labelling.vote(labelled, bo, changed.id, changed.turn, "tie")
     assert transfer.import_reading(labelled.work(), read_rows(file)).added.known == 9
 
 

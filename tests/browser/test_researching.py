@@ -139,7 +139,8 @@ def test_a_researcher_edits_features_corrects_an_upload_and_closes_the_study(spa
     boss.click("Save settings")
     expect(page.get_by_text("Settings saved.")).to_be_visible()
     ada.page.keyboard.press("a")
-    ada.sees("#saved", "closed")
+    ada.sees("#saved", "Not saved")
+    ada.sees("#screen", "This study is closed")
 
 
 def test_the_projector_follows_the_room(space, serve, visit):

@@ -23,8 +23,8 @@ def current(study):
 
 
 def test_rows_come_back_exactly_and_importing_again_changes_nothing(empty):
-    assert importing.add_rows(empty.study, ROWS) == Added(5, 10, 4, 2, 5, known=0, repeats=0)
-    assert importing.add_rows(empty.study, ROWS) == Added(0, 0, 0, 0, 0, known=5, repeats=0)
+    assert importing.add_rows(empty.study, ROWS) == Added(5, 10, 4, 0, 2, 5, known=0, repeats=0)
+    assert importing.add_rows(empty.study, ROWS) == Added(0, 0, 0, 0, 0, 0, known=5, repeats=0)
     assert current(empty.study) == ROWS
 
 
@@ -54,6 +54,12 @@ def test_an_import_that_fails_half_way_leaves_nothing(empty, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         importing.add_rows(empty.study, ROWS)
     assert (questions.load(empty.study).prompts, people.annotators(empty.study)) == ([], [])
+
+
+def test_labels_can_bring_groups_for_prompts_imported_earlier(empty):
+    importing.add_rows(empty.study, [Row(PICK_A.prompt)])
+    assert importing.add_rows(empty.study, [PICK_A]).grouped == 1
+    assert current(empty.study) == [PICK_A]
 
 
 def test_prompts_without_a_group_are_groups_of_their_own(empty):

@@ -73,6 +73,7 @@ class Parsed(HTMLParser):
         "for i in range(3):\n    print(i)",
         'Use a <for> loop, or "while" &amp; so on.',
         "2*3 + 4*5 is not x**2*(a+b)*c",
+        r"\\server\share\_tmp, \d+\.\d+ and __init__",
         "It costs $5 and $10.",
         "![cat](https://example.org/cat.png) and [a link](https://example.org)",
         "[1]: https://example.org",
@@ -98,6 +99,10 @@ def test_markdown_and_real_maths_are_rendered(text, tag):
     assert tag in Parsed(text).tags
 
 
+def test_a_countdown_keeps_its_numbers():
+    assert '<li value="2">' in rich("3. ready\n2. steady\n1. go")
+
+
 def test_each_paragraph_finds_its_own_direction():
     assert rich("שלום\n\nHello").count('dir="auto"') == 2
 
@@ -107,7 +112,7 @@ def test_each_paragraph_finds_its_own_direction():
 def test_no_text_can_make_a_tag_that_runs_or_loads(pieces):
     parsed = Parsed("".join(pieces))
     assert all(tag in TAGS or MATHML_TAG.fullmatch(tag) for tag in parsed.tags)
-    assert parsed.attributes <= {"dir", "class", "start", "style", *MATHML_ATTRIBUTES}
+    assert parsed.attributes <= {"dir", "class", "start", "value", "style", *MATHML_ATTRIBUTES}
 
 
 def test_chart_labels_are_text():
