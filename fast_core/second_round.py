@@ -33,16 +33,13 @@ def missing_features(z: np.ndarray, candidates: np.ndarray, picks: Choices, surp
     novel = (new - known @ np.linalg.solve(ridge, known.T @ new)).reshape(*surprise.shape, -1)
     slope = (novel * surprise[..., None]).sum(axis=1)
 
-    # Labels on one pair share its quirks, so they count as one piece of evidence about everybody.
-    pair = np.unique(np.sort(picks.shown, axis=1), axis=0, return_inverse=True)[1].ravel()
-    by_pair = np.zeros((pair.max() + 1, slope.shape[1]))
-    np.add.at(by_pair, pair, slope)
-    shared = np.abs(_standardised(by_pair))
-    each = np.array([_standardised(slope[rows]) for rows in picks.by_person().values()])
-    # Wilson and Hilferty's cube root turns the mean of squared normals into a normal.
-    tail = 2 / (9 * len(each))
-    personal = (np.cbrt((each**2).mean(axis=0)) - 1 + tail) / np.sqrt(tail)
-    strength = np.maximum(shared, personal)
+    # Labels in one group share their responses' quirks, so they count as one piece of evidence.
+    strength = np.abs(_standardised(slope, picks.group))
+    each = np.array([_standardised(slope[rows], picks.group[rows]) for rows in picks.by_person().values()])
+    if len(each) > 1:
+        # Do people differ more than chance? Wilson and Hilferty's cube root turns a variance into a normal.
+        tail = 2 / (9 * (len(each) - 1))
+        strength = np.maximum(strength, (np.cbrt(each.var(axis=0, ddof=1)) - 1 + tail) / np.sqrt(tail))
 
     taken = list(range(z.shape[1]))
     for column in np.argsort(-strength):
@@ -51,5 +48,8 @@ def missing_features(z: np.ndarray, candidates: np.ndarray, picks: Choices, surp
     return [column - z.shape[1] for column in taken[z.shape[1] :]][:MOST_ADDED]
 
 
-def _standardised(slopes: np.ndarray) -> np.ndarray:
-    return slopes.sum(axis=0) / np.sqrt((slopes**2).sum(axis=0) + 1e-9)
+def _standardised(slopes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    distinct, group = np.unique(groups, return_inverse=True)
+    sums = np.zeros((len(distinct), slopes.shape[1]))
+    np.add.at(sums, group, slopes)
+    return sums.sum(axis=0) / np.sqrt((sums**2).sum(axis=0) + 1e-9)

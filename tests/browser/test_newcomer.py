@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 MODEL_TIME = 240_000
@@ -56,7 +58,8 @@ def test_sliders_and_the_blind_test_need_no_tuning(space, serve, visit, label):
     answer = ada.page.locator("#adjusted .current .rich")
     short = answer.inner_text()
     ada.page.get_by_role("slider", name="Length").first.press("End")
-    expect(answer).not_to_have_text(short, use_inner_text=True)
+    longer = "size => document.querySelector('#adjusted .current .rich')?.innerText.length > size"
+    ada.page.wait_for_function(longer, arg=len(short))
     ada.check_accessible()
     ada.click("Back to what was learned")
     expect(answer).to_have_text(short, use_inner_text=True)
@@ -64,9 +67,12 @@ def test_sliders_and_the_blind_test_need_no_tuning(space, serve, visit, label):
     ada.tab("Test")
     ada.sees("#win-rate", "Trial 1")
     ada.check_accessible()
-    while "last prompt" not in (shown := ada.page.text_content("#trial")):
-        assert "For you" not in shown
+    for following in range(2, 6):
+        assert "For you" not in ada.page.inner_text("#trial")
         ada.click("No difference")
-        expect(ada.page.locator("#trial")).not_to_have_text(shown)
+        ada.sees("#win-rate", re.compile(f"Trial {following}|trials won"))
+        if "trials won" in ada.page.inner_text("#win-rate"):
+            break
+    ada.sees("#trial", "last prompt")
     ada.sees("#win-rate", "50%")
     ada.sees("#win-rate", "95% interval")
