@@ -7,7 +7,7 @@ from fast_core.population import Start, fit_population
 from fast_core.reward import TIE, Choices
 
 MOST_ADDED = 4
-THRESHOLD = 3.5  # In standard errors. Among a hundred useless candidates, one seldom passes.
+THRESHOLD = 3.0  # In standard errors. About one study in ten gains a useless feature by chance.
 
 
 def surprises(z: np.ndarray, choices: Choices, start: Start) -> tuple[Choices, np.ndarray]:
