@@ -121,7 +121,7 @@ def blind(site: Site, tab: gr.Tab) -> None:
     heading("Blind test", "One answer is the base model's and one was picked for you. Which would you rather get?")
     trial = panel(elem_id="trial", js_on_load=asset("blind.js"))
     with gr.Row(visible=False, elem_id="trial-buttons") as bar:
-        options = {"A is better": 0, "No difference": None, "B is better": 1}
+        options = {"A is better": 0, "A tie": None, "B is better": 1}
         buttons = [
             gr.Button(name, variant="secondary" if picked is None else "primary", min_width=80)
             for name, picked in options.items()

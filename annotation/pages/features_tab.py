@@ -31,7 +31,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     space = site.space
     table = panel(elem_id="features")
     with gr.Row():
-        again, afresh = gr.Button("Second round: explain the wrong predictions"), gr.Button("Discover afresh")
+        again, afresh = gr.Button("Run a second round"), gr.Button("Discover afresh")
     with gr.Accordion("Add a feature in plain words", open=False, elem_id="add-feature"):
         new, add = _form(), gr.Button("Add feature", variant="primary")
     heading("One feature")

@@ -20,7 +20,7 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
     heading("Manage a person")
     who = gr.Dropdown([], label="Person to manage")
     with gr.Row():
-        exclude, reissue = gr.Button("Leave out of analyses, or bring back"), gr.Button("Issue a new link")
+        exclude, reissue = gr.Button("Leave out, or bring back"), gr.Button("Issue a new link")
         stop = gr.Button("Cancel their tuning")
     with gr.Accordion("Erase for good", open=False):
         confirmation = gr.Textbox(label="Type their name to confirm")

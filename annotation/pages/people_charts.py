@@ -7,6 +7,7 @@ from annotation.pages.charts import DIVERGING, GRID, LESS, MORE, QUIET, figure, 
 from annotation.tastes import Tastes
 from fast_core.reward import Z_90
 
+FULL_COLOUR = 1.5  # Or one huge weight would wash out all the others.
 MOST_NAMED = 40  # More names than this cannot be read, so they move to the tooltip.
 
 
@@ -16,7 +17,8 @@ def heat_map(tastes: Tastes) -> go.Figure:
     names = [tastes.names[i] for i in people]
     cells = go.Heatmap(
         z=tastes.weights[np.ix_(people, features)].round(2).tolist(),
-        zmid=0,
+        zmin=-FULL_COLOUR,
+        zmax=FULL_COLOUR,
         colorscale=DIVERGING,
         colorbar_thickness=10,
         hovertemplate="%{y}<br>%{x}: %{z}<extra></extra>",

@@ -69,7 +69,7 @@ def test_sliders_and_the_blind_test_need_no_tuning(space, serve, visit, label):
     ada.check_accessible()
     for following in range(2, 6):
         assert "For you" not in ada.page.inner_text("#trial")
-        ada.click("No difference")
+        ada.click("A tie")
         ada.sees("#win-rate", re.compile(f"Trial {following}|trials won"))
         if "trials won" in ada.page.inner_text("#win-rate"):
             break
