@@ -19,6 +19,7 @@ from fast_core.reward import Belief
 from storage import labels, people
 from storage.labels import CHECK_RIGHT, CHECK_WRONG, Reason, Showing
 from storage.people import Person
+from storage.settings import Settings
 
 RANDOM_EVERY = 5  # One pair in so many is drawn at random, for an honest test of the profile.
 MOST_CANDIDATES = 10_000
@@ -56,6 +57,10 @@ def _card(space: Workspace, showing: Showing) -> Card:
     return Card(showing, prompt, labels.texts_of(questionnaire, showing.response_ids))
 
 
+def _owes_consent(settings: Settings, person: Person) -> bool:
+    return bool(settings.consent) and person.consent != settings.consent
+
+
 class _Queue:
     def __init__(self, space: Workspace, person: Person) -> None:
         self.space, self.person, self.settings = space, person, space.settings
@@ -77,8 +82,11 @@ class _Queue:
                 self.answered.add(frozenset(showing.response_ids))
         self.done = len(self.answered)
         waiting = self.open is not None and self.open.reason not in ("check", "repeated")
-        self.total = min(self.settings.quota or 2**62, self.done + int(self.unseen.sum()) + waiting)
+        self.total = self._up_to_quota(self.done + int(self.unseen.sum()) + waiting)
         self.last_turn = max((showing.turn for showing in self.trail if showing.choice), default=0)
+
+    def _up_to_quota(self, count: int) -> int:
+        return min(count, self.settings.quota or count)
 
     @property
     def more_to_come(self) -> bool:
@@ -92,12 +100,10 @@ class _Queue:
 
     def place(self) -> Place:
         counts = self.done, self.total, self.last_turn
-        if self.settings.consent and self.person.consent != self.settings.consent and not self.finished:
+        if _owes_consent(self.settings, self.person) and not self.finished:
             return Place("consent" if self.settings.open else "closed", *counts)
         if self.finished:
-            return Place(
-                "finished", *counts, earned=2 * self.done >= min(self.settings.quota or 2**62, len(self.items))
-            )
+            return Place("finished", *counts, earned=2 * self.done >= self._up_to_quota(len(self.items)))
         if not self.settings.open or not (self.open or self.unseen.any()):
             return Place("waiting" if self.settings.open else "closed", *counts)
 
@@ -156,12 +162,8 @@ def place(space: Workspace, person: Person) -> Place:
         return _Queue(space, _still_here(space, person)).place()
 
 
-def has_finished(space: Workspace, person: Person) -> bool:
-    return _Queue(space, person).finished
-
-
 def may_see_profile(space: Workspace, person: Person) -> bool:
-    return not space.settings.hide_profiles or has_finished(space, person)
+    return not space.settings.hide_profiles or _Queue(space, person).finished
 
 
 def _still_here(space: Workspace, person: Person) -> Person:
@@ -175,7 +177,7 @@ def _still_here(space: Workspace, person: Person) -> Person:
 def _check_may_label(space: Workspace, person: Person) -> None:
     if not space.settings.open:
         raise StudioError("Not saved: this study is closed.")
-    if space.settings.consent and person.consent != space.settings.consent:
+    if _owes_consent(space.settings, person):
         raise StudioError("Not saved: the study asks for your consent first.")
 
 
