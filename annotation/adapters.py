@@ -3,12 +3,12 @@
 import random
 import shutil
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from annotation import profiles, steps
-from annotation.analysis import Analysis
+from annotation.analysis import Scored
 from annotation.jobs import Running
 from annotation.worker import Priority
 from annotation.workspace import Work, Workspace
@@ -32,12 +32,16 @@ class Tuning:
     cut: int  # Prompts and answers that were shortened for the model.
     rounds: tuple[Round, ...]
     out_of_date: tuple[str, ...]  # The reasons, if it is.
+    kept: Round  # The round that the adapter is from.
+    held_out: int  # Validation prompts that it was not trained on.
+    warnings: tuple[str, ...]  # What tuning made worse.
 
     @property
     def caption(self) -> str:
+        checked = f"{self.held_out} held-out prompts" if self.held_out else "its training prompts"
         return (
             f"Tuned {self.model} on {self.device}: {self.preset} preset, {self.prompts} prompts, seed {self.seed}; "
-            f"{self.cut} texts were cut for the model."
+            f"{self.cut} texts were cut for the model. Round {self.kept.number} was kept, as measured on {checked}."
         )
 
 
@@ -55,7 +59,7 @@ def _tune(work: Work, person: Person, preset: str | None) -> Tuning | None:
     weights = profiles.with_corrections(space, analysis, person, belief.weights)
     if not weights.any():
         raise StudioError(f"All of {person.name}'s weights are zero, so there is nothing to tune for. Label more.")
-    prompts = _training_prompts(analysis, own, weights, PRESETS[preset], seed)
+    prompts = _with_validation(ranked_prompts(analysis.scored, own, weights, PRESETS[preset], seed), PRESETS[preset])
 
     # The folder gets its real name, and then its row, only when it is whole.
     adapter_id = uuid.uuid4().hex
@@ -72,11 +76,18 @@ def _tune(work: Work, person: Person, preset: str | None) -> Tuning | None:
     return latest(space, person)
 
 
-def _training_prompts(
-    analysis: Analysis, own: Choices, weights: np.ndarray, preset: Preset, seed: int
+def _with_validation(ranked: list[TrainingPrompt], preset: Preset) -> list[TrainingPrompt]:
+    """The next best prompts are held out. A small study spares one in five at most."""
+    spare = min(preset.validation_prompts, max(len(ranked) - preset.prompts, len(ranked) // 5))
+    count = min(preset.prompts, len(ranked) - spare)
+    return ranked[:count] + [replace(item, held_out=True) for item in ranked[count : count + spare]]
+
+
+def ranked_prompts(
+    scored: Scored, own: Choices, weights: np.ndarray, preset: Preset, seed: int, labelled_only: bool = False
 ) -> list[TrainingPrompt]:
     """Prompts that fit the preset come first, and among them those with the person's most telling picks."""
-    questionnaire, rewards = analysis.scored.questionnaire, analysis.scored.z @ weights
+    questionnaire, rewards = scored.questionnaire, scored.z @ weights
     picks = own[own.chosen != TIE]
     picked = sorted(picks.shown[np.arange(len(picks)), picks.chosen].tolist(), key=rewards.__getitem__)
     favourite = {int(questionnaire.owner[place]): place for place in picked}
@@ -85,13 +96,13 @@ def _training_prompts(
         too_long = sum(len(turn.content) for turn in questionnaire.prompts[owner]) > 4 * preset.prompt_tokens
         return too_long, -rewards[favourite[owner]] if owner in favourite else np.inf
 
-    owners = sorted({*favourite, *questionnaire.owner[questionnaire.asked].tolist()})
+    owners = sorted({*favourite, *([] if labelled_only else questionnaire.owner[questionnaire.asked].tolist())})
     random.Random(seed).shuffle(owners)
     return [
         TrainingPrompt(
             questionnaire.prompts[owner], questionnaire.responses[favourite[owner]].text if owner in favourite else None
         )
-        for owner in sorted(owners, key=rank)[: preset.prompts]
+        for owner in sorted(owners, key=rank)
     ]
 
 
@@ -107,4 +118,5 @@ def latest(space: Workspace, person: Person) -> Tuning | None:
     changes += ["the sliders have moved"] * (wanted != adapter.weights)
     folder, run = str(space.study.adapter_folder(adapter.id)), adapter.run
     made = adapter.model, adapter.device, adapter.preset, adapter.seed
-    return Tuning(folder, *made, run.prompts, run.cut, run.rounds, tuple(changes))
+    guarded = run.rounds[run.kept], run.held_out, run.warnings
+    return Tuning(folder, *made, run.prompts, run.cut, run.rounds, tuple(changes), *guarded)

@@ -75,7 +75,7 @@ def write(
     cut, device = work.call("is_cut", model, prompt), str(work.machine)
     blanks = [Answer("", route, how, model, device, prompt_cut=cut)]
     blanks += [Answer("", "base", "Base model, no hint", model, device, prompt_cut=cut)] * with_base
-    done: list[Sample] = [] if request else [work.call("best_of", model, prompt, reward, BEST_OF, DECODING, seed)]
+    done: list[Sample] = [] if request else work.call("best_of", model, [prompt], reward, BEST_OF, DECODING, seed)
 
     def filled(samples: list[Sample]) -> list[Answer]:
         return [replace(a, text=s.text, finished=s.finished) for a, s in zip(blanks, done + samples, strict=True)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tqdm import tqdm
 
+from annotation.adapters import Tuning
 from annotation.commands import Scoring
 from annotation.evaluating import Evaluation
 from annotation.profiles import Profile
@@ -96,6 +97,15 @@ def profile(found: Profile) -> str:
         f"Feature set {found.feature_set}, scored by {found.scored_by}.\n{found.verdict}{accuracy}\n\n"
         + table([("feature", "weight", "90% interval", "leans to"), *rows])
     )
+
+
+def rounds(tuning: Tuning) -> list[str]:
+    lines = [
+        f"After {r.number} rounds: reward {r.reward:+.2f}, {r.words:.0f} words, "
+        f"{r.repetition:.0%} repeated, drift {r.drift:.2f}."
+        for r in tuning.rounds
+    ]
+    return lines + [f"WARNING: tuning made things worse: {warning}." for warning in tuning.warnings]
 
 
 def evaluation(found: Evaluation) -> str:

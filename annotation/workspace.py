@@ -153,6 +153,9 @@ class Work:
             report,
         )
 
+    def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
+        return self.call("choose", model, requests, count, report=report)
+
     def context(self, model: str, report: Report) -> int:
         return self.call("context", model, report=report)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Choice = Literal["pick", "tie", "both_bad", "skip"]
@@ -46,6 +46,7 @@ class Question:
 class Sample:
     text: str
     finished: bool  # False when the token limit stopped it.
+    tokens: int = field(default=0, compare=False)  # How many the model drew, if it drew this.
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ from itertools import zip_longest
 from pathlib import Path
 
 from fast_core import sampling
-from fast_core.data import Decoding, Progress, Prompt, Report, Response, Sample
+from fast_core.data import Decoding, Progress, Prompt, Report, Sample
 from fast_core.models import Models
-from fast_core.ranking import RewardModel, best, steer
+from fast_core.ranking import Reward, rank, steer
 
 PROMPT_TOKENS = 1_024
 
@@ -30,7 +30,7 @@ def write(
             if adapter:
                 loaded.callback(model.drop_adapter, adapter)
             ids = model.encode_prompt(model.fit_prompt(prompt, PROMPT_TOKENS))
-            streams.append(sampling.steps(model, [ids], decoding, seed, adapter))
+            streams.append(sampling.steps(model, [ids], decoding, [seed], adapter))
         drafts = [Sample("", False)] * len(requests)
         for step in zip_longest(*streams):
             drafts = [
@@ -51,18 +51,19 @@ def sample_many(
 def best_of(
     models: Models,
     name: str,
-    prompt: Prompt,
-    reward: RewardModel,
+    prompts: Sequence[Prompt],
+    reward: Reward,
     count: int,
     decoding: Decoding,
     seed: int,
     report: Report,
-) -> Sample:
-    """The best of `count` samples. Most are hinted, or a small model's would be too alike to choose among."""
+) -> list[Sample]:
+    """Each prompt's best of `count` samples. Most are hinted, or a small model's would be too alike to choose among."""
     wishes = reward.wishes()
-    hinted = [steer(prompt, wishes[: i % (len(wishes) + 1)]) for i in range(count)]
+    hinted = [steer(prompt, wishes[: i % (len(wishes) + 1)]) for prompt in prompts for i in range(count)]
     samples = sample_many(models, name, hinted, decoding, seed, report)
-    return samples[best(prompt, samples, *reward.rate([Response(prompt, s.text) for s in samples], models, report))]
+    candidates = [samples[start : start + count] for start in range(0, len(samples), count)]
+    return [ranked.samples[0] for ranked in rank(reward, prompts, candidates, models, report, winners_only=True)]
 
 
 def is_cut(models: Models, name: str, prompt: Prompt, report: Report) -> bool:

@@ -2,16 +2,20 @@
 
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, DynamicLayer
 
+from fast_core import cpu_kernels
 from fast_core.data import Machine, Message, Prompt
 from fast_core.errors import StudioError
+from fast_core.room import Room
 
 EXCHANGES_KEPT = 2  # Of a conversation that is too long for the model.
 
@@ -27,7 +31,12 @@ class LanguageModel:
             name, dtype=getattr(torch, machine.dtype), use_safetensors=True, **options
         ).to(self.device)
         self.network.requires_grad_(False)
+        cpu_kernels.speed_up(self.network)
         self.context: int = getattr(self.network.config, "max_position_embeddings", 4096)
+        # Windowed and recurrent layers cannot be told what to attend to, so such a model reads texts one by one.
+        layers = DynamicCache(config=self.network.config).layers
+        self.shares_prefixes = all(type(layer) is DynamicLayer for layer in layers)
+        self.room = self._measure_room()
         declared = self.network.generation_config.eos_token_id
         declared = declared if isinstance(declared, list) else [declared]
         self.stop_ids = {self.tokenizer.eos_token_id, *declared} - {None}
@@ -36,6 +45,13 @@ class LanguageModel:
         self._markers = re.compile("|".join(map(re.escape, markers)) or "(?!)")
         self._peft: Any = None
         self._active: str | None = None
+
+    def _measure_room(self) -> Room:
+        config, size = self.network.config.get_text_config(), self.network.dtype.itemsize
+        width, layers, heads = config.hidden_size, config.num_hidden_layers, config.num_attention_heads
+        cached = 2 * getattr(config, "num_key_value_heads", heads) * (getattr(config, "head_dim", 0) or width // heads)
+        trained = 40 * width * layers * size + 12 * config.vocab_size  # A rough figure; `Room.attempt` corrects it.
+        return Room(self.device, cached * layers * size, trained)
 
     def _find_end_of_turn(self) -> int:
         """The stop token that the chat template puts after an answer, which need not be its EOS."""
@@ -83,6 +99,9 @@ class LanguageModel:
         share = max((limit - sum(sizes[:i])) // (len(sizes) - i) for i in range(len(sizes)))
         return tuple(Message(turn.role, self.shorten(turn.content, max(share, 8))) for turn in kept)
 
+    def tensor(self, values: np.ndarray) -> torch.Tensor:
+        return torch.as_tensor(values, device=self.device)
+
     def pad_left(self, rows: Sequence[Sequence[int]]) -> dict[str, torch.Tensor]:
         width = max(map(len, rows))
         ids = torch.tensor([[self.end_of_turn] * (width - len(row)) + list(row) for row in rows])
@@ -115,6 +134,14 @@ class LanguageModel:
             self._peft.add_adapter(name, config)
         self._activate(name)
         return name
+
+    @contextmanager
+    def fresh_adapter(self, rank: int, seed: int) -> Iterator[str]:
+        adapter = self.new_adapter(rank, seed)
+        try:
+            yield adapter
+        finally:
+            self.drop_adapter(adapter)
 
     def _linear(self) -> list[str]:
         """The names of all linear layers but the output, whether or not an adapter wraps them yet."""

@@ -1,6 +1,7 @@
 """The models of one process, loaded when first needed. This is the `Backend` that really runs them."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from fast_core import device, judge, sampling
-from fast_core.data import Decoding, Progress, Report, Response, ask, silent
+from fast_core.data import Decoding, Progress, Report, Response, Sample, ask, content_id, response_id, silent
 from fast_core.embedder import Embedder
 from fast_core.errors import StudioError
 from fast_core.features import Feature
@@ -19,6 +21,17 @@ from fast_core.language_model import LanguageModel
 from fast_core.scoring import Rated
 
 Loaded = TypeVar("Loaded")
+REMEMBERED_TEXTS, REMEMBERED_RATINGS = 10_000, 200_000
+
+
+def _recall(memory: LRUCache, keys: Sequence[Hashable], compute: Callable[[list[int]], Iterable]) -> list:
+    """A value for each key. `compute` is given the places of the distinct keys that the memory lacks."""
+    found = {key: memory[key] for key in keys if key in memory}
+    if missing := {key: place for place, key in enumerate(keys) if key not in found}:
+        new = dict(zip(missing, compute(list(missing.values())), strict=True))
+        memory.update(new)
+        found |= new
+    return [found[key] for key in keys]
 
 
 class Models:
@@ -27,6 +40,14 @@ class Models:
         self._language_models: dict[str, LanguageModel] = {}
         self._embedders: dict[str, Embedder] = {}
         self._downloads = ThreadPoolExecutor(1)
+        # People tuned on the same prompts have much of their first round in common, samples and scores alike.
+        self._texts: LRUCache = LRUCache(REMEMBERED_TEXTS)
+        self._ratings: LRUCache = LRUCache(REMEMBERED_RATINGS)
+
+    def forget(self) -> None:
+        """So that what is timed next does all its own work."""
+        self._texts.clear()
+        self._ratings.clear()
 
     def _load(self, kind: Callable[..., Loaded], name: str, held: dict[str, Loaded], report: Report) -> Loaded:
         if name not in held:
@@ -65,12 +86,48 @@ class Models:
         return self._load(LanguageModel, name, self._language_models, report)
 
     def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated:
-        return self._load(Embedder, model, self._embedders, report).embed(texts, report)
+        embedder = self._load(Embedder, model, self._embedders, report)
+
+        def embedded(rows: list[int]) -> Iterable:
+            rated = embedder.embed([texts[row] for row in rows], report)
+            return zip(map(np.copy, rated.values), rated.cut, strict=True)
+
+        found = _recall(self._texts, [content_id(model, text) for text in texts], embedded)
+        return Rated(np.array([vector for vector, _ in found]), np.array([cut for _, cut in found], dtype=bool))
 
     def judge(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated:
-        if not responses:
-            return Rated(np.zeros((0, len(features))), np.zeros(0, dtype=bool))
+        def rated(cells: list[int]) -> Iterable:
+            """Responses that lack the same features are judged together."""
+            lacking, alike, found = defaultdict(list), defaultdict(list), {}
+            for cell in cells:
+                lacking[cell // len(features)].append(cell % len(features))
+            for row, columns in lacking.items():
+                alike[tuple(columns)].append(row)
+            for wanted, rows in alike.items():
+                new = self._rate([features[i] for i in wanted], [responses[i] for i in rows], report)
+                for (i, j), value in np.ndenumerate(new.values):
+                    found[rows[i] * len(features) + wanted[j]] = float(value), bool(new.cut[i])
+            return (found[cell] for cell in cells)
+
+        keys = [(own, feature.key) for own in map(response_id, responses) for feature in features]
+        cells = np.array(_recall(self._ratings, keys, rated), np.float32).reshape(len(responses), len(features), 2)
+        return Rated(cells[..., 0], cells[..., 1].any(axis=1))
+
+    def _rate(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated:
         return judge.rate(self.language_model(features[0].model, report), features, responses, report)
+
+    def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
+        return judge.choose(self.language_model(model, report), requests, count, report)
+
+    def base_samples(
+        self, model: LanguageModel, prompts: Sequence[list[int]], decoding: Decoding, seeds: list[int], report: Report
+    ) -> list[Sample]:
+        """Samples with no adapter, drawn unless they were before. Each of `row_seeds` stands for its prompt."""
+
+        def drawn(rows: list[int]) -> list[Sample]:
+            return sampling.sample(model, [prompts[i] for i in rows], decoding, [seeds[i] for i in rows], None, report)
+
+        return _recall(self._texts, [(model.name, decoding, seed) for seed in seeds], drawn)
 
     def context(self, model: str, report: Report) -> int:
         return self.language_model(model, report).context

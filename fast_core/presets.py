@@ -16,6 +16,7 @@ class Preset:
     epochs: int
     batch_size: int
     rate: float
+    validation_prompts: int
     rank: int = 8
     prefer_finished: bool = True  # Whether a sample that ended beats any that the token limit cut off.
 
@@ -31,6 +32,7 @@ PRESETS = {
         epochs=2,
         batch_size=2,
         rate=1e-3,
+        validation_prompts=6,
     ),
     # The paper's rate, 1.41e-5, is for tuning all weights; LoRA needs a far higher one.
     "paper": Preset(
@@ -43,6 +45,7 @@ PRESETS = {
         epochs=5,
         batch_size=16,
         rate=2e-4,
+        validation_prompts=16,
         prefer_finished=False,
     ),
 }
@@ -56,17 +59,24 @@ def default_preset(machine: Machine) -> str:
 class TrainingPrompt:
     prompt: Prompt
     chosen: str | None  # The response that the person picked for it, if any.
+    held_out: bool = False  # Then it is never trained on, and decides which round to keep.
 
 
 @dataclass(frozen=True)
 class Round:
-    """The model's own unhinted answers after this many rounds of training."""
+    """The model's own unhinted answers to the validation prompts after this many rounds of training.
+
+    An adapter stored in format 3 lacks the last three figures.
+    """
 
     number: int
     reward: float
     words: float
     finished: float  # The share that ended by themselves.
     winners_reward: float | None  # Of the answers it was then trained on.
+    repetition: float | None = None
+    closeness: float | None = None  # To the prompt.
+    drift: float | None = None  # From the base model, in nats a token.
 
 
 @dataclass(frozen=True)
@@ -74,3 +84,6 @@ class Tuned:
     rounds: tuple[Round, ...]
     prompts: int
     cut: int  # Prompts and answers that were shortened for the model.
+    kept: int = -1  # The place in `rounds` of the one that the adapter is from.
+    held_out: int = 0  # Validation prompts. With none to spare, training prompts stand in.
+    warnings: tuple[str, ...] = ()  # What tuning made worse.

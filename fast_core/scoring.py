@@ -31,6 +31,9 @@ class Backend(Protocol):
 
     def judge(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated: ...
 
+    def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
+        """The chance that the reply to each request is each of the digits 1 to `count`."""
+
     def context(self, model: str, report: Report) -> int: ...
 
     def complete(self, model: str, request: str, opening: str, max_tokens: int, report: Report) -> str: ...

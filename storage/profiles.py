@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 
 import pyarrow as pa
+from pydantic import TypeAdapter
 
-from fast_core.presets import Round, Tuned
+from fast_core.presets import Tuned
 from storage import people
 from storage.study import Study, insert, now
 
@@ -40,6 +41,7 @@ class Adapter:
     run: Tuned
 
 
+RUN = TypeAdapter(Tuned)
 PROFILE_COLUMNS = [column.name for column in fields(SavedProfile)]
 ADAPTER_COLUMNS = ", ".join(column.name for column in fields(Adapter))
 
@@ -70,9 +72,7 @@ def latest_adapter(study: Study, person_id: int) -> Adapter | None:
     query = f"SELECT {ADAPTER_COLUMNS} FROM adapters WHERE person_id = ? ORDER BY created_at DESC LIMIT 1"
     for row in study.rows(query, [person_id]):
         stored = dict(zip(ADAPTER_COLUMNS.split(", "), row, strict=True))
-        run = json.loads(stored["run"])
-        stored["run"] = Tuned(**run | {"rounds": tuple(Round(**entry) for entry in run["rounds"])})
-        return Adapter(**stored)
+        return Adapter(**stored | {"run": RUN.validate_json(stored["run"])})
     return None
 
 

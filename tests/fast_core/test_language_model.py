@@ -1,5 +1,3 @@
-import math
-
 import pytest
 import torch
 
@@ -61,15 +59,9 @@ def test_batched_decoding_matches_transformers_one_prompt_at_a_time(models, mode
 
 def test_top_p_keeps_just_the_tokens_that_reach_it():
     logits = torch.tensor([[0.5, 0.3, 0.15, 0.05]]).log().repeat(400, 1)
-    nothing, generator = torch.zeros((400, 0), dtype=torch.long), torch.Generator().manual_seed(0)
-    drawn = sampling.next_tokens(logits, nothing, Decoding(temperature=1, top_k=0, top_p=0.7), generator)
-    assert set(drawn.tolist()) == {0, 1}
-
-
-def test_the_loss_worked_by_hand():
-    logits = torch.tensor([[[0.9, 0.1], [0.5, 0.5]], [[0.25, 0.75], [0.5, 0.5]]]).log()
-    loss = training.answer_loss(logits, torch.tensor([[1, 0], [0, 1]]), torch.tensor([1, 2]))
-    assert loss.item() == pytest.approx(math.log(2) + (math.log(4) + math.log(2)) / 2)
+    nothing, draws = torch.zeros((400, 0), dtype=torch.long), torch.arange(400) / 400
+    drawn = sampling.next_tokens(logits, nothing, Decoding(temperature=1, top_k=0, top_p=0.7), draws)
+    assert drawn.bincount().tolist() == pytest.approx([250, 150], abs=1)
 
 
 def test_training_moves_only_the_adapter_even_when_interrupted_and_it_survives_saving(model, tmp_path):
@@ -85,8 +77,8 @@ def test_training_moves_only_the_adapter_even_when_interrupted_and_it_survives_s
             assert sampling.sample(model, [prompt], GREEDY, 0) == base
             model.drop_adapter(other)
 
-    example = training.Example(prompt, [*model.encode("Purple otter."), model.end_of_turn])
-    training.train(model, adapter, [example], epochs=12, batch_size=1, rate=2e-3, seed=0, report=interrupt)
+    example = training.Example(prompt, ([*model.encode("Purple otter."), model.end_of_turn],))
+    training.train(model, adapter, [example], training.Schedule(epochs=12, batch_size=1, rate=2e-3, seed=0), interrupt)
     assert all(not torch.equal(old, new) for old, new in zip(before, model.adapter_parameters(adapter), strict=True))
     assert all(torch.equal(value, copy) for value, copy in frozen)
 

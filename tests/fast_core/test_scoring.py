@@ -3,9 +3,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
-from fast_core import judge, measured, scoring
+from fast_core import judge, measured, rating, scoring
 from fast_core.data import Response, Sample, ask
 from fast_core.features import Feature, catalogue, relevance
 
@@ -76,14 +75,22 @@ def test_the_embedder_orders_unseen_texts_and_flags_those_it_cut(models, embedde
 
 
 def test_the_expected_rating_worked_by_hand():
-    mass = torch.tensor([[0.1, 0, 0, 0, 0.3], [0, 0, 0, 0, 0]])
-    assert judge.expected_rating(mass).tolist() == pytest.approx([4, 3])
+    mass = np.array([[0.1, 0, 0, 0, 0.3], [0, 0, 0, 0, 0]])
+    assert rating.expected_rating(mass).tolist() == pytest.approx([4, 3])
 
 
-def test_the_judges_ratings_do_not_depend_on_the_batch(models):
-    feature = Feature("Humour", "How funny is it?", "serious", "funny", scorer="judge", model=MODEL)
+def test_the_judges_ratings_do_not_depend_on_the_batch_and_are_not_made_twice(models, monkeypatch):
+    humour = Feature("Humour", "How funny is it?", "serious", "funny", scorer="judge", model=MODEL)
+    features = [humour, replace(humour, question="How silly is it?")]
     texts = answers("Boil it.", "Why did the egg hide? It was a little chicken! " * 4)
-    together = scoring.score([feature], texts, models).values[:, 0]
-    alone = [scoring.score([feature], [text], models).values[0, 0] for text in texts]
-    assert together == pytest.approx(alone, abs=1e-3 if models.machine.dtype == "float32" else 0.1)
+    together = scoring.score(features, texts, models).values
+    models.forget()
+    alone = [scoring.score([humour], [text], models).values[0, 0] for text in texts]
+    tolerance = 1e-3 if models.machine.dtype == "float32" else 0.1
+    assert together[:, 0] == pytest.approx(alone, abs=tolerance)
     assert 1 < min(alone) < max(alone) < 5
+
+    asked, real = [], judge.rate
+    monkeypatch.setattr(judge, "rate", lambda model, *what: asked.append(what[:2]) or real(model, *what))
+    assert scoring.score(features, texts * 2, models).values[2:] == pytest.approx(together, abs=tolerance)
+    assert asked == [(features[1:], texts)]

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fast_core import generation, measured, tuning
+from fast_core import generation, measured, training, tuning
 from fast_core.data import Decoding, Sample, ask, silent
 from fast_core.presets import PRESETS, TrainingPrompt
 from fast_core.ranking import RewardModel, best
@@ -54,7 +54,7 @@ def test_only_strong_weights_become_wishes(brevity):
 
 def test_an_answer_is_taught_to_end_only_where_it_ended(model):
     ends = [
-        tuning.example(model, [1], winner, longest).answer[-1] == model.end_of_turn
+        training.answer_tokens(model, winner, longest)[-1] == model.end_of_turn
         for winner, longest in ((GOOD, 50), (replace(GOOD, finished=False), 50), (GOOD, 3))
     ]
     assert ends == [True, False, False]
