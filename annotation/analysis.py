@@ -1,6 +1,6 @@
 """What is known of a study at one moment, as immutable values that pages can read without waiting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,15 @@ class Scored:
     def texts(self) -> Texts:
         """Without embeddings, which only one baseline needs."""
         return Texts(self.z, Start.of(self.features), self.questionnaire.lengths, np.zeros((len(self.z), 0)))
+
+    @cached_property
+    def blind(self) -> list[int]:
+        """The features that have seen no label. Those of the second round have seen held-out ones too."""
+        return [column for column, feature in enumerate(self.features) if not feature.from_labels]
+
+    @cached_property
+    def blind_texts(self) -> Texts:
+        return replace(self.texts, z=self.z[:, self.blind], start=Start.of([self.features[i] for i in self.blind]))
 
     @property
     def scored_by(self) -> str:

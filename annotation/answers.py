@@ -1,6 +1,6 @@
 """A person's answer to a prompt, by whichever route, and how it differs from the base model's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from storage.people import Person
 ROUTES = ("adapter", "pool", "steered", "best-of-n")
 DECODING = Decoding()
 BEST_OF = 8
-PROMPT_LENGTH = 100_000
+PROMPT_LENGTH, MOST_TOKENS = 100_000, 2_048
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Answer:
     device: str
     finished: bool = True  # False when the token limit stopped it.
     prompt_cut: bool = False
+    prompt_tokens: int = 0  # As the model read it. These two are zero for an answer from the pool.
+    tokens: int = 0
 
     @property
     def caption(self) -> str:
@@ -42,15 +44,23 @@ class Comparison:
 
 
 def write(
-    work: Work, analysis: Analysis, person: Person, prompt: Prompt, route: str | None, with_base: bool = False
+    work: Work,
+    analysis: Analysis,
+    person: Person,
+    prompt: Prompt,
+    route: str | None,
+    with_base: bool = False,
+    decoding: Decoding | None = None,
+    seed: int | None = None,
 ) -> list[Answer]:
     """The person's answer, then the base model's if asked for. Drafts of them are reported as they grow.
 
     With no route: their adapter if they have one, else the pool if it has this prompt, else a hint.
     """
-    if not prompt[-1].content.strip() or len(prompt[-1].content) > PROMPT_LENGTH:
+    if not prompt[-1].content.strip() or sum(len(turn.content) for turn in prompt) > PROMPT_LENGTH:
         raise StudioError(f"Type a prompt of 1 to {PROMPT_LENGTH:,} characters.")
-    space, scored, seed = work.space, analysis.scored, work.space.settings.seed
+    space, scored = work.space, analysis.scored
+    decoding, seed = decoding or DECODING, space.settings.seed if seed is None else seed
     reward = scored.reward_model(profiles.corrected(space, analysis, person)[1])
     tuning = adapters.latest(space, person)
     route = route or ("adapter" if tuning else "pool" if prompt in pool.prompts(scored) else "steered")
@@ -72,20 +82,20 @@ def write(
     else:
         raise StudioError(f"There is no route called {route!r}. Choose one of: {', '.join(ROUTES)}.")
 
-    cut, device = work.call("is_cut", model, prompt), str(work.machine)
-    blanks = [Answer("", route, how, model, device, prompt_cut=cut)]
-    blanks += [Answer("", "base", "Base model, no hint", model, device, prompt_cut=cut)] * with_base
-    done: list[Sample] = [] if request else work.call("best_of", model, [prompt], reward, BEST_OF, DECODING, seed)
+    size, cut = work.call("prompt_size", model, request[0] if request else prompt)
+    blank = Answer("", route, how, model, str(work.machine), prompt_cut=cut, prompt_tokens=size)
+    blanks = [blank] + [replace(blank, route="base", how="Base model, no hint")] * with_base
+    done: list[Sample] = [] if request else work.call("best_of", model, [prompt], reward, BEST_OF, decoding, seed)
 
     def filled(samples: list[Sample]) -> list[Answer]:
-        return [replace(a, text=s.text, finished=s.finished) for a, s in zip(blanks, done + samples, strict=True)]
+        return [replace(answer, **asdict(sample)) for answer, sample in zip(blanks, done + samples, strict=True)]
 
     def report(progress: Progress) -> None:
         drafts = isinstance(progress.detail, tuple)
         work.report(replace(progress, detail=filled(list(progress.detail))) if drafts else progress)
 
     requests = ([request] if request else []) + [(prompt, None)] * with_base
-    return filled(work.call("write", model, requests, DECODING, seed, report=report))
+    return filled(work.call("write", model, requests, decoding, seed, report=report))
 
 
 def from_pool(pick: pool.Pick) -> list[Answer]:

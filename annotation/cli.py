@@ -6,15 +6,18 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from annotation import terminal, transfer
 from annotation.answers import ROUTES
+from annotation.benchmark.tables import tables
 from annotation.studio import Studio, model_name
 from annotation.terminal import note, say
 from annotation.workspace import Options
+from fast_core.comparison.plans import METHODS, PLANS
 from fast_core.errors import StudioError
 from fast_core.presets import PRESETS
 from storage.files import read_rows
@@ -81,6 +84,20 @@ def _parser() -> argparse.ArgumentParser:
     command("generate", "print a person's answer to a prompt", "name", "prompt").add_argument(
         "--route", choices=ROUTES, help="default: their adapter if they have one, else the pool or a steered prompt"
     )
+    command("download", "write a person's adapter, model card and profile to a new folder or a .zip", "name", "path")
+    command("key", "print the key that /v1/chat/completions takes").add_argument(
+        "--renew", action="store_true", help="make a new key; the old one stops working"
+    )
+    compare = command("benchmark", "compare FaST with the alternatives; run it again to resume")
+    compare.add_argument("--preset", choices=list(PLANS), help="default: paper on a large GPU, quick elsewhere")
+    several = partial(compare.add_argument, nargs="+", default=())
+    several("--methods", metavar="METHOD", help=f"predictors, generators, or any of: {', '.join(METHODS)}")
+    several("--labels", metavar="N", type=int, help="the numbers of training labels to try")
+    compare.add_argument("--splits", metavar="N", type=int, help="how many random splits")
+    several("--people", metavar="NAME", help="whom the generators write for")
+    compare.add_argument("--judge", metavar="NAME", help="the model that judges generated answers")
+    compare.add_argument("--personas", metavar="FILE", help="JSON that describes people, for the oracle and the judge")
+    compare.add_argument("--out", default="benchmark-results", metavar="DIR", help="default: %(default)s")
     command("report", "write the study as one self-contained HTML file", "file")
     return parser
 
@@ -131,11 +148,21 @@ def _run(studio: Studio, given: argparse.Namespace) -> tuple[str, Sequence[str]]
             return json.dumps(asdict(evaluation), indent=2) if given.json else terminal.evaluation(evaluation), []
         case "tune":
             tuning = studio.tune(given.name, given.preset)
-            rounds = [f"After {r.number} rounds: reward {r.reward:+.2f}, {r.words:.0f} words." for r in tuning.rounds]
-            return f"{tuning.caption}\nThe adapter is in {tuning.folder}", rounds
+            return f"{tuning.caption}\nThe adapter is in {tuning.folder}", terminal.rounds(tuning)
         case "generate":
             answer = studio.generate(given.name, given.prompt, given.route)
             return answer.text, [answer.caption]
+        case "download":
+            studio.download(given.name, given.path)
+            return f"Wrote {given.path}.", []
+        case "key":
+            return studio.key(renew=given.renew), []
+        case "benchmark":
+            names = ("preset", "methods", "labels", "splits", "people", "judge", "personas", "out")
+            results = studio.benchmark(**{name: getattr(given, name) for name in names})
+            shown = (f"{table.title}. {table.remark}\n{terminal.table(table.rows)}" for table in tables(results))
+            facts = (f"{name}: {fact}" for name, fact in results.facts.items())
+            return "\n\n".join(shown), [*facts, *results.notes, f"The JSON, tables and plots are in {given.out}."]
         case _:
             studio.report(given.file)
             return f"Wrote {given.file}.", []

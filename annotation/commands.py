@@ -13,17 +13,20 @@ from annotation import (
     candidates,
     evaluating,
     feature_sets,
+    model_card,
     people,
     profiles,
     steps,
     transfer,
 )
+from annotation.benchmark import running
 from annotation.report import gather
 from annotation.workspace import Work
 from fast_core.data import Prompt
 from storage import profiles as stored
 from storage.features import FeatureSet
 from storage.files import read_rows
+from storage.people import chat_key
 
 
 @dataclass(frozen=True)
@@ -109,8 +112,13 @@ def generate(work: Work, name: str, prompt: Prompt, route: str | None) -> answer
     return answers.write(work, steps.analyse(work), person, prompt, route)[0]
 
 
+def download(work: Work, name: str, path: str) -> None:
+    model_card.write(work.space, people.find(work.space, name), Path(path))
+
+
 COMMANDS: dict[str, Callable[..., Any]] = {
     "import": import_file,
+    "import built-in": transfer.import_built_in,
     "export": export,
     "write": write,
     "discover": discover,
@@ -121,5 +129,8 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "evaluate": evaluating.evaluate,
     "tune": tune,
     "generate": generate,
+    "download": download,
+    "key": lambda work, renew: chat_key(work.space.study, renew),
+    "benchmark": running.run,
     "report": gather,
 }

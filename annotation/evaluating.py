@@ -54,11 +54,9 @@ def evaluate(work: Work) -> Evaluation:
     analysis = steps.analyse(work)
     scored, seed = analysis.scored, work.space.settings.seed
     embeddings = work.embed(scored.embedder, [r.text for r in scored.questionnaire.responses], work.report).values
-    # Features of the second round have seen every label, held-out ones too. Each split finds its own.
-    blind = [column for column, feature in enumerate(scored.features) if not feature.from_labels]
-    first = [scored.features[column] for column in blind]
-    texts = Texts(scored.z[:, blind], Start.of(first), scored.texts.lengths, embeddings.astype(float))
-    again = len(blind) < len(scored.features)
+    first = [scored.features[column] for column in scored.blind]
+    texts = replace(scored.blind_texts, embeddings=embeddings.astype(float))
+    again = len(first) < len(scored.features)  # Then each split has a second round of its own.
     spare, spare_z = feature_sets.spare_features(work, scored) if again else ([], None)
 
     def refine(train: Choices) -> Texts:

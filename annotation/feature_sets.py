@@ -88,15 +88,12 @@ def _save(work: Work, changed: Sequence[Feature], note: str) -> FeatureSet:
     return saved
 
 
-def _rater(current: Sequence[Feature], embedder: str) -> discovery.Method:
-    """New features are rated as the study's described features already are."""
-    return discovery.Method(embedder, judge=next((f.model for f in current if f.scorer == "judge"), ""))
-
-
 def add(work: Work, wording: Wording) -> FeatureSet:
     with work.space.editing:
         current = _current(work.space)
-        feature = _rater(current, steps.embedder_of(work, current)).assign(Feature(**_checked(wording, current)))
+        feature = discovery.Method.of(current, steps.embedder_of(work, current)).assign(
+            Feature(**_checked(wording, current))
+        )
         return _save(work, [*current, feature], f"Added {feature.name}.")
 
 
@@ -144,7 +141,7 @@ def discover_again(work: Work) -> FeatureSet:
     if work.discovery == "model":
         worst = picks.shown[np.argsort(-surprise.max(axis=1))[:MISSED_SHOWN]]
         missed = [Question(responses[row[0]].prompt, tuple(responses[i].text for i in row if i >= 0)) for row in worst]
-        seed, rater = work.space.settings.seed, _rater(scored.features, scored.embedder)
+        seed, rater = work.space.settings.seed, discovery.Method.of(scored.features, scored.embedder)
         proposed = proposals.from_questions(missed, work.model, PROPOSED, seed, work, work.report, scored.features)
         spare += (proposed := [rater.assign(feature) for feature in proposed])
         scores = work.score(proposed, responses).values

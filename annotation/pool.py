@@ -2,15 +2,14 @@
 
 import random
 from dataclasses import dataclass, replace
-from importlib.resources import files
 
 import numpy as np
 
-from annotation import steps
+from annotation import built_in, steps
 from annotation.analysis import Scored
 from annotation.worker import Priority
 from annotation.workspace import Work
-from fast_core.data import Decoding, Prompt, Sample, ask, prompt_text
+from fast_core.data import Decoding, Prompt, Sample, prompt_text
 from fast_core.errors import StudioError
 from fast_core.measured import whole_sentences
 from fast_core.ranking import best, steer, steerable
@@ -34,8 +33,7 @@ class Pick:
 def _prompts(scored: Scored, seed: int) -> list[Prompt]:
     questionnaire = scored.questionnaire
     if set(questionnaire.authors) == {BUILT_IN}:
-        unseen = files("assets").joinpath("questionnaires/everyday-unseen.txt").read_text("utf-8")
-        return [ask(line) for line in unseen.splitlines()[:PROMPTS]]
+        return built_in.unseen_prompts()[:PROMPTS]
     own = [question.prompt for question in questionnaire.asked_questions]
     random.Random(seed).shuffle(own)
     return sorted(own, key=lambda prompt: len(prompt_text(prompt)) > 400)[:PROMPTS]

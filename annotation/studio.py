@@ -6,9 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from annotation import remote, transfer
+from annotation import built_in, remote, transfer
 from annotation.adapters import Tuning
 from annotation.answers import Answer
+from annotation.benchmark.results import Results
+from annotation.benchmark.running import Request
 from annotation.commands import COMMANDS, Fit, Scoring, Written
 from annotation.evaluating import Evaluation, Prediction
 from annotation.profiles import Profile
@@ -17,6 +19,7 @@ from fast_core.data import Message, Report, ask, silent
 from fast_core.errors import StudioError
 from storage.features import FeatureSet
 from storage.files import read_rows
+from storage.study import DATABASE
 
 File = str | PathLike[str]
 
@@ -77,7 +80,12 @@ class Studio:
         choices: Mapping[str, str] | None = None,
         skip_bad_rows: bool = False,
     ) -> transfer.Imported:
-        """Add a file's questions and labels, creating the study if need be."""
+        """Add a file's questions and labels, creating the study if need be. `builtin:NAME` names one of ours."""
+        if (name := str(path).removeprefix(built_in.PREFIX)) != str(path):
+            built_in.labelled_rows(name)  # A wrong name must not leave an empty study behind.
+            if not self._app():
+                self._open(create=True)
+            return self._run("import built-in", name)
         how = dict(columns or {}), dict(choices or {}), skip_bad_rows
         if self._app():
             return self._run("import", str(Path(path).resolve()), *how)
@@ -121,6 +129,41 @@ class Studio:
         if not turns:
             raise StudioError("The prompt has no messages. Give a text, or at least one message.")
         return self._run("generate", name, turns, route)
+
+    def download(self, name: str, path: File) -> None:
+        """Write the person's adapter, model card and profile as a new folder, or as a zip file if it is so named."""
+        self._run("download", name, str(Path(path).resolve()))
+
+    def key(self, *, renew: bool = False) -> str:
+        """The key that `/v1` takes. Renewing it shuts out whoever holds the old one."""
+        return self._run("key", renew)
+
+    def benchmark(
+        self,
+        *,
+        preset: str | None = None,
+        methods: Sequence[str] = (),
+        labels: Sequence[int] = (),
+        splits: int | None = None,
+        people: Sequence[str] = (),
+        judge: File | None = None,
+        personas: File | None = None,
+        out: File | None = None,
+    ) -> Results:
+        """Compare methods, redoing nothing that an earlier run finished. Files are written to the folder `out`."""
+        from annotation.pages.report import write_benchmark  # Plotly loads only for those who draw.
+
+        try:  # Before the hours of work, not after.
+            described = built_in.parse_personas(Path(personas).read_bytes()) if personas else {}
+            if out and (self._folder / DATABASE).exists():
+                Path(out).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StudioError(f"Could not use {error.filename}: {error.strerror}.") from None
+        request = Request(preset, tuple(methods), tuple(labels), splits, tuple(people), model_name(judge), described)
+        results = self._run("benchmark", request)
+        if out:
+            write_benchmark(results, Path(out))
+        return results
 
     def report(self, path: File) -> None:
         """Write the study as one HTML file that needs nothing else."""

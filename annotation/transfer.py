@@ -1,12 +1,10 @@
 """Rows into a study, and its tables out to files."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from importlib.resources import files
 from pathlib import Path
 
-from annotation import background, profiles, steps
+from annotation import background, built_in, profiles, steps
 from annotation.workspace import Work, Workspace
 from fast_core.data import Row, ask, prompt_text
 from fast_core.errors import StudioError
@@ -39,8 +37,16 @@ def add_rows(
 def add_built_in(space: Workspace) -> None:
     """Give a study with no questions the built-in ones."""
     if not space.questionnaire.prompts:
-        lines = files("assets").joinpath("questionnaires/everyday.jsonl").read_text("utf-8").splitlines()
-        add_rows(space, [Row(ask(q["prompt"]), tuple(q["responses"])) for q in map(json.loads, lines)], BUILT_IN)
+        add_rows(
+            space, [Row(ask(q["prompt"]), tuple(q["responses"])) for q in built_in.questions("everyday")], BUILT_IN
+        )
+
+
+def import_built_in(work: Work, name: str) -> Imported:
+    """One of the questionnaires that come with labels."""
+    added = add_rows(work.space, built_in.labelled_rows(name), built_in.author(name))
+    background.prepare(work)
+    return Imported(added, ("Its texts are model-written, and its labels model-labelled.",))
 
 
 def import_reading(work: Work, reading: Reading) -> Imported:

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from annotation import wire
 from fast_core import generation, tuning
+from fast_core.comparison import running
 from fast_core.data import Progress
 from fast_core.errors import StudioError
 from fast_core.models import Models
@@ -22,13 +23,15 @@ TASKS: dict[str, Callable[..., Any]] = {
     "machine": lambda models, report: models.machine,
     "embed": Models.embed,
     "judge": Models.judge,
+    "choose": Models.choose,
     "context": Models.context,
     "complete": Models.complete,
     "tune": tuning.tune,
     "write": generation.write,
     "sample_many": generation.sample_many,
     "best_of": generation.best_of,
-    "is_cut": generation.is_cut,
+    "run_method": running.run,
+    "prompt_size": generation.prompt_size,
 }
 REPORT_SECONDS = 0.1
 

@@ -5,14 +5,13 @@ and from people's picks in the public sets. Usage: python -m benchmarks.scorers 
 """
 
 import argparse
-import json
 import random
 import time
 from dataclasses import replace
-from importlib.resources import files
 
 import numpy as np
 
+from annotation import built_in
 from benchmarks.public_data import CREDITS, SETS, records
 from fast_core import proposals, scoring
 from fast_core.data import Question, Response, ask, silent
@@ -31,14 +30,9 @@ COUNTED = {feature.measure: feature for feature in MEASURED}
 Pairs = list[tuple[Response, Response]]
 
 
-def questionnaire() -> list[dict]:
-    lines = files("assets").joinpath("questionnaires/everyday.jsonl").read_text("utf-8").splitlines()
-    return [json.loads(line) for line in lines]
-
-
 def designed_pairs(factor: str, high: str, questions: int) -> Pairs:
     pairs = []
-    for entry in questionnaire()[:questions]:
+    for entry in built_in.questions("everyday")[:questions]:
         ends: dict[bool, list[Response]] = {False: [], True: []}
         for text, style in zip(entry["responses"], entry["styles"], strict=True):
             ends[style[factor] == high].append(Response(ask(entry["prompt"]), text))
@@ -97,7 +91,7 @@ def main() -> None:
         for task, feature, pairs in tasks:
             show(task, "judge", replace(feature, scorer="judge", model=options.judge), pairs, models)
     if options.discover:
-        questions = [Question(ask(q["prompt"]), tuple(q["responses"])) for q in questionnaire()]
+        questions = [Question(ask(q["prompt"]), tuple(q["responses"])) for q in built_in.questions("everyday")]
         started = time.perf_counter()
         found = proposals.from_questions(questions[: options.questions], options.discover, 10, 0, models, silent)
         print(f"one-call discovery, {time.perf_counter() - started:.0f} s:")

@@ -37,6 +37,11 @@ class Method:
     count: int = FEATURE_COUNT
     seed: int = 0
 
+    @classmethod
+    def of(cls, current: Sequence[Feature], embedder: str) -> "Method":
+        """One that has new features rated as the described ones among these already are."""
+        return cls(embedder, judge=next((f.model for f in current if f.scorer == "judge"), ""))
+
     def assign(self, feature: Feature) -> Feature:
         """Give a described feature its scorer."""
         if feature.measure or feature.source == "embedding direction":

@@ -3,3 +3,5 @@
 
 class StudioError(Exception):
     """Something the user can put right. The message names the cause and the way out."""
+
+    status = 400  # Over HTTP.

@@ -50,7 +50,7 @@ class Result:
 Method = Callable[[Texts, Choices, Choices], np.ndarray]
 
 
-def _each(test: Choices, predict: Callable[[int, Choices], np.ndarray]) -> np.ndarray:
+def for_each_person(test: Choices, predict: Callable[[int, Choices], np.ndarray]) -> np.ndarray:
     chances = np.zeros(test.shown.shape)
     for person, rows in test.by_person().items():
         chances[rows] = predict(person, test[rows])
@@ -59,7 +59,9 @@ def _each(test: Choices, predict: Callable[[int, Choices], np.ndarray]) -> np.nd
 
 def ours(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
     population, rows = fit_population(texts.z, train, texts.start), train.by_person()
-    return _each(test, lambda person, own: population.fit(texts.z, train[rows[person]], person).chances(texts.z, own))
+    return for_each_person(
+        test, lambda person, own: population.fit(texts.z, train[rows[person]], person).chances(texts.z, own)
+    )
 
 
 def longer(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
@@ -81,7 +83,9 @@ def everybody(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
 
 
 def paper(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    return _each(test, lambda person, own: fit_paper(texts.z, train[train.person == person]).chances(texts.z, own))
+    return for_each_person(
+        test, lambda person, own: fit_paper(texts.z, train[train.person == person]).chances(texts.z, own)
+    )
 
 
 def probe(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
@@ -96,7 +100,7 @@ def probe(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
         prior = Belief(np.append(np.zeros(size), TIE_MEAN), np.diag([2 / spread] * size + [TIE_COMMON**2]))
         return fit(reduced, seen, prior).chances(reduced, own)
 
-    return _each(test, predict)
+    return for_each_person(test, predict)
 
 
 def shuffled(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
@@ -166,7 +170,7 @@ def evaluate(
         )
 
     test = choices[np.concatenate(tested)]
-    estimate = _estimator(test, seed)
+    estimate = estimator(test, seed)
     joined = {key: np.concatenate(parts, axis=1) for key, parts in found.items()}
     results = tuple(
         Result(name, size, estimate(credit), estimate(loss), estimate(credit - joined[LONGER, size][0]))
@@ -175,7 +179,7 @@ def evaluate(
     return results, test
 
 
-def _estimator(test: Choices, seed: int) -> Callable[[np.ndarray], Estimate]:
+def estimator(test: Choices, seed: int) -> Callable[[np.ndarray], Estimate]:
     """The mean over people, with a 95% interval from resampling both people and groups."""
     person, group = (np.unique(ids, return_inverse=True)[1] for ids in (test.person, test.group))
     people, groups = person.max() + 1, group.max() + 1

@@ -66,6 +66,8 @@ def best_of(
     return [ranked.samples[0] for ranked in rank(reward, prompts, candidates, models, report, winners_only=True)]
 
 
-def is_cut(models: Models, name: str, prompt: Prompt, report: Report) -> bool:
-    """Whether the model is given less than the whole prompt."""
-    return models.language_model(name, report).fit_prompt(prompt, PROMPT_TOKENS) != prompt
+def prompt_size(models: Models, name: str, prompt: Prompt, report: Report) -> tuple[int, bool]:
+    """How many tokens the model is given, and whether that is less than the whole prompt."""
+    model = models.language_model(name, report)
+    fitted = model.fit_prompt(prompt, PROMPT_TOKENS)
+    return len(model.encode_prompt(fitted)), fitted != prompt

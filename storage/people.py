@@ -92,6 +92,18 @@ def researcher(study: Study) -> Person:
     return found[0] if found else add(study, "Researcher", role="researcher")
 
 
+def chat_key(study: Study, renew: bool = False) -> str:
+    """The key to everybody's model. It is not the researcher's secret, so a product that holds it reads no label."""
+    query = "SELECT key FROM chat_key"
+    if not renew and (held := study.rows(query)):
+        return held[0][0]
+    with study.transaction() as cursor:
+        if renew:
+            cursor.execute("DELETE FROM chat_key")
+        cursor.execute(f"INSERT INTO chat_key SELECT ? WHERE NOT EXISTS ({query})", [f"fast-{new_secret()}"])
+        return cursor.execute(query).fetchall()[0][0]
+
+
 def by_secret(study: Study, secret: str) -> Person | None:
     return next(iter(_where(study, "secret = ?", secret)), None) if secret.isascii() else None
 
@@ -120,5 +132,6 @@ def erase(study: Study, person_id: int) -> None:
     with study.transaction() as cursor:
         for (table,) in tables:
             cursor.execute(f"DELETE FROM {table} WHERE person_id = ?", [person_id])
+        cursor.execute("DELETE FROM benchmark")
         cursor.execute("DELETE FROM people WHERE id = ?", [person_id])
     study.rewrite()

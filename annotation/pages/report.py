@@ -1,4 +1,4 @@
-"""A study as one HTML file, with its styles and Plotly inside it."""
+"""A study or a benchmark as files to pass on. An HTML file has its styles and Plotly inside it."""
 
 from pathlib import Path
 
@@ -6,7 +6,9 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from annotation.pages import charts, people_charts
+from annotation.benchmark import results, tables
+from annotation.benchmark.results import Results
+from annotation.pages import benchmark_charts, charts, people_charts
 from annotation.pages.templates import asset, html
 from annotation.report import StudyReport
 from fast_core.errors import StudioError
@@ -25,9 +27,24 @@ def write_report(report: StudyReport, path: Path) -> None:
         figures["People by features"] = people_charts.heat_map(report.tastes)
         figures["Taste map"] = people_charts.taste_map(report.tastes)
         figures["Where people differ most"] = people_charts.disagreement(report.tastes)
+    _write(path, _page("report.page", figures, report))
+
+
+def write_benchmark(found: Results, folder: Path) -> None:
+    _write(folder / "results.json", results.JSON.dump_json(found, indent=2).decode())
+    _write(folder / "results.md", tables.markdown(found))
+    _write(
+        folder / "results.html", _page("benchmark.page", benchmark_charts.figures(found), found, tables.tables(found))
+    )
+
+
+def _page(macro: str, figures: dict[str, go.Figure], *content: object) -> str:
     drawn = {title: _drawn(figure) for title, figure in figures.items()}
-    page = html("report.page", report, drawn, Markup(asset("report.css") + asset("style.css")), Markup(get_plotlyjs()))
+    return html(macro, *content, drawn, Markup(asset("report.css") + asset("style.css")), Markup(get_plotlyjs()))
+
+
+def _write(path: Path, text: str) -> None:
     try:
-        path.write_text(page, "utf-8")
+        path.write_text(text, "utf-8")
     except OSError as error:
         raise StudioError(f"Could not write {path}: {error.strerror}. Choose another place.") from error

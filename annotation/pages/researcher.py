@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from annotation.pages import data_tab, everyone_tab, features_tab, overview_tab, person_tab, settings_tab
+from annotation.pages import benchmark_tab, data_tab, everyone_tab, features_tab, overview_tab, person_tab, settings_tab
 from annotation.pages.access import Site
 from annotation.pages.widgets import masthead
 
@@ -19,6 +19,7 @@ def page(site: Site) -> gr.Blocks:
             ("Person", person_tab),
             ("Everyone", everyone_tab),
             ("Features", features_tab),
+            ("Benchmark", benchmark_tab),
             ("Data", data_tab),
             ("Settings", settings_tab),
         ):

@@ -1,11 +1,11 @@
 import json
-from importlib.resources import files
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from annotation import built_in
 from fast_core import discovery, proposals
 from fast_core.data import Question, ask, silent
 from fast_core.errors import StudioError
@@ -39,8 +39,7 @@ class Recorded:
 
 
 def everyday():
-    lines = files("assets").joinpath("questionnaires/everyday.jsonl").read_text("utf-8").splitlines()
-    return [json.loads(line) for line in lines]
+    return built_in.questions("everyday")
 
 
 def test_the_built_in_questionnaire_varies_its_four_factors_independently():

@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
-from fast_core import generation, measured, training, tuning
+from fast_core import generation, guards, measured, training, tuning
 from fast_core.data import Decoding, Sample, ask, silent
 from fast_core.presets import PRESETS, TrainingPrompt
 from fast_core.ranking import RewardModel, best
@@ -88,3 +89,26 @@ def test_the_papers_preset_never_hints(models, model, brevity, tmp_path, monkeyp
     assert set(asked) == {ask("Why?")}
     assert len(asked) > paper.plain_samples
     assert run.rounds[0].winners_reward is not None
+
+
+def test_validation_prompts_are_not_trained_on_and_the_best_round_is_the_one_saved(
+    models, model, brevity, tmp_path, monkeypatch
+):
+    taught, after_round, real = [], [], training.train
+
+    def train(model, adapter, examples, *how):
+        real(model, adapter, examples, *how)
+        taught.extend(example.prompt for example in examples)
+        after_round.append([value.clone() for value in model.adapter_parameters(adapter)])
+
+    monkeypatch.setattr(training, "train", train)
+    monkeypatch.setattr(guards, "best_round", lambda rounds: rounds[1])
+    prompts = [TrainingPrompt(ask("Why?"), GOOD.text), TrainingPrompt(ask("How?"), None, held_out=True)]
+    preset = replace(PRESETS["quick"], epochs=1, decoding=Decoding(max_tokens=3))
+    run = tuning.tune(models, model.name, brevity, prompts, preset, 0, str(tmp_path), silent)
+    assert (run.kept, run.prompts, run.held_out, taught) == (1, 1, 1, [model.encode_prompt(ask("Why?"))] * 2)
+    assert run.rounds[0].drift == 0 != run.rounds[1].drift
+    saved = model.load_adapter(tmp_path)
+    same = [all(map(torch.equal, model.adapter_parameters(saved), weights)) for weights in after_round]
+    model.drop_adapter(saved)
+    assert same == [True, False]

@@ -1,0 +1,1 @@
+"""Compare FaST with the alternatives on one study."""

@@ -1,0 +1,93 @@
+"""What a benchmark found, as plain values that are also its JSON."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from annotation.workspace import Workspace
+from fast_core.comparison.cases import Cost
+from fast_core.evaluation import Estimate
+from fast_core.presets import Tuned
+from storage import benchmarks
+
+
+@dataclass(frozen=True)
+class Predicted:
+    method: str
+    labels: int
+    accuracy: Estimate
+    log_loss: Estimate
+    over_longer: Estimate
+    by_person: dict[str, float]
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """One method's answers to the test prompts, for one person."""
+
+    method: str
+    person: str
+    answers: tuple[str, ...]
+    tuned: Tuned | None
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Win rates are against the zero-shot answer, ties counting half."""
+
+    method: str
+    by_rule: Estimate | None
+    by_judge: Estimate | None
+    elo: Estimate | None
+    words: float
+    finished: float
+    warned: int  # People for whom tuning made something worse.
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class Referee:
+    """How a judge or the rules did on people's known choices. Only one that is `trusted` ranks anything."""
+
+    name: str
+    choices: int
+    accuracy: Estimate
+    trusted: bool
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """How often each person's FaST adapter, a row, beats zero-shot for each person, a column."""
+
+    referee: str
+    adapters: tuple[str, ...]
+    people: tuple[str, ...]
+    wins: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
+class Generations:
+    people: tuple[str, ...]
+    prompts: tuple[str, ...]
+    methods: tuple[Generated, ...]
+    referees: tuple[Referee, ...]
+    matrices: tuple[Matrix, ...]
+    outputs: tuple[Outputs, ...]
+
+
+@dataclass(frozen=True)
+class Results:
+    facts: dict[str, str]
+    notes: tuple[str, ...]
+    predictions: tuple[Predicted, ...]  # Every predictor, on the splits and sizes that they all ran.
+    sweep: tuple[Predicted, ...]  # Those that run no model, on every split and size.
+    generations: Generations | None
+
+
+JSON = TypeAdapter(Results)
+
+
+def latest(space: Workspace) -> Results | None:
+    stored = benchmarks.latest(space.study)
+    return JSON.validate_json(stored) if stored else None

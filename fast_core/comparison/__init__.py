@@ -1,0 +1,1 @@
+"""The methods that FaST is compared with, and how their results are judged."""
