@@ -1,6 +1,7 @@
 """Who is calling, and what they may do. Every route and every handler starts here."""
 
 import inspect
+import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import gradio as gr
+from starlette.requests import Request
 
 from annotation import demo, labelling
 from annotation.workspace import Workspace
@@ -26,7 +28,16 @@ NEEDED = {
 
 
 class Refused(StudioError):
-    pass
+    status = 403
+
+
+def bears(request: Request, key: str) -> bool:
+    return secrets.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {key}".encode())
+
+
+def require_profile(space: Workspace, person: Person) -> None:
+    if not labelling.may_see_profile(space, person):
+        raise Refused("Your profile opens once you have finished labelling, so that it cannot sway you.")
 
 
 @dataclass(frozen=True)
@@ -74,8 +85,7 @@ class Site:
             person = self.require(dict(request.cookies), role)
             if role == "researcher":
                 return given
-            if not labelling.may_see_profile(self.space, person):
-                raise Refused("Your profile opens once you have finished labelling, so that it cannot sway you.")
+            require_profile(self.space, person)
             return (person, *given)
 
         def decorate(function: Callable) -> Callable:

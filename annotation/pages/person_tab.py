@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from annotation import feature_sets, people, profiles, steps
+from annotation import adapters, feature_sets, people, profiles, steps
 from annotation.pages import charts
 from annotation.pages.access import Site
 from annotation.pages.templates import html
@@ -76,7 +76,8 @@ def build(site: Site, tab: gr.Tab) -> None:
         ]
         return {
             who: gr.Dropdown([(analysis.people[i].name, i) for i in analysis.rows], value=person.id),
-            summary: html("profile.summary", profile, own=False),
+            summary: html("profile.summary", profile, own=False)
+            + html("research.adapter", person, adapters.latest(space, person)),
             body: gr.Column(visible=True),
             weights: drawn(charts.weights(profile.weights)),
             curve: drawn(charts.learning_curve(profiles.learning_curve(analysis, person, own))),

@@ -4,21 +4,24 @@ A click goes through a route of its own rather than a Gradio event, so that the 
 label from a lost one and send it again.
 """
 
-import secrets
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, RedirectResponse, Response, StreamingResponse
 from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 
-from annotation import labelling, people, profiles, streaming, transfer, wire
+from annotation import labelling, model_card, people, profiles, streaming, transfer, wire
 from annotation.commands import COMMANDS
 from annotation.pages import address
-from annotation.pages.access import Refused, Site
+from annotation.pages.access import Refused, Site, bears, require_profile
+from annotation.pages.chat_routes import error_body
 from annotation.pages.report import write_report
 from annotation.pages.templates import html
 from annotation.report import gather
@@ -50,7 +53,22 @@ class Vote(BaseModel):
 
 
 def error_response(request: Request, error: Exception) -> Response:
-    return JSONResponse({"error": str(error)}, 403 if isinstance(error, Refused) else 400)
+    """For a `StudioError`, or a request of the wrong shape. What was sent is never echoed: it may be huge."""
+    message, status = str(error) if isinstance(error, StudioError) else "", getattr(error, "status", 422)
+    if isinstance(error, RequestValidationError):
+        problem = error.errors()[0]
+        message = f"{'.'.join(map(str, problem['loc'][1:]))[:80] or 'The request'}: {problem['msg']}."
+    message = message.encode(errors="replace").decode()
+    if request.scope["path"].removeprefix(request.scope["root_path"]).startswith("/v1/"):
+        status = 400 if status == 422 else status
+        return JSONResponse(error_body(message, status), status)
+    return JSONResponse({"error": message}, status)
+
+
+def _download(name: str, write: Callable[[Path], object]) -> Response:
+    folder, headers = tempfile.TemporaryDirectory(), {"cache-control": "no-store"}
+    write(Path(folder.name, name))
+    return FileResponse(Path(folder.name, name), 200, headers, filename=name, background=BackgroundTask(folder.cleanup))
 
 
 def _sign_in(site: Site, request: Request, response: Response, person: Person) -> Response:
@@ -107,8 +125,7 @@ def open_routes(site: Site) -> APIRouter:
 
     @router.post("/api/command")
     async def command(request: Request) -> Response:
-        given = request.headers.get("authorization", "").encode()
-        if not secrets.compare_digest(given, f"Bearer {site.command_key}".encode()):
+        if not bears(request, site.command_key):
             raise Refused("Commands need the key in the study's folder.")
         name, options, *arguments = await run_in_threadpool(wire.loads, await request.body())
         priority = Priority.TYPED if name == "generate" else Priority.SHARED
@@ -143,6 +160,11 @@ def annotator_routes(site: Site) -> APIRouter:
         labelling.undo(space, person, turn)
         return _screen(site, person)
 
+    @router.get("/adapter.zip")
+    def own_adapter(person: Caller) -> Response:
+        require_profile(space, person)
+        return _download("adapter.zip", partial(model_card.write, space, person))
+
     @router.get("/history")
     def history(person: Caller, start: int = 0) -> dict[str, Any]:
         return {"html": html("label.history", labelling.history(space, person), max(start, 0), HISTORY_PAGE)}
@@ -163,24 +185,18 @@ def researcher_routes(site: Site) -> APIRouter:
 
     router = APIRouter(prefix="/api", dependencies=[Depends(researcher)])
 
-    def download(name: str, folder: tempfile.TemporaryDirectory) -> Response:
-        headers = {"cache-control": "no-store"}
-        return FileResponse(
-            Path(folder.name, name), 200, headers, filename=name, background=BackgroundTask(folder.cleanup)
-        )
-
     @router.get("/export/{table}.{extension}")
     def export(table: str, extension: str) -> Response:
         if extension not in FORMATS:
             raise StudioError(f"Choose one of these formats: {', '.join(FORMATS)}.")
-        folder, name = tempfile.TemporaryDirectory(), f"{table}.{extension}"
-        transfer.export(site.space.work(), Path(folder.name, name), table)
-        return download(name, folder)
+        return _download(f"{table}.{extension}", partial(transfer.export, site.space.work(), table=table))
+
+    @router.get("/people/{person_id}/adapter.zip")
+    def adapter(person_id: int) -> Response:
+        return _download("adapter.zip", partial(model_card.write, site.space, people.get(site.space, person_id)))
 
     @router.get("/report.html")
     def report() -> Response:
-        folder = tempfile.TemporaryDirectory()
-        write_report(gather(site.space.work()), Path(folder.name, "report.html"))
-        return download("report.html", folder)
+        return _download("report.html", partial(write_report, gather(site.space.work())))
 
     return router

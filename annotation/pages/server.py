@@ -16,10 +16,12 @@ import gradio as gr
 import httpx
 import uvicorn
 from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
 
 from annotation import background, demo, remote, transfer
 from annotation.pages import address, annotator, researcher, room, routes
 from annotation.pages.access import Site
+from annotation.pages.chat_routes import chat_routes
 from annotation.pages.gate import Gate
 from annotation.pages.templates import asset
 from annotation.terminal import ProgressBar, note, say
@@ -52,8 +54,9 @@ def _theme() -> gr.themes.Base:
 def build(site: Site) -> Gate:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     app = FastAPI(openapi_url=None)
-    app.add_exception_handler(StudioError, routes.error_response)
-    for router in (routes.open_routes, routes.annotator_routes, routes.researcher_routes):
+    for error in (StudioError, RequestValidationError):
+        app.add_exception_handler(error, routes.error_response)
+    for router in (routes.open_routes, routes.annotator_routes, routes.researcher_routes, chat_routes):
         app.include_router(router(site))
     for path, page in (("/research", researcher.page), ("/room", room.page), ("", annotator.page)):
         gr.mount_gradio_app(
