@@ -3,6 +3,7 @@
 import random
 import shutil
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,13 +13,19 @@ from annotation.analysis import Scored
 from annotation.jobs import Running
 from annotation.worker import Priority
 from annotation.workspace import Work, Workspace
+from fast_core import served
+from fast_core.data import Progress, Response
 from fast_core.errors import StudioError
 from fast_core.presets import PRESETS, Preset, Round, TrainingPrompt, default_preset
+from fast_core.ranking import RewardModel
 from fast_core.reward import TIE, Choices
+from fast_core.skipping import SkippingReward
 from storage import features
 from storage import profiles as stored
 from storage.people import Person
 from storage.profiles import Adapter
+
+MOST_DISTILLED = 4_000  # Responses that the heads learn from.
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Tuning:
     kept: Round  # The round that the adapter is from.
     held_out: int  # Validation prompts that it was not trained on.
     warnings: tuple[str, ...]  # What tuning made worse.
+    distilled: int  # Judged features for which a distilled head stood in.
 
     @property
     def caption(self) -> str:
@@ -42,7 +50,7 @@ class Tuning:
         return (
             f"Tuned {self.model} on {self.device}: {self.preset} preset, {self.prompts} prompts, seed {self.seed}; "
             f"{self.cut} texts were cut for the model. Round {self.kept.number} was kept, as measured on {checked}."
-        )
+        ) + f" A distilled head stood in for the judge on {self.distilled} features." * bool(self.distilled)
 
 
 def start(work: Work, person: Person, preset: str | None = None) -> Running:
@@ -64,16 +72,48 @@ def _tune(work: Work, person: Person, preset: str | None) -> Tuning | None:
     # The folder gets its real name, and then its row, only when it is whole.
     adapter_id = uuid.uuid4().hex
     folder = space.study.adapter_folder(adapter_id)
-    partial, reward = folder.with_suffix(".partial"), analysis.scored.reward_model(weights)
+    partial, reward = folder.with_suffix(".partial"), tuning_reward(work, analysis.scored, weights, range(len(weights)))
+    bill = _bill(reward, prompts, PRESETS[preset])
+
+    def report(step: Progress) -> None:
+        work.report(replace(step, stage=step.stage + bill))
+
     try:
-        run = work.call("tune", work.model, reward, prompts, PRESETS[preset], seed, str(partial))
+        given = work.local_model, reward, prompts, PRESETS[preset], seed, str(partial)
+        run = work.call("tune", *given, report=report, folders=[str(partial)])
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+    if isinstance(reward, SkippingReward):
+        run = replace(run, distilled=len(reward.heads.columns))
     profile_id = profiles.save(space, analysis, person, own, belief)
-    made = work.model, str(work.machine), preset, seed
+    made = work.local_model, str(work.machine), preset, seed
     stored.save_adapter(space.study, Adapter(adapter_id, person.id, profile_id, weights.tolist(), *made, run))
     return latest(space, person)
+
+
+def tuning_reward(
+    work: Work, scored: Scored, weights: np.ndarray, columns: Sequence[int]
+) -> RewardModel | SkippingReward:
+    """The reward on these features. Where a judge rates any, it is one that spares the judge."""
+    reward, questionnaire = scored.reward_model(weights).only(columns), scored.questionnaire
+    if all(feature.scorer != "judge" for feature in reward.features):
+        return reward
+    rows = np.flatnonzero(questionnaire.asked)[:MOST_DISTILLED]
+    embeddings = work.embed(scored.embedder, [questionnaire.responses[row].text for row in rows], work.report).values
+    return SkippingReward.of(reward, scored.scores[np.ix_(rows, columns)], embeddings, questionnaire.owner[rows])
+
+
+def _bill(reward: RewardModel | SkippingReward, prompts: Sequence[TrainingPrompt], preset: Preset) -> str:
+    """What a served judge will be sent if no candidate is ruled out early."""
+    asked = [reward.full.features[i] for i in reward.needed] if isinstance(reward, SkippingReward) else []
+    if not any(served.is_served(feature.model) for feature in asked):
+        return ""
+    longest = "x" * served.CHARACTERS_PER_TOKEN * preset.decoding.max_tokens
+    each = served.tokens_to_rate(asked, [Response(item.prompt, longest) for item in prompts])
+    return (
+        f" (up to {each * preset.rounds * (preset.plain_samples + preset.steered_samples + 1):,} server tokens in all)"
+    )
 
 
 def _with_validation(ranked: list[TrainingPrompt], preset: Preset) -> list[TrainingPrompt]:
@@ -118,5 +158,5 @@ def latest(space: Workspace, person: Person) -> Tuning | None:
     changes += ["the sliders have moved"] * (wanted != adapter.weights)
     folder, run = str(space.study.adapter_folder(adapter.id)), adapter.run
     made = adapter.model, adapter.device, adapter.preset, adapter.seed
-    guarded = run.rounds[run.kept], run.held_out, run.warnings
+    guarded = run.rounds[run.kept], run.held_out, run.warnings, run.distilled
     return Tuning(folder, *made, run.prompts, run.cut, run.rounds, tuple(changes), *guarded)

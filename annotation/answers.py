@@ -83,7 +83,7 @@ def write(
         raise StudioError(f"There is no route called {route!r}. Choose one of: {', '.join(ROUTES)}.")
 
     size, cut = work.call("prompt_size", model, request[0] if request else prompt)
-    blank = Answer("", route, how, model, str(work.machine), prompt_cut=cut, prompt_tokens=size)
+    blank = Answer("", route, how, model, work.device_of(model), prompt_cut=cut, prompt_tokens=size)
     blanks = [blank] + [replace(blank, route="base", how="Base model, no hint")] * with_base
     done: list[Sample] = [] if request else work.call("best_of", model, [prompt], reward, BEST_OF, decoding, seed)
 
@@ -95,7 +95,8 @@ def write(
         work.report(replace(progress, detail=filled(list(progress.detail))) if drafts else progress)
 
     requests = ([request] if request else []) + [(prompt, None)] * with_base
-    return filled(work.call("write", model, requests, decoding, seed, report=report))
+    folders = [folder for _, folder in requests if folder]
+    return filled(work.call("write", model, requests, decoding, seed, report=report, folders=folders))
 
 
 def from_pool(pick: pool.Pick) -> list[Answer]:

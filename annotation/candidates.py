@@ -38,6 +38,6 @@ def write_missing(work: Work, fewer_than: int = 1) -> int:
             for i, question in enumerate(part)
         ]
         with space.importing:
-            importing.add_rows(space.study, rows, author=f"{work.model} on {work.machine} (model-written)")
+            importing.add_rows(space.study, rows, f"{work.model} on {work.device_of(work.model)} (model-written)")
             space.questionnaire = questions.load(space.study)
     return len(bare)

@@ -14,13 +14,16 @@ from threadpoolctl import threadpool_limits
 from annotation import terminal, transfer
 from annotation.answers import ROUTES
 from annotation.benchmark.tables import tables
-from annotation.studio import Studio, model_name
+from annotation.options import Options
+from annotation.studio import Studio
 from annotation.terminal import note, say
-from annotation.workspace import Options
 from fast_core.comparison.plans import METHODS, PLANS
 from fast_core.errors import StudioError
 from fast_core.presets import PRESETS
+from fast_core.served import KEY_VARIABLE
 from storage.files import read_rows
+
+MODEL_FLAGS = ("model", "embedder", "scorer", "discovery", "server", "server_model", "ray")
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -48,6 +51,9 @@ def _parser() -> argparse.ArgumentParser:
         models.add_argument("--embedder", metavar="NAME", help="sentence-transformer for newly discovered features")
         models.add_argument("--scorer", choices=["embedding", "judge"], help="what rates newly discovered features")
         models.add_argument("--discovery", choices=["catalogue", "model"], help="what proposes features")
+        models.add_argument("--server", metavar="URL", help=f"an OpenAI-compatible API; its key is in {KEY_VARIABLE}")
+        models.add_argument("--server-model", metavar="NAME", help="the server's model: it discovers, judges, samples")
+        models.add_argument("--ray", metavar="ADDRESS", help="run the models on this Ray cluster")
         return added
 
     serve = command("serve", "start the app")
@@ -78,9 +84,9 @@ def _parser() -> argparse.ArgumentParser:
     command("predict", "print, for each row of a file, the chance that its annotator picks A", "file")
     for reader in (profile, command("evaluate", "print held-out accuracy beside the baselines")):
         reader.add_argument("--json", action="store_true", help="print JSON")
-    command("tune", "train a person's adapter", "name").add_argument(
-        "--preset", choices=list(PRESETS), help="default: paper on CUDA, quick elsewhere"
-    )
+    tune = command("tune", "train the adapter of one person or several")
+    tune.add_argument("names", metavar="NAME", nargs="+")
+    tune.add_argument("--preset", choices=list(PRESETS), help="default: paper on CUDA, quick elsewhere")
     command("generate", "print a person's answer to a prompt", "name", "prompt").add_argument(
         "--route", choices=ROUTES, help="default: their adapter if they have one, else the pool or a steered prompt"
     )
@@ -147,8 +153,9 @@ def _run(studio: Studio, given: argparse.Namespace) -> tuple[str, Sequence[str]]
             evaluation = studio.evaluate()
             return json.dumps(asdict(evaluation), indent=2) if given.json else terminal.evaluation(evaluation), []
         case "tune":
-            tuning = studio.tune(given.name, given.preset)
-            return f"{tuning.caption}\nThe adapter is in {tuning.folder}", terminal.rounds(tuning)
+            tunings = studio.tune_many(given.names, given.preset)
+            made = (f"{tuning.caption}\nThe adapter is in {tuning.folder}" for tuning in tunings)
+            return "\n".join(made), [line for tuning in tunings for line in terminal.rounds(tuning)]
         case "generate":
             answer = studio.generate(given.name, given.prompt, given.route)
             return answer.text, [answer.caption]
@@ -174,13 +181,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         words.insert(0, "serve")
     given = _parser().parse_args(words)
     threadpool_limits(1)  # The fits here are small: extra BLAS threads only fight the model worker.
-    options = {name: getattr(given, name) for name in ("model", "embedder", "scorer", "discovery")}
+    options = {name: getattr(given, name) for name in MODEL_FLAGS}
     bar = terminal.ProgressBar()
     try:
         if given.command in ("serve", "demo"):
             from annotation.pages.server import serve  # Gradio takes seconds to load, and only this needs it.
 
-            models = Options(model_name(given.model), model_name(given.embedder), given.scorer, given.discovery)
+            models = Options.given(**options)
             serve(Path(given.study), models, given.host, given.port, given.public_url, given.command == "demo")
         else:
             with Studio(given.study, **options, progress=bar) as studio:

@@ -65,7 +65,7 @@ def write(work: Work) -> Written:
     with work.preparing():
         count = candidates.write_missing(work, fewer_than=2)
     background.prepare(work)
-    return Written(count, f"{work.model} on {work.machine}" if count else "")
+    return Written(count, f"{work.model} on {work.device_of(work.model)}" if count else "")
 
 
 def discover(work: Work, second_round: bool) -> FeatureSet:
@@ -102,8 +102,17 @@ def predict(work: Work, path: str) -> list[evaluating.Prediction]:
     return evaluating.predict(work, read_rows(Path(path), {"choice": "", "chosen_index": ""}).rows)
 
 
-def tune(work: Work, name: str, preset: str | None) -> adapters.Tuning:
-    return adapters.start(work, people.find(work.space, name), preset).follow(work.report)
+def tune(work: Work, names: list[str], preset: str | None) -> list[adapters.Tuning]:
+    everybody, started = [people.find(work.space, name) for name in names], {}
+    for person in everybody:
+        profiles.require_labels(work.space, person)
+    try:
+        for person in dict.fromkeys(everybody):
+            started[person] = adapters.start(work, person, preset)
+        return [started[person].follow(work.report) for person in everybody]
+    finally:
+        for job in started.values():  # After a failure or Ctrl+C, nobody waits for the rest.
+            job.cancelled = True
 
 
 def generate(work: Work, name: str, prompt: Prompt, route: str | None) -> answers.Answer:

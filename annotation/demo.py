@@ -45,7 +45,7 @@ def prepare(work: Work) -> list[str]:
     return [
         f"{len(scored.features)} features, scored by {scored.scored_by}",
         f"{len(scored.pool)} answers pooled for {len(pool.prompts(scored))} prompts",
-        f"{work.model} answers on {work.machine}; nothing more will be downloaded",
+        f"{work.model} answers on {work.device_of(work.model)}; nothing more will be downloaded",
     ]
 
 

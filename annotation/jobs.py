@@ -1,4 +1,7 @@
-"""Run work that outlives a request: one job of each kind at a time, logged to a file, and cancellable."""
+"""Run work that outlives a request: logged to a file, and cancellable.
+
+Jobs of one kind take turns, except that people's own run side by side when there are several workers.
+"""
 
 import threading
 import time
@@ -9,13 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fast_core.data import Progress, Report
-from fast_core.errors import StudioError
+from fast_core.errors import Cancelled, StudioError
 from storage import jobs
 from storage.study import Study, now
-
-
-class Cancelled(StudioError):
-    pass
 
 
 @dataclass
@@ -56,8 +55,8 @@ class Running:
 
 
 class Jobs:
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, study: Study, width: int) -> None:
+        self._study, self._width = study, width
         self._lock = threading.RLock()
         self._lanes: dict[str, ThreadPoolExecutor] = {}
         self._running: dict[int, Running] = {}
@@ -69,7 +68,8 @@ class Jobs:
                 raise StudioError("A tuning job is already under way for this person. Wait for it, or cancel it.")
             job = Running(jobs.add(self._study, kind, person_id), kind, person_id)
             self._running[job.id] = job
-            job.outcome = self._lanes.setdefault(kind, ThreadPoolExecutor(1)).submit(self._run, job, work)
+            lane = self._lanes.setdefault(kind, ThreadPoolExecutor(1 if person_id is None else self._width))
+            job.outcome = lane.submit(self._run, job, work)
         return job
 
     def active(self, person_id: int | None = None, kind: str | None = None) -> list[Running]:

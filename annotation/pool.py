@@ -56,7 +56,7 @@ def fill(work: Work) -> None:
     answers.replace_pool(
         space.study,
         [
-            Pooled(prompt, whole_sentences(sample), sample.finished, hint, work.model, str(work.machine))
+            Pooled(prompt, whole_sentences(sample), sample.finished, hint, work.model, work.device_of(work.model))
             for (prompt, hint), sample in zip(asked, samples, strict=True)
         ],
     )

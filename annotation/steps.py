@@ -8,7 +8,7 @@ import numpy as np
 from annotation import candidates
 from annotation.analysis import Analysis, Scored
 from annotation.workspace import EMBEDDER, Work, Workspace
-from fast_core import discovery, scoring
+from fast_core import discovery, scoring, served
 from fast_core.data import Progress, Response
 from fast_core.errors import StudioError
 from fast_core.features import Feature, relevance, with_unique_names
@@ -44,12 +44,14 @@ def discover(work: Work) -> FeatureSet:
 
 
 def _method(work: Work) -> tuple[discovery.Method, list[str]]:
-    options, machine, notes = work.options, work.machine, []
+    options, notes = work.options, []
     judge = ""
-    if options.scorer == "judge" or (machine.capable and not options.scorer):
+    if options.scorer == "judge" or (work.capable and not options.scorer):
         work.report(Progress("Checking the judge on known pairs"))
         right = scoring.check_judge(work.model, work, work.report)
         notes.append(f"The judge {work.model} put {right:.0%} of known pairs in the right order (chance is 50%).")
+        if work.model.endswith(served.WITHOUT_CHANCES):
+            notes.append("The server gives no log-probabilities, so its ratings are whole numbers, which are coarser.")
         judge = work.model if options.scorer or right >= scoring.TRUSTED_JUDGE else ""
         if right < scoring.TRUSTED_JUDGE:
             outcome = "Its scores are used as asked; do not trust them." if judge else "The embedder scores instead."

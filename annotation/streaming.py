@@ -5,9 +5,8 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
-from annotation.jobs import Cancelled
 from fast_core.data import Progress, Report
-from fast_core.errors import StudioError
+from fast_core.errors import Cancelled, StudioError
 
 
 def events(task: Callable[[Report], Any]) -> Generator[tuple[str, Any], None, None]:

@@ -2,7 +2,6 @@
 goes through the app when it is up."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,20 +12,14 @@ from annotation.benchmark.results import Results
 from annotation.benchmark.running import Request
 from annotation.commands import COMMANDS, Fit, Scoring, Written
 from annotation.evaluating import Evaluation, Prediction
+from annotation.options import File, Options, model_name
 from annotation.profiles import Profile
-from annotation.workspace import Options, Workspace
+from annotation.workspace import Workspace
 from fast_core.data import Message, Report, ask, silent
 from fast_core.errors import StudioError
 from storage.features import FeatureSet
 from storage.files import read_rows
 from storage.study import DATABASE
-
-File = str | PathLike[str]
-
-
-def model_name(name: File | None) -> str | None:
-    """A local folder is made absolute, so that it means the same to the app and on the next run."""
-    return None if not name else str(Path(name).resolve()) if Path(name).is_dir() else str(name)
 
 
 class Studio:
@@ -40,10 +33,13 @@ class Studio:
         embedder: File | None = None,
         scorer: Literal["embedding", "judge"] | None = None,
         discovery: Literal["catalogue", "model"] | None = None,
+        server: str | None = None,
+        server_model: str | None = None,
+        ray: str | None = None,
         progress: Report = silent,
     ) -> None:
         self._folder = Path(study)
-        self._options = Options(model_name(model), model_name(embedder), scorer, discovery)
+        self._options = Options.given(model, embedder, scorer, discovery, server, server_model, ray)
         self._report = progress
         self._space: Workspace | None = None
 
@@ -121,7 +117,11 @@ class Studio:
         return self._run("evaluate")
 
     def tune(self, name: str, preset: str | None = None) -> Tuning:
-        return self._run("tune", name, preset)
+        return self.tune_many([name], preset)[0]
+
+    def tune_many(self, names: Sequence[str], preset: str | None = None) -> list[Tuning]:
+        """Faster than one by one: people share their first round's samples, and a cluster tunes several at once."""
+        return self._run("tune", list(names), preset)
 
     def generate(self, name: str, prompt: str | Sequence[Mapping[str, str]], route: str | None = None) -> Answer:
         """The person's answer to a text, or to a list of {"role", "content"} messages."""

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 from annotation import wire
 from fast_core.data import Progress, Report
 from fast_core.errors import StudioError
+from fast_core.served import Server
 
 QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -33,7 +35,22 @@ class Priority(IntEnum):
     IDLE = 3
 
 
+@dataclass(frozen=True)
+class Call:
+    task: str
+    arguments: tuple
+    priority: int
+    server: Server | None = None
+    folders: tuple[str, ...] = ()  # Those among the arguments that the task reads, or makes if they are not there.
+
+
+class Stopped(StudioError):
+    pass
+
+
 class Worker:
+    width = 1  # How many tasks it runs at once.
+
     def __init__(self, log: Path) -> None:
         self._log = log
         self._lock = threading.Lock()
@@ -41,13 +58,13 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._inboxes: dict[int, queue.SimpleQueue[tuple[str, Any]]] = {}
 
-    def call(self, task: str, *arguments: object, priority: Priority, report: Report) -> Any:
+    def call(self, call: Call, report: Report) -> Any:
         """Run a task and wait for its result. If `report` raises, the task is cancelled."""
         inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         with self._lock:
             process, inboxes, number = self._start(), self._inboxes, next(self._numbers)
             inboxes[number] = inbox
-        self._send(process, (int(priority), number, task, arguments))
+        self._send(process, (number, call))
         latest = Progress("Waiting for the model")
         try:
             while True:
@@ -55,7 +72,7 @@ class Worker:
                     kind, value = inbox.get(timeout=0.5)
                 except queue.Empty:
                     if process.poll() is not None:
-                        raise StudioError(
+                        raise Stopped(
                             f"The model worker stopped (exit code {process.returncode}), perhaps for lack of "
                             "memory. No label was lost. Try again, or choose a smaller model with --model."
                         ) from None
@@ -66,7 +83,7 @@ class Worker:
                     raise StudioError(value)
                 report(latest := value)
         except BaseException:
-            self._send(process, (0, number, "cancel", ()))
+            self._send(process, (number, None))
             raise
         finally:
             del inboxes[number]

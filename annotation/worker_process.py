@@ -13,14 +13,22 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from annotation import wire
+from annotation.worker import Call
 from fast_core import generation, tuning
-from fast_core.comparison import running
 from fast_core.data import Progress
 from fast_core.errors import StudioError
 from fast_core.models import Models
 
+
+def _run_method(*arguments: Any) -> Any:
+    from fast_core.comparison.running import run  # Only a benchmark needs the baselines.
+
+    return run(*arguments)
+
+
 TASKS: dict[str, Callable[..., Any]] = {
     "machine": lambda models, report: models.machine,
+    "served_name": Models.served_name,
     "embed": Models.embed,
     "judge": Models.judge,
     "choose": Models.choose,
@@ -30,7 +38,7 @@ TASKS: dict[str, Callable[..., Any]] = {
     "write": generation.write,
     "sample_many": generation.sample_many,
     "best_of": generation.best_of,
-    "run_method": running.run,
+    "run_method": _run_method,
     "prompt_size": generation.prompt_size,
 }
 REPORT_SECONDS = 0.1
@@ -40,22 +48,22 @@ class Cancelled(BaseException):
     """Not an Exception, so that no library's error handling swallows it."""
 
 
-class Server:
+class Dispatcher:
     def __init__(self, replies: IO[bytes]) -> None:
         self._replies = replies
         self._models = Models()
         self._arrived = threading.Condition()
-        self._waiting: list[tuple[int, int, str, tuple]] = []
+        self._waiting: list[tuple[int, int, Call]] = []
         self._cancelled: set[int] = set()
 
     def listen(self) -> None:
         for line in sys.stdin.buffer:
-            priority, number, task, arguments = wire.loads(line)
+            number, call = wire.loads(line)
             with self._arrived:
-                if task == "cancel":
+                if call is None:
                     self._cancelled.add(number)
                 else:
-                    self._waiting.append((priority, number, task, arguments))
+                    self._waiting.append((call.priority, number, call))
                 self._arrived.notify()
         os._exit(0)  # The pipe closes however the web process ends, so no worker outlives it.
 
@@ -74,7 +82,7 @@ class Server:
                 request = self._waiting.pop(0)
             self._run(*request)
 
-    def _run(self, priority: int, number: int, task: str, arguments: tuple) -> None:
+    def _run(self, priority: int, number: int, call: Call) -> None:
         stage, sent_at = "", 0.0
 
         def report(progress: Progress) -> None:
@@ -88,7 +96,7 @@ class Server:
 
         try:
             if number not in self._cancelled:
-                self._send(number, "result", TASKS[task](self._models, *arguments, report))
+                self._send(number, "result", TASKS[call.task](self._models.using(call.server), *call.arguments, report))
         except Cancelled:
             pass
         except StudioError as error:
@@ -105,9 +113,9 @@ class Server:
 def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints goes to the log, not into the pipe.
-    server = Server(replies)
-    threading.Thread(target=server.listen, daemon=True).start()
-    server.serve()
+    dispatcher = Dispatcher(replies)
+    threading.Thread(target=dispatcher.listen, daemon=True).start()
+    dispatcher.serve()
 
 
 if __name__ == "__main__":

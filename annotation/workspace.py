@@ -5,17 +5,18 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from annotation.analysis import Analysis, Scored
 from annotation.jobs import Jobs, Running
-from annotation.score_cache import cached_scores, part_of
-from annotation.worker import Priority, Worker
-from fast_core import scoring
+from annotation.options import Options
+from annotation.score_cache import Rater, cached_scores, part_of
+from annotation.worker import Call, Priority, Worker
+from fast_core import scoring, served
 from fast_core.data import Machine, Progress, Report, Response, content_id, silent
 from fast_core.errors import StudioError
 from fast_core.features import Feature
@@ -23,36 +24,37 @@ from fast_core.scoring import Rated
 from storage import questions, scores, settings
 from storage.study import Study
 
+if TYPE_CHECKING:
+    from annotation.cluster import Cluster
+
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 EMBED_CHUNK, JUDGE_CHUNK = 1_024, 16  # Texts between two saves.
 
 
-@dataclass(frozen=True)
-class Options:
-    """Which models do new work. None leaves the choice to the app."""
-
-    model: str | None = None
-    embedder: str | None = None
-    scorer: Literal["embedding", "judge"] | None = None
-    discovery: Literal["catalogue", "model"] | None = None
-
-    def __post_init__(self) -> None:
-        if self.scorer not in (None, "embedding", "judge") or self.discovery not in (None, "catalogue", "model"):
-            raise StudioError("The scorer must be embedding or judge, and the discovery catalogue or model.")
-
-    def over(self, defaults: "Options") -> "Options":
-        return replace(defaults, **{name: value for name, value in vars(self).items() if value})
+def _worker(folder: Path, address: str | None) -> "Worker | Cluster":
+    if not address:
+        return Worker(folder.resolve() / "logs" / "worker.log")
+    try:
+        from annotation.cluster import Cluster
+    except ImportError:
+        raise StudioError('--ray needs Ray. Install it with `pip install ".[ray]"` in the checkout.') from None
+    return Cluster(address)
 
 
 class Workspace:
     def __init__(self, folder: Path, options: Options | None = None, create: bool = False) -> None:
-        self.study = Study(folder, create)
         self.options = options or Options()
-        self.worker = Worker(self.study.folder / "logs" / "worker.log")
-        self.jobs = Jobs(self.study)
+        self.worker = _worker(folder, self.options.ray)
+        try:
+            self.study = Study(folder, create)
+        except BaseException:
+            self.worker.close()
+            raise
+        self.jobs = Jobs(self.study, self.worker.width)
         self.settings = settings.load(self.study)
         self.questionnaire = questions.load(self.study)
         self.machine: Machine | None = None  # Known once the worker has been asked.
+        self.served_names: dict[served.Server, str] = {}
         self.scored: Scored | None = None
         self.analysis: Analysis | None = None
         self.revision = 0  # Raised whenever a label or a person changes.
@@ -89,8 +91,9 @@ class Work:
     report: Report
     priority: Priority
 
-    def call(self, task: str, *arguments: object, report: Report | None = None) -> Any:
-        return self.space.worker.call(task, *arguments, priority=self.priority, report=report or self.report)
+    def call(self, task: str, *arguments: object, report: Report | None = None, folders: Sequence[str] = ()) -> Any:
+        call = Call(task, arguments, int(self.priority), self.options.server, tuple(folders))
+        return self.space.worker.call(call, report or self.report)
 
     def as_job(
         self,
@@ -120,12 +123,29 @@ class Work:
         return self.space.machine
 
     @property
-    def model(self) -> str:
+    def local_model(self) -> str:
+        """The one that is tuned."""
         return self.options.model or self.machine.default_model
 
     @property
+    def model(self) -> str:
+        """The one that discovers, judges and writes with no adapter."""
+        server, names = self.options.server, self.space.served_names
+        if server and server not in names:
+            names[server] = self.call("served_name")
+        return names[server] if server else self.local_model
+
+    def device_of(self, model: str) -> str:
+        return served.DEVICE if served.is_served(model) else str(self.machine)
+
+    @property
+    def capable(self) -> bool:
+        """Whether `model` is taken to be strong enough to discover and judge features."""
+        return bool(self.options.server) or self.machine.capable
+
+    @property
     def discovery(self) -> Literal["catalogue", "model"]:
-        return self.options.discovery or ("model" if self.machine.capable else "catalogue")
+        return self.options.discovery or ("model" if self.capable else "catalogue")
 
     def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated:
         id_of = {text: content_id(model, text) for text in dict.fromkeys(texts)}
@@ -143,15 +163,13 @@ class Work:
 
     def judge(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated:
         """Ratings are the dearest scores, so they are cached here, whoever asks: discovery does too."""
-        return cached_scores(
-            self.space.study,
-            features,
-            responses,
+        rater = Rater(
             lambda these, those, progress: self.call("judge", these, those, report=progress),
-            lambda: self.machine.device,
+            lambda: served.DEVICE if served.is_served(features[0].model) else self.machine.device,
             JUDGE_CHUNK,
-            report,
+            self.space.worker.width,
         )
+        return cached_scores(self.space.study, features, responses, rater, report)
 
     def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
         return self.call("choose", model, requests, count, report=report)
@@ -171,15 +189,13 @@ class Work:
             if scorer == "judge":
                 rated = scoring.score(group, responses, self, self.report)
             else:
-                rated = cached_scores(
-                    self.space.study,
-                    group,
-                    responses,
+                rater = Rater(
                     lambda these, those, progress: scoring.score(these, those, self, progress),
                     (lambda: "cpu") if scorer == "measured" else (lambda: self.machine.device),
                     EMBED_CHUNK,
-                    self.report,
+                    self.space.worker.width,
                 )
+                rated = cached_scores(self.space.study, group, responses, rater, self.report)
             values[:, columns] = rated.values
             cut |= rated.cut
         return Rated(values, cut)

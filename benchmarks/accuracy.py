@@ -13,7 +13,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from annotation import evaluating, feature_sets, terminal, transfer
-from annotation.workspace import Options, Workspace
+from annotation.options import Options
+from annotation.workspace import Workspace
 from benchmarks.public_data import CREDITS, SETS, path
 from fast_core.data import content_id
 from fast_core.evaluation import METHODS, SIZES, Result

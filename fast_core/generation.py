@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from itertools import zip_longest
 from pathlib import Path
 
-from fast_core import sampling
-from fast_core.data import Decoding, Progress, Prompt, Report, Sample
+from fast_core import sampling, served
+from fast_core.data import Decoding, Progress, Prompt, Report, Sample, prompt_text
 from fast_core.models import Models
 from fast_core.ranking import Reward, rank, steer
 
@@ -22,6 +22,8 @@ def write(
     report: Report,
 ) -> list[Sample]:
     """Answer each (prompt, adapter folder) in turns of one token, reporting all the drafts as they grow."""
+    if server := models.server_of(name, report):
+        return server.sample([prompt for prompt, _ in requests], decoding, seed, report)
     model = models.language_model(name, report)
     with ExitStack() as loaded:
         streams = []
@@ -43,6 +45,8 @@ def write(
 def sample_many(
     models: Models, name: str, prompts: Sequence[Prompt], decoding: Decoding, seed: int, report: Report
 ) -> list[Sample]:
+    if server := models.server_of(name, report):
+        return server.sample(prompts, decoding, seed, report)
     model = models.language_model(name, report)
     requests = [model.encode_prompt(model.fit_prompt(prompt, PROMPT_TOKENS)) for prompt in prompts]
     return sampling.sample(model, requests, decoding, seed, report=report)
@@ -68,6 +72,8 @@ def best_of(
 
 def prompt_size(models: Models, name: str, prompt: Prompt, report: Report) -> tuple[int, bool]:
     """How many tokens the model is given, and whether that is less than the whole prompt."""
+    if served.is_served(name):
+        return len(prompt_text(prompt)) // served.CHARACTERS_PER_TOKEN, False
     model = models.language_model(name, report)
     fitted = model.fit_prompt(prompt, PROMPT_TOKENS)
     return len(model.encode_prompt(fitted)), fitted != prompt

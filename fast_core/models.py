@@ -1,24 +1,29 @@
 """The models of one process, loaded when first needed. This is the `Backend` that really runs them."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
 from cachetools import LRUCache
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from fast_core import device, judge, sampling
+from fast_core import device, judge, sampling, served
 from fast_core.data import Decoding, Progress, Report, Response, Sample, ask, content_id, response_id, silent
-from fast_core.embedder import Embedder
 from fast_core.errors import StudioError
 from fast_core.features import Feature
 from fast_core.language_model import LanguageModel
 from fast_core.scoring import Rated
+from fast_core.served import Server
+
+if TYPE_CHECKING:  # Each takes seconds to import, so it waits until it is needed.
+    from fast_core.embedder import Embedder
+    from fast_core.model_server import ModelServer
 
 Loaded = TypeVar("Loaded")
 REMEMBERED_TEXTS, REMEMBERED_RATINGS = 10_000, 200_000
@@ -39,10 +44,36 @@ class Models:
         self.machine = device.detect()
         self._language_models: dict[str, LanguageModel] = {}
         self._embedders: dict[str, Embedder] = {}
+        self._servers: dict[Server, ModelServer] = {}
+        self._server: ModelServer | None = None
         self._downloads = ThreadPoolExecutor(1)
         # People tuned on the same prompts have much of their first round in common, samples and scores alike.
         self._texts: LRUCache = LRUCache(REMEMBERED_TEXTS)
         self._ratings: LRUCache = LRUCache(REMEMBERED_RATINGS)
+
+    def using(self, server: Server | None) -> "Models":
+        """The same loaded models, for a caller who has named this server."""
+        if server is None:
+            return self
+        from fast_core.model_server import ModelServer
+
+        if server not in self._servers:
+            self._servers[server] = ModelServer(server)
+        view = copy.copy(self)
+        view._server = self._servers[server]
+        return view
+
+    def served_name(self, report: Report) -> str:
+        return self._server.name(report) if self._server else ""
+
+    def server_of(self, name: str, report: Report) -> "ModelServer | None":
+        """None for a local model."""
+        if served.is_served(name) and name != self.served_name(report):
+            raise StudioError(
+                f"This needs {name}. Give its address with --server and --server-model "
+                f"{served.server_name(name)}, or run `fast-studio discover` to have another scorer take over."
+            )
+        return self._server if served.is_served(name) else None
 
     def forget(self) -> None:
         """So that what is timed next does all its own work."""
@@ -86,6 +117,8 @@ class Models:
         return self._load(LanguageModel, name, self._language_models, report)
 
     def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated:
+        from fast_core.embedder import Embedder
+
         embedder = self._load(Embedder, model, self._embedders, report)
 
         def embedded(rows: list[int]) -> Iterable:
@@ -114,9 +147,13 @@ class Models:
         return Rated(cells[..., 0], cells[..., 1].any(axis=1))
 
     def _rate(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated:
+        if server := self.server_of(features[0].model, report):
+            return server.rate(features, responses, report)
         return judge.rate(self.language_model(features[0].model, report), features, responses, report)
 
     def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
+        if server := self.server_of(model, report):
+            return server.choose(requests, count, report)
         return judge.choose(self.language_model(model, report), requests, count, report)
 
     def base_samples(
@@ -130,12 +167,14 @@ class Models:
         return _recall(self._texts, [(model.name, decoding, seed) for seed in seeds], drawn)
 
     def context(self, model: str, report: Report) -> int:
-        return self.language_model(model, report).context
+        return (self.server_of(model, report) or self.language_model(model, report)).context
 
     def complete(self, model: str, request: str, opening: str, max_tokens: int, report: Report) -> str:
-        """The greedy reply to one request, made to start with `opening`."""
-        loaded = self.language_model(model, report)
-        max_tokens = min(max_tokens, loaded.context // 2)
-        prompt = loaded.encode_prompt(ask(loaded.shorten(request, loaded.context - max_tokens - 64)), opening)
+        """The greedy reply to one request, made to start with `opening` where the model is local."""
+        max_tokens = min(max_tokens, self.context(model, report) // 2)
         greedy = Decoding(max_tokens, temperature=0, repetition_penalty=1)
+        if server := self.server_of(model, report):
+            return server.sample([ask(request)], greedy, 0, report)[0].text
+        loaded = self.language_model(model, report)
+        prompt = loaded.encode_prompt(ask(loaded.shorten(request, loaded.context - max_tokens - 64)), opening)
         return opening + sampling.sample(loaded, [prompt], greedy, seed=0, report=report)[0].text

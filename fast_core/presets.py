@@ -87,3 +87,4 @@ class Tuned:
     kept: int = -1  # The place in `rounds` of the one that the adapter is from.
     held_out: int = 0  # Validation prompts. With none to spare, training prompts stand in.
     warnings: tuple[str, ...] = ()  # What tuning made worse.
+    distilled: int = 0  # Judged features for which a distilled head stood in.

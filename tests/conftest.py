@@ -9,7 +9,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from annotation import answers, candidates, labelling, people, pool, steps, transfer
-from annotation.workspace import Options, Workspace
+from annotation.options import Options
+from annotation.workspace import Workspace
 from fast_core.data import Decoding
 from fast_core.presets import PRESETS
 
@@ -36,6 +37,14 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the public data in ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    """A tiny chat model with random weights, for tests of wiring in which the text need make no sense."""
+    from benchmarks import random_models
+
+    return random_models.write(tmp_path_factory.mktemp("toy"), random_models.TOY)[0]
 
 
 @pytest.fixture(scope="session")

@@ -85,7 +85,7 @@ class Contest:
         training = adapters.ranked_prompts(scored, own, weights, preset, bench.setting.seed, labelled_only=True)
         validation = self._prompts(bench.splits[0].validation)[: preset.validation_prompts]
         prompts = training[: preset.prompts] + [TrainingPrompt(prompt, None, held_out=True) for prompt in validation]
-        farm = scored.reward_model(weights).only(scored.blind)
+        farm = adapters.tuning_reward(bench.work, scored, weights, scored.blind)
         return Commission(bench.setting, self.picks(own, person), farm, prompts, self.prompts, "")
 
     def _run(self, method: str, person: int) -> Run:

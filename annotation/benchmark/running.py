@@ -71,7 +71,7 @@ def run(work: Work, request: Request) -> Results:
     named = [people.find(space, name).id for name in request.people]
     analysis, preset = steps.analyse(work), request.preset or default_plan(work.machine)
     plan, scored = _plan(PLANS[preset], request), analysis.scored
-    setting = Setting(work.model, scored.embedder, plan.effort, space.settings.seed)
+    setting = Setting(work.local_model, scored.embedder, plan.effort, space.settings.seed)
     bench = Bench(replace(work, priority=Priority.TUNING), analysis, plan, setting)
     if preset == "smoke":
         bench.notes.append("The smoke preset only checks the wiring. Its figures mean nothing: do not publish them.")
@@ -102,7 +102,9 @@ def run(work: Work, request: Request) -> Results:
         )
     generations = None
     if generators:
-        judge = request.judge or plan.judge or setting.model
+        judge, server = request.judge or plan.judge or setting.model, work.options.server
+        if server and request.judge in (None, server.model):
+            judge = work.model
         if judge in {setting.model, *(feature.model for feature in bench.features)}:
             bench.notes.append(f"The judge {judge} took part in training. Name another with --judge.")
         generations = judging.judge(contest, contest.run(generators), judge)

@@ -109,7 +109,9 @@ def open_routes(site: Site) -> APIRouter:
         if last and address.reaches_phones(site.url) and not site.caller(request.cookies, "researcher"):
             last = ["Profiles are not available just now. Your labels are still being saved."]
         model = space.options.model or (space.machine and space.machine.default_model)
-        return {"busy": bool(running), "html": html("parts.status", running, last, model, space.machine)}
+        models = [f"{model} on {space.machine}"] if space.machine else []
+        models += [name for server, name in list(space.served_names.items()) if server == space.options.server]
+        return {"busy": bool(running), "html": html("parts.status", running, last, models)}
 
     @router.get("/api/place")
     def place(request: Request, worker_id: str = "") -> dict[str, Any]:

@@ -19,13 +19,14 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 
 from annotation import background, demo, remote, transfer
+from annotation.options import Options
 from annotation.pages import address, annotator, researcher, room, routes
 from annotation.pages.access import Site
 from annotation.pages.chat_routes import chat_routes
 from annotation.pages.gate import Gate
 from annotation.pages.templates import asset
 from annotation.terminal import ProgressBar, note, say
-from annotation.workspace import Options, Workspace
+from annotation.workspace import Workspace
 from fast_core.errors import StudioError
 from storage import people
 

@@ -11,6 +11,7 @@ from fast_core.evaluation import Texts
 from fast_core.presets import TrainingPrompt, Tuned
 from fast_core.ranking import RewardModel
 from fast_core.reward import TIE, Choices
+from fast_core.skipping import SkippingReward
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Quiz:
 class Commission:
     setting: Setting
     picks: list[Pick]
-    farm: RewardModel  # Fitted to the same training labels.
+    farm: RewardModel | SkippingReward  # Fitted to the same training labels.
     training: list[TrainingPrompt]
     prompts: list[Prompt]  # To answer.
     persona: str  # For the oracle alone.

@@ -3,10 +3,9 @@ import time
 import pytest
 
 from annotation import adapters, answers, blind_test, candidates, demo, people, pool, sliders, steps, transfer
-from annotation.jobs import Cancelled
 from annotation.worker import Priority
 from fast_core.data import Row, ask, silent
-from fast_core.errors import StudioError
+from fast_core.errors import Cancelled, StudioError
 from storage import jobs
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from annotation import evaluating, feature_sets, people, profiles, steps
 from annotation.feature_sets import Wording
-from annotation.workspace import Options, Work
+from annotation.options import Options
+from annotation.workspace import Work
 from fast_core import scoring
 from fast_core.errors import StudioError
 from storage import profiles as stored

@@ -5,35 +5,32 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, MistralConfig, Qwen3Config
+from transformers import MistralConfig, Qwen3Config
 
-from fast_core import judge, packing, rating, sampling, training
+from benchmarks import random_models
+from fast_core import judge, packing, rating, room, sampling, training
 from fast_core.data import Decoding, Response, ask, silent
 from fast_core.errors import StudioError
 from fast_core.features import catalogue
 from fast_core.language_model import LanguageModel
 
-SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "initializer_range": 0.3}
-SHAPE |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8, "vocab_size": 49152}
 PROMPTS = [ask(text) for text in ("Why?", "Why is the sky blue by day and red at sunset?", "Why?", "How so?")]
 
 
-@pytest.fixture(scope="module", params=[Qwen3Config(**SHAPE), MistralConfig(**SHAPE, sliding_window=32)])
-def tiny(request, models, model, tmp_path_factory):
+@pytest.fixture(scope="module", params=[(Qwen3Config, {}), (MistralConfig, {"sliding_window": 32})])
+def tiny(request, models, tmp_path_factory):
     """Random weights: one model that can share prefixes, and one whose windowed attention cannot."""
-    folder = tmp_path_factory.mktemp("tiny")
-    torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(request.param).save_pretrained(folder)
-    model.tokenizer.save_pretrained(folder)
-    loaded = LanguageModel(str(folder), replace(models.machine, dtype="float32"))
-    assert loaded.shares_prefixes == isinstance(request.param, Qwen3Config)
+    kind, more = request.param
+    name, _ = random_models.write(tmp_path_factory.mktemp("tiny"), random_models.TOY | more, kind)
+    loaded = LanguageModel(name, replace(models.machine, dtype="float32"))
+    assert loaded.shares_prefixes == (kind is Qwen3Config)
     return loaded
 
 
 @pytest.fixture
 def cramped(tiny, monkeypatch):
     """Its passes are so short that every text spans several."""
-    monkeypatch.setattr(tiny.room, "share", 1 / 32)
+    monkeypatch.setitem(room.PASS_TOKENS, tiny.device, 16)
     return tiny
 
 

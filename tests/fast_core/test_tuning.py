@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fast_core import generation, guards, measured, training, tuning
+from fast_core import generation, guards, measured, sampling, training, tuning
 from fast_core.data import Decoding, Sample, ask, silent
 from fast_core.presets import PRESETS, TrainingPrompt
 from fast_core.ranking import RewardModel, best
@@ -112,3 +112,20 @@ def test_validation_prompts_are_not_trained_on_and_the_best_round_is_the_one_sav
     same = [all(map(torch.equal, model.adapter_parameters(saved), weights)) for weights in after_round]
     model.drop_adapter(saved)
     assert same == [True, False]
+
+
+def test_people_share_the_first_rounds_samples_for_the_wishes_they_share(models, toy, brevity, tmp_path, monkeypatch):
+    drawn, real = [], sampling.sample
+    monkeypatch.setattr(sampling, "sample", lambda *how: drawn.append((len(how[1]), how[4])) or real(*how))
+    prompts = [TrainingPrompt(ask("Why?"), None), TrainingPrompt(ask("How?"), None, held_out=True)]
+    preset = replace(PRESETS["quick"], rounds=1, decoding=Decoding(max_tokens=5))
+
+    def tune(*weights):
+        reward = replace(brevity, weights=np.array(weights))
+        return tuning.tune(models, toy, reward, prompts, preset, 0, str(tmp_path), silent)
+
+    tune(-2, 1.5)
+    second = tune(-2, -1.5)
+    assert [count for count, adapter in drawn if adapter is None] == [4, 1]  # Only "no list" was new.
+    models.forget()
+    assert tune(-2, -1.5).rounds[1].reward == pytest.approx(second.rounds[1].reward, abs=1e-4)

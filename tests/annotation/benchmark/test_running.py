@@ -11,7 +11,7 @@ from annotation.pages.benchmark_charts import figures
 from annotation.workspace import Work
 from fast_core.comparison.personas import Persona
 from fast_core.comparison.plans import METHODS, PLANS
-from fast_core.data import Decoding, Row
+from fast_core.data import Row
 from fast_core.errors import StudioError
 
 NOTHING = running.Request("smoke", (), (), None, (), None, {})
@@ -19,18 +19,16 @@ TASTES = {"<b>Brief|</b>": Persona("Likes it short.", {"words": -1}), "Long": Pe
 
 
 @pytest.fixture
-def labelled(space, monkeypatch):
-    """Two people of opposite tastes, and a smoke preset cut down further."""
-    plan = PLANS["smoke"]
-    tuning = replace(plan.effort.tuning, prompts=1, decoding=Decoding(3, 1.5))
-    effort = replace(plan.effort, tuning=tuning, decoding=Decoding(3))
-    monkeypatch.setitem(PLANS, "smoke", replace(plan, effort=effort, model_labels=(1,), test_labels=1, judge_checks=1))
+def labelled(space, toy, monkeypatch):
+    """Two people of opposite tastes, a toy model, and the smoke preset on fewer labels."""
+    monkeypatch.setitem(PLANS, "smoke", replace(PLANS["smoke"], model_labels=(1,), test_labels=1, judge_checks=1))
     rows = [
         Row(q.prompt, q.responses, name, "pick", q.responses.index(best(q.responses, key=len)))
         for q in space.questionnaire.questions
         for name, best in zip(TASTES, (min, max), strict=True)
     ]
     transfer.add_rows(space, rows)
+    space.options = replace(space.options, model=toy)
     return space
 
 
