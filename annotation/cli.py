@@ -104,6 +104,9 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--judge", metavar="NAME", help="the model that judges generated answers")
     compare.add_argument("--personas", metavar="FILE", help="JSON that describes people, for the oracle and the judge")
     compare.add_argument("--out", default="benchmark-results", metavar="DIR", help="default: %(default)s")
+    command("backup", "write the whole study as a new zip file; the app may be running", "file")
+    command("restore", "make a study from a backup, in a new folder", "file")
+    command("doctor", "check the device, the models, the disk and the study")
     command("report", "write the study as one self-contained HTML file", "file")
     return parser
 
@@ -170,6 +173,17 @@ def _run(studio: Studio, given: argparse.Namespace) -> tuple[str, Sequence[str]]
             shown = (f"{table.title}. {table.remark}\n{terminal.table(table.rows)}" for table in tables(results))
             facts = (f"{name}: {fact}" for name, fact in results.facts.items())
             return "\n\n".join(shown), [*facts, *results.notes, f"The JSON, tables and plots are in {given.out}."]
+        case "backup":
+            return f"Backed up {studio.backup(given.file)} to {given.file}.", ["It holds everybody's secret links."]
+        case "restore":
+            return f"Restored {studio.restore(given.file)} to {given.study}.", []
+        case "doctor":
+            findings = studio.doctor()
+            listed = terminal.table([(finding.state, finding.topic, finding.text) for finding in findings])
+            if problems := [finding.topic for finding in findings if finding.state == "problem"]:
+                say(listed)
+                raise StudioError(f"Something needs mending: {', '.join(dict.fromkeys(problems))}.")
+            return listed, []
         case _:
             studio.report(given.file)
             return f"Wrote {given.file}.", []

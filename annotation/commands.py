@@ -11,6 +11,7 @@ from annotation import (
     answers,
     background,
     candidates,
+    doctor,
     evaluating,
     feature_sets,
     model_card,
@@ -23,6 +24,7 @@ from annotation.benchmark import running
 from annotation.report import gather
 from annotation.workspace import Work
 from fast_core.data import Prompt
+from storage import backups
 from storage import profiles as stored
 from storage.features import FeatureSet
 from storage.files import read_rows
@@ -142,4 +144,6 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "key": lambda work, renew: chat_key(work.space.study, renew),
     "benchmark": running.run,
     "report": gather,
+    "backup": lambda work, path: backups.back_up(work.space.study, Path(path)),
+    "doctor": doctor.examine,
 }

@@ -1,7 +1,9 @@
 """The Python API, which the commands are built on. It opens the study itself when the app is down, and
 goes through the app when it is up."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,15 +13,17 @@ from annotation.answers import Answer
 from annotation.benchmark.results import Results
 from annotation.benchmark.running import Request
 from annotation.commands import COMMANDS, Fit, Scoring, Written
+from annotation.doctor import Finding, about_machine
 from annotation.evaluating import Evaluation, Prediction
 from annotation.options import File, Options, model_name
 from annotation.profiles import Profile
 from annotation.workspace import Workspace
 from fast_core.data import Message, Report, ask, silent
 from fast_core.errors import StudioError
+from storage import backups
+from storage.database import DATABASE
 from storage.features import FeatureSet
 from storage.files import read_rows
-from storage.study import DATABASE
 
 
 class Studio:
@@ -164,6 +168,23 @@ class Studio:
         if out:
             write_benchmark(results, Path(out))
         return results
+
+    def backup(self, path: File) -> backups.Contents:
+        """Write the whole study, adapters included, as a new zip file. The app may be running."""
+        return self._run("backup", str(Path(path).resolve()))
+
+    def restore(self, path: File) -> backups.Contents:
+        """Make this study, whose folder must be new or empty, from a backup."""
+        return backups.restore(Path(path), self._folder)
+
+    def doctor(self) -> list[Finding]:
+        """The state of the device, the models, the disk and the study."""
+        try:
+            return self._run("doctor")
+        except StudioError as error:
+            about_study = Finding("study", "problem" if (self._folder / DATABASE).exists() else "note", str(error))
+        with tempfile.TemporaryDirectory() as scratch, closing(Workspace(Path(scratch), self._options, True)) as space:
+            return [*about_machine(space.work(self._report), self._folder.resolve()), about_study]
 
     def report(self, path: File) -> None:
         """Write the study as one HTML file that needs nothing else."""

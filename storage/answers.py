@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fast_core.data import Prompt
+from storage.database import insert
 from storage.questions import dump_prompt, load_prompt
-from storage.study import Study, insert, now
+from storage.study import Study, now
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from storage import people
-from storage.study import Study, insert
+from storage.database import insert
+from storage.study import Study
 
 
 def runs(study: Study, key: int) -> dict[int | None, str]:

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from fast_core.data import Row, content_id, question_id
 from storage import people
+from storage.database import Cursor, insert
 from storage.questions import dump_prompt, set_id
-from storage.study import Cursor, Study, insert, now
+from storage.study import Study, now
 
 UNNAMED = "anonymous"  # The person behind labels that name no annotator.
 

@@ -13,6 +13,7 @@ from storage.questions import Questionnaire, set_id
 from storage.study import Study, now
 
 Reason = Literal["random", "chosen", "fixed", "repeated", "check", "imported"]
+PICKED_FOR_DOUBT = ("chosen", "repeated")  # Labels on these are no fair test of a profile.
 # An attention check shows two fixed texts that are no part of the questionnaire.
 CHECK_RIGHT, CHECK_WRONG = -1, -2
 
@@ -61,12 +62,13 @@ def add(
     chosen_index: int | None = None,
     comment: str = "",
     seconds: float | None = None,
-) -> None:
-    study.write(
+) -> int:
+    [(label_id,)] = study.write(
         "INSERT INTO labels (person_id, showing_id, choice, chosen_index, comment, seconds, created_at) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
         [person_id, showing_id, choice, chosen_index, comment, seconds, now()],
     )
+    return label_id
 
 
 def choices(study: Study, questionnaire: Questionnaire, person_id: int | None = None) -> Choices:
@@ -74,7 +76,7 @@ def choices(study: Study, questionnaire: Questionnaire, person_id: int | None = 
     table = study.table(
         f"""
         SELECT response_ids, coalesce(chosen_index, {TIE}) AS chosen, person_id,
-               reason NOT IN ('chosen', 'repeated') AS unbiased, id
+               reason NOT IN {PICKED_FOR_DOUBT} AS unbiased, id
         FROM current_labels WHERE choice <> 'skip' {"" if person_id is None else "AND person_id = ?"}
         ORDER BY showing_id
         """,

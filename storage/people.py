@@ -4,8 +4,10 @@ import secrets
 import shutil
 from dataclasses import dataclass, field, fields
 from typing import Literal
+from weakref import WeakKeyDictionary
 
-from storage.study import Cursor, Study, now
+from storage.database import Cursor
+from storage.study import BACKUPS, Study, now
 
 Origin = Literal["joined", "imported", "simulated"]
 
@@ -30,6 +32,7 @@ class Person:
 
 
 COLUMNS = ", ".join(column.name for column in fields(Person))
+_found: WeakKeyDictionary[Study, dict[tuple, Person]] = WeakKeyDictionary()
 
 
 def new_secret() -> str:
@@ -78,6 +81,14 @@ def _where(study: Study, condition: str, *values: object) -> list[Person]:
     return [Person(*row) for row in study.rows(f"SELECT {COLUMNS} FROM people WHERE {condition} ORDER BY id", values)]
 
 
+def _one(study: Study, condition: str, value: object) -> Person | None:
+    """Every request asks who is calling, so whoever is found is remembered until any person changes."""
+    found = _found.setdefault(study, {})
+    if (condition, value) not in found and (rows := _where(study, condition, value)):
+        found[condition, value] = rows[0]
+    return found.get((condition, value))
+
+
 def annotators(study: Study) -> list[Person]:
     return _where(study, "role = 'annotator'")
 
@@ -105,17 +116,18 @@ def chat_key(study: Study, renew: bool = False) -> str:
 
 
 def by_secret(study: Study, secret: str) -> Person | None:
-    return next(iter(_where(study, "secret = ?", secret)), None) if secret.isascii() else None
+    return _one(study, "secret = ?", secret) if secret.isascii() else None
 
 
 def by_id(study: Study, person_id: int) -> Person | None:
-    return next(iter(_where(study, "id = ? AND role = 'annotator'", person_id)), None)
+    return _one(study, "id = ? AND role = 'annotator'", person_id)
 
 
 def update(
     study: Study, person_id: int, column: Literal["secret", "consent", "excluded", "name_hidden"], value: object
 ) -> None:
     study.write(f"UPDATE people SET {column} = ? WHERE id = ?", [value, person_id])
+    _found.pop(study, None)
 
 
 def erase(study: Study, person_id: int) -> None:
@@ -125,13 +137,17 @@ def erase(study: Study, person_id: int) -> None:
             shutil.rmtree(study.adapter_folder(adapter_id))
     for (job_id,) in study.rows("SELECT id FROM jobs WHERE person_id = ?", [person_id]):
         study.job_log(job_id).unlink(missing_ok=True)
+    for backup in study.folder.glob(f"{BACKUPS}/format-*.zip"):  # Taken before migrations, with the person in them.
+        backup.unlink()
     tables = study.rows(
-        "SELECT table_name FROM duckdb_columns() JOIN duckdb_tables() USING (table_name) "
+        "SELECT DISTINCT table_name FROM duckdb_columns() JOIN duckdb_tables() USING (table_name) "
         "WHERE column_name = 'person_id'"
     )
-    with study.transaction() as cursor:
-        for (table,) in tables:
-            cursor.execute(f"DELETE FROM {table} WHERE person_id = ?", [person_id])
-        cursor.execute("DELETE FROM benchmark")
-        cursor.execute("DELETE FROM people WHERE id = ?", [person_id])
-    study.rewrite()
+    try:
+        with study.erasing() as cursor:
+            for (table,) in tables:
+                cursor.execute(f"DELETE FROM {table} WHERE person_id = ?", [person_id])
+            cursor.execute("DELETE FROM benchmark")
+            cursor.execute("DELETE FROM people WHERE id = ?", [person_id])
+    finally:
+        _found.pop(study, None)

@@ -1,6 +1,8 @@
 """Saved profiles, the adapters tuned from them, and people's corrections to their weights."""
 
 import json
+import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
@@ -10,7 +12,8 @@ from pydantic import TypeAdapter
 
 from fast_core.presets import Tuned
 from storage import people
-from storage.study import Study, insert, now
+from storage.database import insert
+from storage.study import Study, now
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,20 @@ def save_adapter(study: Study, adapter: Adapter) -> None:
     )
 
 
+def remove_unfinished_adapters(study: Study) -> None:
+    """A folder with no row was cut short by a stop. Nothing would ever load it, nor erase it with its person."""
+    known = {adapter_id for (adapter_id,) in study.rows("SELECT id FROM adapters")}
+    for folder in study.folder.glob("adapters/*"):
+        if re.fullmatch(r"[0-9a-f]{32}(\.partial)?", folder.name) and folder.name not in known:
+            shutil.rmtree(folder)
+
+
 def latest_adapter(study: Study, person_id: int) -> Adapter | None:
     query = f"SELECT {ADAPTER_COLUMNS} FROM adapters WHERE person_id = ? ORDER BY created_at DESC LIMIT 1"
     for row in study.rows(query, [person_id]):
         stored = dict(zip(ADAPTER_COLUMNS.split(", "), row, strict=True))
-        return Adapter(**stored | {"run": RUN.validate_json(stored["run"])})
+        stored["run"] = RUN.validate_json(stored["run"])
+        return Adapter(**stored)
     return None
 
 

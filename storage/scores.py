@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from fast_core.scoring import Rated
-from storage.study import Study, insert
+from storage.database import insert
+from storage.study import Study
 
 
 def load(study: Study, keys: Sequence[int], response_ids: np.ndarray) -> Rated:

@@ -1,23 +1,20 @@
-"""A study folder and its DuckDB file: opening, migrating, transactions. It knows no table's meaning."""
+"""A study's folder: holding it, creating and migrating its database, and where its files lie."""
 
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import filelock
-import pyarrow as pa
 
 from fast_core.errors import StudioError
+from storage import archive
+from storage.database import CONFIG, DATABASE, Cursor, Database, NotSaved
 
-Cursor = duckdb.DuckDBPyConnection
-DATABASE, LOCK = "study.duckdb", "study.lock"
-# With one thread a query runs on its caller and never waits for a core that the model worker holds.
-CONFIG: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+LOCK, ERASING, BACKUPS = "study.lock", "erasing", "backups"
 
 
 def migrations() -> list[str]:
@@ -30,15 +27,6 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
-def insert(cursor: Cursor, table: str, columns: Mapping[str, Any]) -> None:
-    """Add many rows at once, given column by column."""
-    incoming = pa.table(dict(columns))
-    if incoming.num_rows:
-        cursor.register("incoming", incoming)
-        cursor.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
-        cursor.unregister("incoming")
-
-
 def in_use(folder: Path) -> bool:
     try:
         with filelock.FileLock(folder / LOCK, timeout=0):
@@ -47,109 +35,100 @@ def in_use(folder: Path) -> bool:
         return True
 
 
-class Study:
+def _create(file: Path) -> None:
+    """Under another name at first, so that a kill cannot leave half a header where the study should be."""
+    new = file.with_suffix(".creating")
+    new.unlink(missing_ok=True)
+    duckdb.connect(new, config=CONFIG).close()
+    new.rename(file)
+
+
+def _format_of(file: Path) -> int:
+    """Read-only, because merely opening and closing a database for writing can change its files."""
+    with duckdb.connect(file, read_only=True, config=CONFIG) as reader:
+        if not reader.execute("SELECT 1 FROM duckdb_tables() WHERE table_name = 'migrations'").fetchall():
+            return 0
+        return reader.execute("SELECT max(version) FROM migrations").fetchall()[0][0]
+
+
+class Study(Database):
     """Safe to share between threads. Only one process can hold a study at a time."""
 
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder = folder.resolve()
-        self._file = self.folder / DATABASE
-        if not create and not self._file.exists():
+        file, scripts = self.folder / DATABASE, migrations()
+        if not create and not file.exists():
             raise StudioError(
                 f"There is no study in {folder}. Make one with `fast-studio import FILE --study {folder}`, "
                 "or name another folder with --study."
             )
         self._lock = filelock.FileLock(self.folder / LOCK, thread_local=False)
         try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock.acquire(timeout=0)
-            self._connection = duckdb.connect(self._file, config=CONFIG)
+            with ExitStack() as undo:
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                undo.enter_context(self._lock.acquire(timeout=0))
+                if not file.exists():
+                    _create(file)
+                if (version := _format_of(file)) > len(scripts):
+                    raise StudioError(
+                        f"The study in {folder} has format {version}, and this FaST Studio knows formats up "
+                        f"to {len(scripts)}. Upgrade FaST Studio; the study was not changed."
+                    )
+                super().__init__(file)
+                undo.callback(super().close)
+                self._migrate(version, scripts)
+                self._finish_erasing()
+                undo.pop_all()
         except filelock.Timeout:
             raise StudioError(
                 f"The study in {folder} is in use by another FaST Studio process. "
                 "Wait for it or stop it, or name another folder with --study."
             ) from None
         except (OSError, duckdb.Error) as error:
-            self._lock.release()
             raise StudioError(f"Could not open the study in {folder}: {error}") from error
-        self._writing = threading.Lock()
-        self._gate = threading.Condition()
-        self._open_cursors = 0
-        try:
-            self._migrate()
-        except BaseException:
-            self.close()
-            raise
 
-    def _migrate(self) -> None:
-        scripts, version = migrations(), 0
-        if self.rows("SELECT 1 FROM duckdb_tables() WHERE table_name = 'migrations'"):
-            [(version,)] = self.rows("SELECT max(version) FROM migrations")
-        if version > len(scripts):
-            raise StudioError(
-                f"The study in {self.folder} has format {version}, and this FaST Studio knows formats up "
-                f"to {len(scripts)}. Upgrade FaST Studio; the study was not changed."
-            )
+    def _migrate(self, version: int, scripts: list[str]) -> None:
+        if 0 < version < len(scripts):
+            backups = self.folder / BACKUPS
+            backups.mkdir(exist_ok=True)
+            for unfinished in backups.glob("tmp*"):
+                shutil.rmtree(unfinished)
+            archive.write(self, self.folder, backups / f"format-{version}.zip")
         for number, script in enumerate(scripts[version:], start=version + 1):
             with self.transaction() as cursor:
                 cursor.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at TIMESTAMP)")
                 cursor.execute(script)
                 cursor.execute("INSERT INTO migrations VALUES (?, ?)", [number, now()])
-            self._connection.execute("CHECKPOINT")  # Schema changes left in the log have failed to replay.
+            self.write("CHECKPOINT")  # Schema changes left in the log have failed to replay.
 
     @contextmanager
-    def cursor(self) -> Iterator[Cursor]:
-        with self._gate:
-            cursor = self._connection.cursor()
-            self._open_cursors += 1
+    def erasing(self) -> Iterator[Cursor]:
+        """A transaction whose deleted rows leave the file too. If that is cut short, the next opening finishes it."""
         try:
-            yield cursor
-        finally:
-            cursor.close()
-            with self._gate:
-                self._open_cursors -= 1
-                self._gate.notify_all()
-
-    @contextmanager
-    def transaction(self) -> Iterator[Cursor]:
-        """All or nothing. Writers take turns, so a check and the write that follows it cannot be split."""
-        with self._writing, self.cursor() as cursor:
-            cursor.begin()
-            try:
-                yield cursor  # If the block raises, closing the cursor rolls it back.
-                cursor.commit()
-            except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-                raise StudioError(f"Not saved: the study's file could not be written ({error}).") from error
-
-    def rows(self, query: str, parameters: Sequence[object] = ()) -> list[tuple]:
-        with self.cursor() as cursor:
-            return cursor.execute(query, parameters).fetchall()
-
-    def table(self, query: str, parameters: Sequence[object] = ()) -> pa.Table:
-        with self.cursor() as cursor:
-            return cursor.sql(query, params=parameters).to_arrow_table()
-
-    def write(self, query: str, parameters: Sequence[object] = ()) -> list[tuple]:
+            (self.folder / ERASING).touch()
+        except OSError as error:
+            raise NotSaved(error) from error
         with self.transaction() as cursor:
-            return cursor.execute(query, parameters).fetchall()
+            yield cursor
+        if not self._finish_erasing():
+            raise StudioError(
+                "The rows are deleted, but the disk has no room to rewrite the study's file, which still holds "
+                "their bytes. Make room and restart the app; it then finishes this."
+            )
 
-    def rewrite(self) -> None:
-        """Copy the living rows to a new file and swap it in: DELETE alone leaves their bytes behind."""
-        fresh = self._file.with_suffix(".rewriting")
-        with self._writing, self._gate:
-            self._gate.wait_for(lambda: not self._open_cursors)
-            for leftover in self.folder.glob(f"{fresh.name}*"):
-                leftover.unlink()
-            quoted = str(fresh).replace("'", "''")
-            self._connection.execute(f"CHECKPOINT; ATTACH '{quoted}' AS fresh")
-            try:
-                self._connection.execute("COPY FROM DATABASE study TO fresh")
-            finally:
-                self._connection.execute("DETACH fresh")
-            self._connection.close()
-            try:
-                fresh.replace(self._file)
-            finally:
-                self._connection = duckdb.connect(self._file, config=CONFIG)
+    def _finish_erasing(self) -> bool:
+        with suppress(NotSaved):
+            if (self.folder / ERASING).exists():
+                self.rewrite()
+                (self.folder / ERASING).unlink()
+        return not (self.folder / ERASING).exists()
+
+    def can_write(self) -> bool:
+        """After a failure this tries a write, as a proxy may be sending none until the app looks healthy again."""
+        if self.failing:
+            with suppress(NotSaved):
+                self.write("UPDATE migrations SET applied_at = applied_at + INTERVAL 1 MICROSECOND WHERE version = 1")
+        return not self.failing
 
     def adapter_folder(self, adapter_id: str) -> Path:
         return self.folder / "adapters" / adapter_id
@@ -158,7 +137,7 @@ class Study:
         return self.folder / "logs" / f"job-{job_id}.log"
 
     def close(self) -> None:
-        with self._gate:
-            self._gate.wait_for(lambda: not self._open_cursors)
-            self._connection.close()
-        self._lock.release()
+        try:
+            super().close()
+        finally:
+            self._lock.release()

@@ -1,0 +1,128 @@
+"""One DuckDB file, shared between threads: cursors, transactions and copies. It knows no table's meaning."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from fast_core.errors import StudioError
+
+Cursor = duckdb.DuckDBPyConnection
+DATABASE = "study.duckdb"
+# With one thread a query runs on its caller and never waits for a core that the model worker holds.
+CONFIG: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+log = logging.getLogger(__name__)
+
+
+class NotSaved(StudioError):
+    def __init__(self, cause: Exception) -> None:
+        super().__init__("Not saved: the study's disk is full or cannot be written. Try again once it has room.")
+        log.error("A write failed: %s", cause)
+
+
+def insert(cursor: Cursor, table: str, columns: Mapping[str, Any]) -> None:
+    """Add many rows at once, given column by column."""
+    incoming = pa.table(dict(columns))
+    if incoming.num_rows:
+        cursor.register("incoming", incoming)
+        cursor.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
+        cursor.unregister("incoming")
+
+
+class Database:
+    def __init__(self, file: Path) -> None:
+        self.failing = False  # Whether the last write failed.
+        self._file = file
+        self._connection = duckdb.connect(file, config=CONFIG)
+        self._writing, self._copying, self._gate = threading.Lock(), threading.Lock(), threading.Condition()
+        self._open_cursors, self._broken = 0, False
+
+    def _reconnect(self) -> None:
+        """DuckDB gives up on a file after some failed writes. Opening it again replays what was committed."""
+        if self._gate.wait_for(lambda: not (self._open_cursors and self._broken), timeout=5) and self._broken:
+            self._connection.close()
+            self._connection, self._broken = duckdb.connect(self._file, config=CONFIG), False
+
+    @contextmanager
+    def cursor(self) -> Iterator[Cursor]:
+        try:
+            with self._gate:
+                self._reconnect()
+                cursor = self._connection.cursor()
+                self._open_cursors += 1
+            try:
+                yield cursor
+            finally:
+                cursor.close()
+                with self._gate:
+                    self._open_cursors -= 1
+                    self._gate.notify_all()
+        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+            self.failing, self._broken = True, self._broken or isinstance(error, duckdb.FatalException)
+            raise NotSaved(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[Cursor]:
+        """All or nothing. Writers take turns, so a check and the write that follows it cannot be split."""
+        with self._writing, self.cursor() as cursor:
+            cursor.begin()
+            yield cursor  # If the block raises, closing the cursor rolls it back.
+            cursor.commit()
+            self.failing = False
+
+    def rows(self, query: str, parameters: Sequence[object] = ()) -> list[tuple]:
+        with self.cursor() as cursor:
+            return cursor.execute(query, parameters).fetchall()
+
+    def table(self, query: str, parameters: Sequence[object] = ()) -> pa.Table:
+        with self.cursor() as cursor:
+            return cursor.sql(query, params=parameters).to_arrow_table()
+
+    def write(self, query: str, parameters: Sequence[object] = ()) -> list[tuple]:
+        """One statement, which is its own transaction."""
+        with self._writing, self.cursor() as cursor:
+            rows = cursor.execute(query, parameters).fetchall()
+            self.failing = False
+            return rows
+
+    def _copy(self, cursor: Cursor, file: Path) -> None:
+        quoted = str(file).replace("'", "''")
+        cursor.execute(f"ATTACH '{quoted}' AS fresh")
+        try:
+            with cursor.cursor() as copying:  # One transaction, so the copy is of one moment.
+                copying.execute(f"BEGIN; COPY FROM DATABASE {self._file.stem} TO fresh; COMMIT; CHECKPOINT fresh")
+        finally:
+            cursor.execute("DETACH fresh")
+
+    def copy_to(self, file: Path) -> None:
+        """Readers and writers carry on meanwhile."""
+        with self._copying, self.cursor() as cursor:
+            try:
+                self._copy(cursor, file)
+            except duckdb.Error as error:
+                raise OSError(str(error)) from error  # The copy's disk is at fault, not the study's.
+
+    def rewrite(self) -> None:
+        """Copy the living rows to a new file and swap it in: DELETE alone leaves their bytes behind."""
+        fresh = self._file.with_suffix(".rewriting")
+        with self._copying, self._writing, self._gate:
+            self._gate.wait_for(lambda: not self._open_cursors)
+            for leftover in fresh.parent.glob(f"{fresh.name}*"):
+                leftover.unlink()
+            with self.cursor() as cursor:
+                cursor.execute("CHECKPOINT")
+                self._copy(cursor, fresh)
+            self._connection.close()
+            self._broken = True  # So the next cursor opens whichever file is then in place.
+            fresh.replace(self._file)
+
+    def close(self) -> None:
+        with self._gate:
+            self._gate.wait_for(lambda: not self._open_cursors)
+            self._connection.close()
+            self._broken = False

@@ -1,0 +1,120 @@
+import shutil
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from annotation import Studio, adapters, cli, labelling, people, profiles
+from annotation.benchmark import results
+from benchmarks import room
+from fast_core.errors import StudioError
+from storage import backups, health
+from storage import study as module
+from storage.study import Study
+
+# One for each released format, written by that release. Add to them; never write one again.
+FIXTURES = sorted(Path(__file__).parent.glob("formats/format-*.zip"))
+
+
+def every_row(study):
+    tables = study.rows("SELECT table_name FROM duckdb_tables()")
+    return {table: study.rows(f"SELECT * FROM {table}") for (table,) in tables}
+
+
+def test_todays_format_has_a_fixture():
+    assert f"format-{len(module.migrations())}.zip" in [fixture.name for fixture in FIXTURES]
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
+def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, open_space, label):
+    """Its labels were made by a script, and its adapter has random weights on one layer."""
+    zipfile.ZipFile(fixture).extractall(tmp_path / "old")
+    space = open_space(tmp_path / "old")
+    ada = people.find(space, "Ada")
+    assert (space.settings.title, health.faults(space.study)) == ("Fixture", [])
+    assert [(card.showing.choice, card.showing.comment) for card in labelling.history(space, ada)][-3:] == [
+        ("skip", ""),
+        ("tie", "Both fine. Ünïcode ✓"),
+        ("pick", ""),
+    ]
+    tuning = adapters.latest(space, ada)
+    assert (tuning.preset, tuning.kept.number, tuning.out_of_date) == ("quick", 1, ())
+    assert profiles.saved_weights(space, profiles.saved(space, ada.id, 1))[0].feature == "Length"
+    assert results.latest(space).sweep[0].method == "longer"
+    done = labelling.place(space, ada).done
+    assert labelling.place(space, label(space, ada, 1)).done == done + 1 == 12
+
+
+def test_a_backup_restores_every_row_and_file_and_the_folder_can_be_moved(tmp_path, open_space):
+    backups.restore(FIXTURES[-1], tmp_path / "first")
+    with closing(Study(tmp_path / "first")) as study:
+        rows = every_row(study)
+        assert backups.back_up(study, tmp_path / "it's.zip").adapters == 1
+        with pytest.raises(StudioError, match="already exists"):
+            backups.back_up(study, tmp_path / "it's.zip")
+    assert (tmp_path / "it's.zip").stat().st_mode & 0o077 == 0
+    backups.restore(tmp_path / "it's.zip", tmp_path / "second")
+    shutil.rmtree(tmp_path / "first")
+    space = open_space((tmp_path / "second").rename(tmp_path / "moved"))
+    assert every_row(space.study) == rows and health.faults(space.study) == []
+    assert Path(adapters.latest(space, people.find(space, "Ada")).folder).is_relative_to(tmp_path / "moved")
+
+
+def test_a_backup_taken_while_people_vote_holds_all_that_was_acknowledged_before_it(space, serve, tmp_path, open_space):
+    ada = room.Annotator.join(f"{serve(space).url}/", "Ada")
+    assert ada.vote()["saved"]
+    before = list(ada.acknowledged)
+    with ThreadPoolExecutor(1) as pool, Studio(space.study.folder) as studio:
+        backing_up = pool.submit(studio.backup, tmp_path / "live.zip")
+        while not backing_up.done() and len(ada.acknowledged) < 200:
+            assert ada.vote()["saved"]
+        backing_up.result()
+    assert cli.main(["restore", str(tmp_path / "live.zip"), "--study", str(tmp_path / "copy")]) == 0
+    copy = open_space(tmp_path / "copy")
+    person = people.find(copy, "Ada")
+    showing = labelling.place(copy, person).card.showing
+    assert labelling.vote(copy, person, showing.id, showing.turn, "tie")
+    copy.close()
+    assert room.lost_or_doubled(tmp_path / "copy", [*before, showing.id]) == []
+
+
+def test_restoring_never_overwrites_and_a_bad_backup_leaves_nothing(tmp_path):
+    whole = FIXTURES[-1].read_bytes()
+    (tmp_path / "cut.zip").write_bytes(whole[:-200])
+    (tmp_path / "flipped.zip").write_bytes(whole[:500] + bytes(50) + whole[550:])
+    with zipfile.ZipFile(shutil.copy(FIXTURES[-1], tmp_path / "stray.zip"), "a") as stray:
+        stray.writestr("../outside", "")
+    for name, cause in {"cut": "damaged", "flipped": "damaged", "stray": "not one that", "absent": "No such"}.items():
+        with pytest.raises(StudioError, match=cause):
+            backups.restore(tmp_path / f"{name}.zip", tmp_path / "new")
+    assert {path.suffix for path in tmp_path.iterdir()} == {".zip"}
+    with pytest.raises(StudioError, match="not empty"):
+        backups.restore(FIXTURES[-1], tmp_path)
+
+
+def test_a_migration_takes_a_backup_first_and_one_that_fails_changes_nothing(tmp_path, monkeypatch, open_space):
+    backups.restore(FIXTURES[-1], folder := tmp_path / "study")
+    scripts = module.migrations()
+    monkeypatch.setattr(module, "migrations", lambda: [*scripts, "DELETE FROM labels; SELECT * FROM nowhere"])
+    with pytest.raises(StudioError, match="Could not open"):
+        Study(folder)
+    monkeypatch.setattr(module, "migrations", lambda: scripts)
+    held = backups.restore(folder / f"backups/format-{len(scripts)}.zip", tmp_path / "saved")
+    space = open_space(folder)
+    assert backups.contents(space.study) == held and held.labels > 10
+    people.erase(space, people.find(space, "Ada"))
+    assert not list((folder / "backups").iterdir())
+
+
+def test_the_doctor_reports_and_finds_damage(tmp_path, capsys):
+    backups.restore(FIXTURES[-1], folder := tmp_path / "study")
+    next(folder.glob("adapters/*/*.safetensors")).write_bytes(b"")
+    with closing(Study(folder)) as study:
+        study.write("DELETE FROM showings WHERE id = 1")
+    assert cli.main(["doctor", "--study", str(folder), "--model", "nobody/nothing"]) == 1
+    out, err = capsys.readouterr()
+    assert all(words in out for words in ("device", "GB free", "nobody/nothing is not on this disk"))
+    assert "1 adapters have missing or damaged files" in out and "1 labels belong to no showing" in out
+    assert "needs mending: " in err
