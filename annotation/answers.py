@@ -43,6 +43,11 @@ class Comparison:
     differences: dict[str, tuple[float, float]]  # By feature: z(personal) - z(base), and the person's weight.
 
 
+def check_prompt(prompt: Prompt) -> None:
+    if not prompt[-1].content.strip() or sum(len(turn.content) for turn in prompt) > PROMPT_LENGTH:
+        raise StudioError(f"Type a prompt of 1 to {PROMPT_LENGTH:,} characters.")
+
+
 def write(
     work: Work,
     analysis: Analysis,
@@ -57,8 +62,7 @@ def write(
 
     With no route: their adapter if they have one, else the pool if it has this prompt, else a hint.
     """
-    if not prompt[-1].content.strip() or sum(len(turn.content) for turn in prompt) > PROMPT_LENGTH:
-        raise StudioError(f"Type a prompt of 1 to {PROMPT_LENGTH:,} characters.")
+    check_prompt(prompt)
     space, scored = work.space, analysis.scored
     decoding, seed = decoding or DECODING, space.settings.seed if seed is None else seed
     reward = scored.reward_model(profiles.corrected(space, analysis, person)[1])
@@ -109,7 +113,8 @@ def from_pool(pick: pool.Pick) -> list[Answer]:
 
 
 def compare(work: Work, analysis: Analysis, person: Person, prompt: Prompt, route: str | None) -> Comparison:
-    personal, base = write(work, analysis, person, prompt, route, with_base=True)
+    with work.space.answering.place(person.id):
+        personal, base = write(work, analysis, person, prompt, route, with_base=True)
     scored = analysis.scored
     z = scored.scale(work.score(scored.features, [Response(prompt, a.text) for a in (personal, base)]).values)
     weights = profiles.corrected(work.space, analysis, person)[1]

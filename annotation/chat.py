@@ -9,7 +9,7 @@ from annotation.answers import Answer
 from annotation.worker import Priority
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Prompt, Report
-from fast_core.errors import StudioError
+from fast_core.errors import Unavailable
 from storage.people import Person
 
 
@@ -25,6 +25,7 @@ def pieces(
 ) -> Generator[tuple[str, Answer], None, None]:
     """Each new stretch of text, with the answer as it stands. The last one's answer is the final one."""
     profiles.require_labels(space, person)
+    answers.check_prompt(prompt)
     analysis, route = steps.ready(space), "adapter" if adapters.latest(space, person) else "steered"
 
     def write(report: Report) -> list[Answer]:
@@ -32,10 +33,10 @@ def pieces(
         return answers.write(work, analysis, person, prompt, route, decoding=decoding, seed=seed)
 
     sent = 0
-    with closing(streaming.events(write)) as events:
+    with space.answering.place(person.id), closing(streaming.events(write)) as events:
         for kind, value in events:
             if kind == "error":
-                raise StudioError(value)
+                raise Unavailable(value)
             drafts = value if kind == "result" else value.detail
             if not isinstance(drafts, list):
                 continue

@@ -1,6 +1,6 @@
 """One person's queue: what to show next, and votes, undos and changes of mind.
 
-A person's place is derived from the database on every call, so a reload, a restart and a second tab
+A person's place is derived from their trail of showings on every call, so a reload, a restart and a second tab
 all find the same pair with the same sides.
 """
 
@@ -9,19 +9,22 @@ from typing import Literal
 
 import numpy as np
 
+from annotation import trails
+from annotation.analysis import Analysis
 from annotation.items import Items, items
 from annotation.workspace import Workspace
 from fast_core import selection
 from fast_core.data import Choice, Prompt, ask
 from fast_core.errors import StudioError
 from fast_core.features import Feature
-from fast_core.reward import Belief
+from fast_core.reward import Belief, Choices
 from storage import labels, people
 from storage.labels import CHECK_RIGHT, CHECK_WRONG, Reason, Showing
 from storage.people import Person
 from storage.settings import Settings
 
 RANDOM_EVERY = 5  # One pair in so many is drawn at random, for an honest test of the profile.
+SETTLED_EVERY = 5  # Labels between two looks at whether more would help.
 MOST_CANDIDATES = 10_000
 RESTED = 4  # A question comes back only after so many others, where there are any.
 COMMENT_LENGTH = 2_000
@@ -64,7 +67,7 @@ def _owes_consent(settings: Settings, person: Person) -> bool:
 class _Queue:
     def __init__(self, space: Workspace, person: Person) -> None:
         self.space, self.person, self.settings = space, person, space.settings
-        self.trail = labels.showings(space.study, person.id)
+        self.trail = list(space.trails.of(person.id))
         self.questionnaire = space.questionnaire
         self.items: Items = items(self.questionnaire, self.settings.show, self.settings.seed)
         self.unseen = np.ones(len(self.items), dtype=bool)
@@ -111,14 +114,21 @@ class _Queue:
         analysis, belief, settled = self.space.analysis, None, False
         z, features = None, tuple[Feature, ...]()
         if analysis and analysis.scored.questionnaire is self.questionnaire:
-            z, own = analysis.scored.z, labels.choices(self.space.study, self.questionnaire, self.person.id)
+            z, own = analysis.scored.z, trails.choices(self.trail, self.questionnaire, self.person.id)
             belief, features = analysis.bayesian(self.person.id, own), analysis.scored.features
-            if len(own) >= selection.FEWEST_TO_SETTLE:
-                earlier = analysis.bayesian(self.person.id, own[: -selection.LOOK_BACK])
-                sample, _ = self.items.differences(z, np.arange(min(len(self.items), 1_000)))
-                settled = selection.has_settled(belief, earlier, sample)
-        showing = self.open or labels.show(self.space.study, self.person.id, *self._next(z, belief, rng))
+            if len(own) >= selection.FEWEST_TO_SETTLE and not (self.settings.quota or self.settings.hide_profiles):
+                settled = self._has_settled(analysis, own, belief)
+        showing = self.open or self.space.trails.show(self.person.id, *self._next(z, belief, rng))
         return Place("label", *counts, _card(self.space, showing), belief, features, settled)
+
+    def _has_settled(self, analysis: Analysis, own: Choices, belief: Belief) -> bool:
+        """It takes a second fit, so the verdict stands for a few labels."""
+        period, verdict = len(own) // SETTLED_EVERY, self.space.settled.get(self.person.id)
+        if verdict is None or verdict[0] != period:
+            earlier = analysis.bayesian(self.person.id, own[: -selection.LOOK_BACK])
+            sample, _ = self.items.differences(analysis.scored.z, np.arange(min(len(self.items), 1_000)))
+            verdict = self.space.settled[self.person.id] = period, selection.has_settled(belief, earlier, sample)
+        return verdict[1]
 
     def _next(self, z: np.ndarray | None, belief: Belief | None, rng: np.random.Generator) -> tuple[list[int], Reason]:
         shown = [showing for showing in self.trail if showing.reason != "imported"]
@@ -163,7 +173,8 @@ def place(space: Workspace, person: Person) -> Place:
 
 
 def may_see_profile(space: Workspace, person: Person) -> bool:
-    return not space.settings.hide_profiles or _Queue(space, person).finished
+    with space.turns[person.id]:
+        return not space.settings.hide_profiles or _Queue(space, person).finished
 
 
 def _still_here(space: Workspace, person: Person) -> Person:
@@ -196,7 +207,7 @@ def vote(
         raise StudioError(f"Not saved: a comment can have at most {COMMENT_LENGTH} characters.")
     with space.turns[person.id]:
         _check_may_label(space, person)
-        showing = next((s for s in labels.showings(space.study, person.id) if s.id == showing_id), None)
+        showing = next((s for s in space.trails.of(person.id) if s.id == showing_id), None)
         if showing is None:
             raise StudioError("Not saved: that pair was not shown to you. Reload the page.")
         if chosen_index not in (range(len(showing.response_ids)) if choice == "pick" else [None]):
@@ -204,7 +215,7 @@ def vote(
         if turn != showing.turn:
             return (showing.choice, showing.chosen_index) == (choice, chosen_index)
         comment = comment.encode(errors="replace").decode()
-        labels.add(space.study, person.id, showing_id, choice, chosen_index, comment, seconds)
+        space.trails.label(person.id, showing, choice, chosen_index, comment, seconds)
         space.revision += 1
         return True
 
@@ -213,14 +224,13 @@ def undo(space: Workspace, person: Person, turn: int) -> None:
     """Take back the label with this turn, skips included. Sent twice, it still takes back one."""
     with space.turns[person.id]:
         _check_may_label(space, person)
-        for showing in labels.showings(space.study, person.id):
+        for showing in space.trails.of(person.id):
             if showing.choice and showing.turn == turn:
-                labels.add(space.study, person.id, showing.id, "undone")
+                space.trails.label(person.id, showing, "undone")
                 space.revision += 1
 
 
 def history(space: Workspace, person: Person) -> list[Card]:
     """The person's current labels, newest first. Voting on one of these cards changes it."""
-    given = [s for s in labels.showings(space.study, person.id) if s.choice and s.reason != "check"]
-    current = {frozenset(s.response_ids): s for s in sorted(given, key=lambda s: (s.choice != "skip", s.turn))}
-    return [_card(space, showing) for showing in sorted(current.values(), key=lambda s: -s.id)]
+    with space.turns[person.id]:
+        return [_card(space, showing) for showing in reversed(trails.current(space.trails.of(person.id)))]

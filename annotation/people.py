@@ -1,6 +1,7 @@
 """Joining, finding, leaving out and erasing people."""
 
 import difflib
+import logging
 import unicodedata
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from storage import people
 from storage.people import Person
 
 NAME_LENGTH, WORKER_ID_LENGTH = 60, 128
+log = logging.getLogger(__name__)
 
 
 def _clean(text: str) -> str:
@@ -32,6 +34,7 @@ def join(space: Workspace, name: str, worker_id: str = "", consented: bool = Fal
         raise StudioError("Tick the box to give your consent before you start.")
     consent = settings.consent or None
     person = people.add(space.study, name, worker_id=worker_id or None, consent=consent, room=settings.room)
+    log.info("Person %d joined.", person.id)
     space.revision += 1
     return person
 
@@ -87,9 +90,13 @@ def erase(space: Workspace, person: Person) -> str:
     reissue_link(space, person)
     space.jobs.cancel_for(person.id)
     with space.turns[person.id]:
-        people.erase(space.study, person.id)
-    space.revision += 1
+        try:
+            people.erase(space.study, person.id)
+        finally:  # Their rows may be gone even if the file could not be rewritten.
+            space.trails.forget()
+            space.revision += 1
+    log.info("Erased person %d.", person.id)
     return (
         f"Erased {person.name}: their labels, profiles and adapters are gone from the study's files for good. "
-        "Earlier backups and exports still hold them."
+        "Your own backups and exports still hold them."
     )

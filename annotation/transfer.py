@@ -30,6 +30,7 @@ def add_rows(
         added = importing.add_rows(space.study, rows, author, origin)
         if added.questions or added.responses or added.sets or added.grouped:
             space.questionnaire = questions.load(space.study)
+        space.trails.forget()
         space.revision += 1
     return added
 

@@ -1,6 +1,5 @@
-"""An open study with what this process keeps beside it: the worker, the jobs, and values held in memory."""
+"""An open study with what this process keeps beside it (`Workspace`), and one caller's use of it (`Work`)."""
 
-import shutil
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,15 +12,17 @@ import numpy as np
 
 from annotation.analysis import Analysis, Scored
 from annotation.jobs import Jobs, Running
+from annotation.limits import Answering
 from annotation.options import Options
 from annotation.score_cache import Rater, cached_scores, part_of
+from annotation.trails import Trails
 from annotation.worker import Call, Priority, Worker
 from fast_core import scoring, served
 from fast_core.data import Machine, Progress, Report, Response, content_id, silent
 from fast_core.errors import StudioError
 from fast_core.features import Feature
 from fast_core.scoring import Rated
-from storage import questions, scores, settings
+from storage import profiles, questions, scores, settings
 from storage.study import Study
 
 if TYPE_CHECKING:
@@ -51,19 +52,20 @@ class Workspace:
             self.worker.close()
             raise
         self.jobs = Jobs(self.study, self.worker.width)
+        self.trails, self.answering = Trails(self.study), Answering()
         self.settings = settings.load(self.study)
         self.questionnaire = questions.load(self.study)
         self.machine: Machine | None = None  # Known once the worker has been asked.
         self.served_names: dict[served.Server, str] = {}
         self.scored: Scored | None = None
         self.analysis: Analysis | None = None
+        self.settled: dict[int, tuple[int, bool]] = {}  # By person: when it was last judged, and the verdict.
         self.revision = 0  # Raised whenever a label or a person changes.
         self.serving = False  # Whether pages are up, and so slow steps should be run ahead of need.
         self.preparing = threading.RLock()
         self.fitting, self.importing, self.editing = threading.Lock(), threading.Lock(), threading.Lock()
         self.turns: dict[int, threading.RLock] = defaultdict(threading.RLock)  # A person's tabs take turns.
-        for unfinished in self.study.folder.glob("adapters/*.partial"):
-            shutil.rmtree(unfinished)
+        profiles.remove_unfinished_adapters(self.study)
 
     def change_settings(self, **changes: Any) -> None:
         self.settings = settings.change(self.study, **changes)

@@ -18,6 +18,7 @@ from fast_core.features import Feature
 from fast_core.reward import Belief, Choices, Design
 
 ROUNDS = 20
+MOST_LABELS = 100_000  # Past this the prior reads each person's first labels only. Their own fit reads them all.
 COMMON_LEVEL, PERSONAL_LEVEL = 0.12, 0.12  # τ and σ before any label.
 LENGTH_WIDTH = 4.0  # Length is what people most often choose by, in either direction.
 STRONG_SHARE = 0.03  # Of weights, before any label: about one strong taste a person.
@@ -75,6 +76,8 @@ class Population:
 
 def fit_population(z: np.ndarray, choices: Choices, start: Start) -> Population:
     rows, width = choices.by_person(), start.width
+    if len(choices) > MOST_LABELS:
+        rows = {person: own[: max(MOST_LABELS // len(rows), 2)] for person, own in rows.items()}
     size = z.shape[1] + 1
     batches = _batches(z, choices, list(rows.values()))
     origin = np.append(start.mean, TIE_MEAN)
@@ -83,7 +86,7 @@ def fit_population(z: np.ndarray, choices: Choices, start: Start) -> Population:
     means = np.tile(origin, (len(rows), 1))
     covariances = np.tile(np.diag(common + personal), (len(rows), 1, 1))
     curvature, pull = np.zeros_like(covariances), np.zeros_like(means)
-    overlap = _design_effect(choices)
+    overlap = _design_effect(choices[np.concatenate([np.zeros(0, int), *rows.values()])])
 
     for step in range(ROUNDS if rows else 1):
         for members, design in batches:

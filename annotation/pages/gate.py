@@ -3,6 +3,7 @@
 import re
 
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -14,11 +15,27 @@ RESEARCHER_PAGES = re.compile(r"/(research|room)(/|$)")
 # Gradio has routes that upload, serve cached files and fetch URLs. The open page needs none of them.
 OPEN_GRADIO_ROUTES = re.compile(r"/gradio_api/(queue/(join|data)|heartbeat/[\w-]+|info/?|app_id/?|cancel|reset/?)$")
 LARGEST_OPEN_REQUEST = 1_000_000
+TOO_LARGE = f"A request can have at most {LARGEST_OPEN_REQUEST:,} bytes."
 HEADERS = [
     (b"content-security-policy", b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"),
     (b"referrer-policy", b"same-origin"),
     (b"x-content-type-options", b"nosniff"),
 ]
+
+
+def _bounded(receive: Receive) -> Receive:
+    """A body that is sent in chunks declares no length, so it is counted as it comes."""
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > LARGEST_OPEN_REQUEST:
+            raise HTTPException(413, TOO_LARGE)
+        return message
+
+    return counted
 
 
 class Gate:
@@ -40,7 +57,9 @@ class Gate:
             await send(message)
 
         answer = await self._answer(Request(scope), path)
-        await (answer or self.app)(scope, receive, send_with_headers)
+        await (answer or self.app)(
+            scope, receive if RESEARCHER_PAGES.match(path) else _bounded(receive), send_with_headers
+        )
 
     async def _answer(self, request: Request, path: str) -> Response | None:
         if path in ("", "/research", "/room"):
@@ -52,5 +71,5 @@ class Gate:
         if path.startswith("/gradio_api") and not OPEN_GRADIO_ROUTES.match(path):
             return PlainTextResponse("Not found", 404)
         if int(request.headers.get("content-length", 0)) > LARGEST_OPEN_REQUEST:
-            return PlainTextResponse(f"A request can have at most {LARGEST_OPEN_REQUEST:,} bytes.", 413)
+            return PlainTextResponse(TOO_LARGE, 413)
         return None

@@ -4,6 +4,7 @@ A click goes through a route of its own rather than a Gradio event, so that the 
 label from a lost one and send it again.
 """
 
+import logging
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +18,7 @@ from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 
-from annotation import labelling, model_card, people, profiles, streaming, transfer, wire
+from annotation import labelling, limits, model_card, people, profiles, streaming, transfer, wire
 from annotation.commands import COMMANDS
 from annotation.pages import address
 from annotation.pages.access import Refused, Site, bears, require_profile
@@ -29,12 +30,13 @@ from annotation.worker import Priority
 from annotation.workspace import Work
 from fast_core.data import Choice
 from fast_core.errors import StudioError
-from storage import jobs
+from storage.database import NotSaved
 from storage.people import Person, by_secret
 
 COOKIE_SECONDS = 365 * 24 * 3600
 FORMATS = ("jsonl", "csv", "parquet", "xlsx")
 HISTORY_PAGE = 20
+log = logging.getLogger(__name__)
 
 
 class Joining(BaseModel):
@@ -58,6 +60,8 @@ def error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         problem = error.errors()[0]
         message = f"{'.'.join(map(str, problem['loc'][1:]))[:80] or 'The request'}: {problem['msg']}."
+    if status != 429:  # A flood must not push the rest out of the log.
+        log.info("Refused %s with %d.", getattr(request.scope.get("route"), "path", "a request"), status)
     message = message.encode(errors="replace").decode()
     if request.scope["path"].removeprefix(request.scope["root_path"]).startswith("/v1/"):
         status = 400 if status == 422 else status
@@ -88,6 +92,7 @@ def _screen(site: Site, person: Person) -> dict[str, Any]:
 
 def open_routes(site: Site) -> APIRouter:
     router, space = APIRouter(), site.space
+    joins = limits.Rate(limits.JOINS_A_MINUTE, "Too many people are joining from this address")
 
     @router.get("/enter/{secret}")
     def enter(request: Request, secret: str, room: bool = False) -> Response:
@@ -98,14 +103,14 @@ def open_routes(site: Site) -> APIRouter:
         return _sign_in(site, request, RedirectResponse(f"{site.prefix}/{page}", 303), person)
 
     @router.get("/api/health")
-    def health() -> dict[str, str]:
-        return {"study": site.id}
+    def health() -> Response:
+        failing = not space.study.can_write()
+        return JSONResponse({"study": site.id, "status": "cannot save" if failing else "ok"}, 503 if failing else 200)
 
     @router.get("/api/status")
     def status(request: Request) -> dict[str, Any]:
         running = space.jobs.active()
-        latest = (jobs.latest(space.study, kind) for kind in ("prepare", "pool"))
-        last = [job.message for job in latest if job and job.state == "failed"]
+        last = [job.message for job in space.jobs.failed()]
         if last and address.reaches_phones(site.url) and not site.caller(request.cookies, "researcher"):
             last = ["Profiles are not available just now. Your labels are still being saved."]
         model = space.options.model or (space.machine and space.machine.default_model)
@@ -122,6 +127,7 @@ def open_routes(site: Site) -> APIRouter:
 
     @router.post("/api/join")
     def join(request: Request, joining: Joining) -> Response:
+        joins.count(request.client and request.client.host)
         person = people.join(space, joining.name, joining.worker_id, joining.consent)
         return _sign_in(site, request, JSONResponse(_screen(site, person)), person)
 
@@ -141,11 +147,21 @@ def open_routes(site: Site) -> APIRouter:
 
 def annotator_routes(site: Site) -> APIRouter:
     router, space = APIRouter(prefix="/api"), site.space
+    votes = limits.Rate(limits.VOTES_A_MINUTE, "Not saved, as you are voting faster than anybody can read")
 
     def annotator(request: Request) -> Person:
         return site.require(request.cookies, "annotator")
 
     Caller = Annotated[Person, Depends(annotator)]
+
+    def screen_after(saved: bool, person: Person) -> dict[str, Any]:
+        """Showing the next pair is a write too, and its failure must not be taken for the label's."""
+        try:
+            return {"saved": saved} | _screen(site, person)
+        except NotSaved:
+            if not saved:
+                raise
+            return {"saved": True, "error": "Saved, but the study's disk is now full. Try again once it has room."}
 
     @router.post("/consent")
     def consent(person: Caller) -> dict[str, Any]:
@@ -154,13 +170,15 @@ def annotator_routes(site: Site) -> APIRouter:
 
     @router.post("/vote")
     def vote(person: Caller, vote: Vote) -> dict[str, Any]:
+        votes.count(person.id)
         given = vote.choice, vote.chosen_index, vote.comment, vote.seconds
-        return {"saved": labelling.vote(space, person, vote.showing, vote.turn, *given)} | _screen(site, person)
+        return screen_after(labelling.vote(space, person, vote.showing, vote.turn, *given), person)
 
     @router.post("/undo")
     def undo(person: Caller, turn: Annotated[int, Body(embed=True)]) -> dict[str, Any]:
+        votes.count(person.id)
         labelling.undo(space, person, turn)
-        return _screen(site, person)
+        return screen_after(True, person)
 
     @router.get("/adapter.zip")
     def own_adapter(person: Caller) -> Response:

@@ -1,5 +1,6 @@
 """Put the routes and the pages together, and run them until told to stop."""
 
+import logging
 import os
 import signal
 import socket
@@ -7,20 +8,21 @@ import sys
 import threading
 import time
 import webbrowser
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 import gradio as gr
 import httpx
 import uvicorn
+from anyio import to_thread
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 
 from annotation import background, demo, remote, transfer
 from annotation.options import Options
-from annotation.pages import address, annotator, researcher, room, routes
+from annotation.pages import address, annotator, app_log, researcher, room, routes
 from annotation.pages.access import Site
 from annotation.pages.chat_routes import chat_routes
 from annotation.pages.gate import Gate
@@ -31,7 +33,16 @@ from fast_core.errors import StudioError
 from storage import people
 
 LARGEST_UPLOAD = "500mb"
+KEEP_ALIVE_SECONDS = 75  # Longer than a proxy keeps its own, so that it never sends a vote down a closing connection.
+THREADS = 200  # For routes. Answers being written each hold one, and must leave plenty for votes.
 FONTS = ["ui-sans-serif", "system-ui", "Segoe UI", "Roboto", "Noto Sans", "sans-serif"]
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    to_thread.current_default_thread_limiter().total_tokens = THREADS
+    yield
 
 
 def _theme() -> gr.themes.Base:
@@ -54,7 +65,7 @@ def _theme() -> gr.themes.Base:
 
 def build(site: Site) -> Gate:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, lifespan=_lifespan)
     for error in (StudioError, RequestValidationError):
         app.add_exception_handler(error, routes.error_response)
     for router in (routes.open_routes, routes.annotator_routes, routes.researcher_routes, chat_routes):
@@ -82,11 +93,17 @@ def build(site: Site) -> Gate:
 def running(space: Workspace, listener: socket.socket, url: str, is_demo: bool = False) -> Iterator[Site]:
     """The app, served from a thread for as long as the block lasts."""
     local = address.local_url(*listener.getsockname()[:2])
-    with remote.announce(space.study.folder, local) as announced:
+    with remote.announce(space.study.folder, local) as announced, app_log.logging_to(space.study.folder):
         site, stop = Site(space, url, announced.key, is_demo), threading.Event()
         people.researcher(space.study)
         # There is no access log, because a link's path holds its secret.
-        config = uvicorn.Config(build(site), log_level="warning", access_log=False, timeout_graceful_shutdown=1)
+        config = uvicorn.Config(
+            build(site),
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=1,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        )
         server = uvicorn.Server(config)
         threads = [
             threading.Thread(target=server.run, args=([listener],)),
@@ -100,6 +117,7 @@ def running(space: Workspace, listener: socket.socket, url: str, is_demo: bool =
                 if not threads[0].is_alive():
                     raise StudioError("The web server did not start. The lines above say why.")
                 time.sleep(0.02)
+            log.info("Serving at %s.", url)
             background.prepare(space.work())
             yield site
         finally:
@@ -107,6 +125,7 @@ def running(space: Workspace, listener: socket.socket, url: str, is_demo: bool =
             stop.set()
             for thread in threads:
                 thread.join()
+            log.info("Stopped.")
 
 
 def serve(folder: Path, options: Options, host: str, port: int, public_url: str | None, is_demo: bool) -> None:
@@ -151,9 +170,9 @@ def serve(folder: Path, options: Options, host: str, port: int, public_url: str 
 def _check_address(site: Site, probe: bool) -> str:
     if probe:
         try:
-            if httpx.get(f"{site.url}/api/health", timeout=5).json() != {"study": site.id}:
+            if httpx.get(f"{site.url}/api/health", timeout=5).json().get("study") != site.id:
                 return f"WARNING: {site.url} leads to something other than this app. Check the proxy or tunnel."
-        except (httpx.HTTPError, ValueError) as error:
+        except (httpx.HTTPError, ValueError, AttributeError) as error:
             return f"WARNING: this app did not answer at {site.url} ({error}). Check the proxy or tunnel."
     if not address.reaches_phones(site.url):
         return f"WARNING: phones cannot reach {site.url}. Leave out --host, or give --public-url."

@@ -1,8 +1,9 @@
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from annotation import labelling, people, steps, transfer
+from annotation import labelling, people, steps, trails, transfer
 from annotation.overview import overview
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
@@ -182,3 +183,29 @@ def test_carelessness_is_flagged_and_disagreement_is_not(space, label):
     people.set_excluded(space, masher, True)
     assert overview(space).alpha < -0.8
     assert masher.id not in steps.analyse(space.work()).population.people
+
+
+def test_the_trail_in_memory_always_says_what_the_study_says(space):
+    space.change_settings(repeat_every=3, check_every=7)
+    person, rng = people.join(space, "Ada"), random.Random(0)
+    for step in range(60):
+        place = labelling.place(space, person)
+        earlier = labelling.history(space, person)
+        showing = (rng.choice(earlier) if earlier and rng.random() < 0.2 else place.card).showing
+        choice = rng.choice(["pick", "pick", "pick", "tie", "both_bad", "skip", "undo"])
+        if choice == "undo":
+            labelling.undo(space, person, place.last_turn)
+        else:
+            labelling.vote(
+                space, person, showing.id, showing.turn, choice, step % 2 if choice == "pick" else None, "Hm."
+            )
+        trail = space.trails.of(person.id)
+        assert trail == labels.showings(space.study, person.id)
+        ours, stored = (
+            trails.choices(trail, space.questionnaire, person.id),
+            labels.choices(space.study, space.questionnaire, person.id),
+        )
+        assert {name: part.tolist() for name, part in vars(ours).items()} == {
+            name: part.tolist() for name, part in vars(stored).items()
+        }
+    assert len(stored) > 10

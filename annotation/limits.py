@@ -1,0 +1,57 @@
+"""How much one caller may ask of the app. Each limit is far above honest use; docs/limits.md lists them all."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+
+from cachetools import TTLCache
+
+from fast_core.errors import StudioError
+
+JOINS_A_MINUTE = 300  # From one address, which a whole lecture hall may share.
+VOTES_A_MINUTE = 600  # By one person.
+ANSWERS_A_PERSON, ANSWERS_IN_ALL = 8, 32  # Being written or waiting to be.
+CALLERS_HELD = 50_000
+
+
+class TooMany(StudioError):
+    status = 429
+
+
+class Rate:
+    """Counts each caller's requests in a minute that starts with their first."""
+
+    def __init__(self, most: int, refusal: str) -> None:
+        self._most, self._refusal, self._lock = most, refusal, threading.Lock()
+        self._counts: TTLCache[Hashable, list[int]] = TTLCache(CALLERS_HELD, 60, time.monotonic)
+
+    def count(self, caller: Hashable) -> None:
+        with self._lock:
+            used = self._counts.setdefault(caller, [0])
+            used[0] += 1  # In place, as assigning would start the minute again.
+            if used[0] > self._most:
+                raise TooMany(f"{self._refusal}: the limit is {self._most} a minute. Wait a moment and try again.")
+
+
+class Answering:
+    """Counts the answers under way."""
+
+    def __init__(self) -> None:
+        self._people, self._lock = Counter[int](), threading.Lock()
+
+    @contextmanager
+    def place(self, person_id: int) -> Iterator[None]:
+        with self._lock:
+            if self._people[person_id] >= ANSWERS_A_PERSON or self._people.total() >= ANSWERS_IN_ALL:
+                raise TooMany(
+                    f"Too many answers are waiting: the limit is {ANSWERS_A_PERSON} a person and {ANSWERS_IN_ALL} "
+                    "in all. Try again in a moment."
+                )
+            self._people[person_id] += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._people -= Counter([person_id])
