@@ -1,11 +1,9 @@
 """The real app in a real browser: start-up, key press to next pair, import, and the researcher's pages."""
 
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -16,10 +14,10 @@ from annotation import transfer
 from annotation.workspace import Workspace
 from benchmarks.browser import launch
 from benchmarks.public_data import CREDITS, path, records
+from benchmarks.room import APP, app, wait_for_features
 from fast_core.data import Row
 from storage.files import write_records
 
-APP = [sys.executable, str(Path(__file__).parents[1] / "app.py")]
 PRESSES = 100
 # Timed inside the page, from the key's event to the frame after the next pair is in place.
 WATCH = """() => {
@@ -31,17 +29,6 @@ WATCH = """() => {
 }"""
 
 
-@contextmanager
-def app(study: Path) -> Iterator[tuple[str, str]]:
-    """The annotators' address and the researcher's link."""
-    command = [*APP, "--study", str(study), "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
-        try:
-            yield process.stdout.readline().split()[-1], process.stdout.readline().split()[-1]
-        finally:
-            process.terminate()
-
-
 def join(browser: Browser, url: str) -> Page:
     page = browser.new_page()
     page.goto(url)
@@ -49,11 +36,6 @@ def join(browser: Browser, url: str) -> Page:
     page.keyboard.press("Enter")
     page.wait_for_selector("#pair")
     return page
-
-
-def wait_for_features(url: str) -> None:
-    while "Getting features ready" in httpx.get(f"{url}api/status").json()["html"]:
-        time.sleep(1)
 
 
 def press_keys(page: Page, url: str, name: str) -> None:
@@ -117,7 +99,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         folder, browser = Path(name), launch(playwright)
         started = time.perf_counter()
-        with app(folder / "built-in") as (url, _):
+        with app(folder / "built-in") as (_, url, _):
             page = join(browser, url)
             print(f"start to first pair: {time.perf_counter() - started:.1f} s")
             wait_for_features(url)
@@ -128,7 +110,7 @@ def main() -> None:
             print(f"start to pool ready: {time.perf_counter() - started:.0f} s")
             press_keys(join(browser, url), url, "built-in questionnaire")
         thousand_people(folder / "built-in")
-        with app(folder / "built-in") as (url, link):
+        with app(folder / "built-in") as (_, url, link):
             while httpx.get(f"{url}api/status").json()["busy"]:
                 time.sleep(1)
             researcher_pages(browser, link)
@@ -145,7 +127,7 @@ def main() -> None:
             study, started = folder / str(size), time.perf_counter()
             subprocess.run([*APP, "import", str(file), "--study", str(study)], check=True, capture_output=True)
             print(f"import of {size:,} rows: {time.perf_counter() - started:.1f} s", flush=True)
-            with app(study) as (url, _):
+            with app(study) as (_, url, _):
                 wait_for_features(url)
                 press_keys(join(browser, url), url, f"{size:,} rows")
 

@@ -4,7 +4,6 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -12,6 +11,7 @@ import psutil
 import pytest
 
 from annotation import cli
+from benchmarks.room import app
 
 ROOT = Path(__file__).parents[2]
 ROW = {
@@ -36,16 +36,6 @@ def run(capsys):
 def write(path, *rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
-
-
-@contextmanager
-def app(folder):
-    command = [sys.executable, ROOT / "app.py", "--study", folder, "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, process.stdout.readline().split()[-1]
-        finally:
-            process.terminate()
 
 
 def test_every_command_has_help_and_the_docs_name_every_command_and_flag(capsys):
@@ -115,7 +105,7 @@ def test_a_busy_port_leaves_no_study(run, tmp_path):
 
 def test_commands_go_through_a_running_app_and_a_kill_loses_no_label(run, folder, tmp_path):
     study = ("--study", folder)
-    with app(folder) as (process, url), httpx.Client(base_url=url) as client:
+    with app(folder) as (process, url, _), httpx.Client(base_url=url) as client:
         assert "already being served" in run("serve", "--port", "0", *study, code=1)
         screen = client.post("api/join", json={"name": "Ada"}).json()["html"]
         for _ in range(3):
