@@ -64,7 +64,7 @@ def _tune(work: Work, person: Person, preset: str | None) -> Tuning | None:
     space, analysis = work.space, steps.analyse(work)
     preset, seed = preset or default_preset(work.machine), space.settings.seed
     own, belief = profiles.fitted(space, analysis, person)
-    weights = profiles.with_corrections(space, analysis, person, belief.weights)
+    weights = profiles.with_corrections(space, analysis.scored.features, person, belief.weights)
     if not weights.any():
         raise StudioError(f"All of {person.name}'s weights are zero, so there is nothing to tune for. Label more.")
     prompts = _with_validation(ranked_prompts(analysis.scored, own, weights, PRESETS[preset], seed), PRESETS[preset])
@@ -81,14 +81,16 @@ def _tune(work: Work, person: Person, preset: str | None) -> Tuning | None:
     try:
         given = work.local_model, reward, prompts, PRESETS[preset], seed, str(partial)
         run = work.call("tune", *given, report=report, folders=[str(partial)])
+        if isinstance(reward, SkippingReward):
+            run = replace(run, distilled=len(reward.heads.columns))
+        profile_id = profiles.save(space, analysis, person, own, belief)
+        made = work.local_model, str(work.machine), preset, seed
         partial.rename(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-    if isinstance(reward, SkippingReward):
-        run = replace(run, distilled=len(reward.heads.columns))
-    profile_id = profiles.save(space, analysis, person, own, belief)
-    made = work.local_model, str(work.machine), preset, seed
-    stored.save_adapter(space.study, Adapter(adapter_id, person.id, profile_id, weights.tolist(), *made, run))
+        stored.save_adapter(space.study, Adapter(adapter_id, person.id, profile_id, weights.tolist(), *made, run))
+    except BaseException:
+        for unfinished in (partial, folder):
+            shutil.rmtree(unfinished, ignore_errors=True)
+        raise
     return latest(space, person)
 
 
@@ -101,7 +103,7 @@ def tuning_reward(
         return reward
     rows = np.flatnonzero(questionnaire.asked)[:MOST_DISTILLED]
     embeddings = work.embed(scored.embedder, [questionnaire.responses[row].text for row in rows], work.report).values
-    return SkippingReward.of(reward, scored.scores[np.ix_(rows, columns)], embeddings, questionnaire.owner[rows])
+    return SkippingReward.of(reward, scored.scores[rows][:, columns], embeddings, questionnaire.owner[rows])
 
 
 def _bill(reward: RewardModel | SkippingReward, prompts: Sequence[TrainingPrompt], preset: Preset) -> str:
@@ -133,7 +135,10 @@ def ranked_prompts(
     favourite = {int(questionnaire.owner[place]): place for place in picked}
 
     def rank(owner: int) -> tuple[bool, float]:
-        too_long = sum(len(turn.content) for turn in questionnaire.prompts[owner]) > 4 * preset.prompt_tokens
+        too_long = (
+            sum(len(turn.content) for turn in questionnaire.prompts[owner])
+            > served.CHARACTERS_PER_TOKEN * preset.prompt_tokens
+        )
         return too_long, -rewards[favourite[owner]] if owner in favourite else np.inf
 
     owners = sorted({*favourite, *([] if labelled_only else questionnaire.owner[questionnaire.asked].tolist())})
@@ -152,9 +157,9 @@ def latest(space: Workspace, person: Person) -> Tuning | None:
         return None
     saved = profiles.saved(space, person.id, adapter.profile_id)
     changes = profiles.what_changed(space, saved)
-    feature_set, by_hand = features.load(space.study, saved.feature_set), stored.corrections(space.study, person.id)
+    feature_set = features.load(space.study, saved.feature_set)
     assert feature_set
-    wanted = [by_hand.get(f.key, learned) for f, learned in zip(feature_set.features, saved.weights, strict=True)]
+    wanted = profiles.with_corrections(space, feature_set.features, person, np.array(saved.weights)).tolist()
     changes += ["the sliders have moved"] * (wanted != adapter.weights)
     folder, run = str(space.study.adapter_folder(adapter.id)), adapter.run
     made = adapter.model, adapter.device, adapter.preset, adapter.seed

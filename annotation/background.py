@@ -7,7 +7,6 @@ import time
 from annotation import pool, steps
 from annotation.worker import Priority
 from annotation.workspace import Work, Workspace
-from storage import jobs
 
 RETRY_SECONDS = 20.0  # Doubled after each failure.
 log = logging.getLogger(__name__)
@@ -34,11 +33,7 @@ def keep_fitting(space: Workspace, stop: threading.Event) -> None:
         try:
             if space.jobs.active():
                 tried_at = started
-            elif (
-                started - tried_at > patience
-                and (last := jobs.latest(space.study, "prepare"))
-                and last.state == "failed"
-            ):
+            elif started - tried_at > patience and (last := space.jobs.latest("prepare")) and last.state == "failed":
                 log.warning("%s Trying again.", last.message)
                 patience, tried_at = 2 * patience, started
                 prepare(space.work())

@@ -7,7 +7,6 @@ from annotation import pool, profiles
 from annotation.analysis import Analysis
 from annotation.workspace import Workspace
 from fast_core.checks import win_rate
-from fast_core.errors import StudioError
 from fast_core.evaluation import Estimate
 from storage import answers
 from storage.answers import Trial
@@ -26,8 +25,6 @@ class Standing:
 def standing(space: Workspace, analysis: Analysis, person: Person) -> Standing:
     """Each prompt is used once, so that the trials are independent."""
     scored = analysis.scored
-    if not scored.pool:
-        raise StudioError("The pool of answers is still being sampled. Try again in a moment.")
     with space.turns[person.id]:
         trials, weights = (answers.trials(space.study, person.id), profiles.corrected(space, analysis, person)[1])
         used = {trial.prompt for trial in trials}

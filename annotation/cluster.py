@@ -24,7 +24,7 @@ from annotation.worker import Call, Stopped, Worker
 from fast_core.data import Progress, Report
 from fast_core.errors import Cancelled, StudioError
 
-TRIES, SHUNNED_SECONDS = 4, 30.0
+TRIES, SHUNNED_SECONDS, START_SECONDS = 4, 30.0, 60.0
 Files = dict[str, bytes]
 
 
@@ -109,12 +109,16 @@ class Cluster:
     def __init__(self, address: str) -> None:
         _connect(address)
         holder: Any = ray.remote(max_restarts=-1, max_concurrency=64)(_Holder)
-        self._seats = [_Seat(holder.options(**share).remote()) for share in _shares(ray.nodes())]
+        actors = [holder.options(**share).remote() for share in _shares(ray.nodes())]
+        greetings = [actor.progress.remote(0) for actor in actors]
+        started = ray.wait(greetings, num_returns=len(actors), timeout=START_SECONDS)[0] if actors else []
+        # An actor on a node that other work holds would wait for ever. Ray drops it with its last handle.
+        self._seats = [_Seat(actor) for actor, greeting in zip(actors, greetings, strict=True) if greeting in started]
         self._lock, self._numbers = threading.Lock(), itertools.count()
         self.width = len(self._seats)
         if not self._seats:
             self.close()
-            raise StudioError(f"The Ray cluster at {address} has no node that offers a CPU. Start a worker node.")
+            raise StudioError(f"The Ray cluster at {address} has no free node. Start one, or stop what uses them.")
 
     def call(self, call: Call, report: Report) -> Any:
         for _ in range(TRIES):

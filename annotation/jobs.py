@@ -3,11 +3,13 @@
 Jobs of one kind take turns, except that people's own run side by side when there are several workers.
 """
 
+import logging
 import threading
 import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +17,8 @@ from fast_core.data import Progress, Report
 from fast_core.errors import Cancelled, StudioError
 from storage import jobs
 from storage.study import Study, now
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -77,6 +81,13 @@ class Jobs:
         with self._lock:
             return [j for j in self._running.values() if j.person_id == person_id and kind in (None, j.kind)]
 
+    def latest(self, kind: str, person_id: int | None = None) -> jobs.Job | None:
+        return jobs.latest(self._study, kind, person_id)
+
+    def failed(self) -> list[jobs.Job]:
+        """Of the jobs that serve everybody, those whose latest run failed."""
+        return [job for job in map(self.latest, ("prepare", "pool")) if job and job.state == "failed"]
+
     def cancel(self, job: Running) -> None:
         """Stop a job, and return once it has stopped."""
         job.cancelled = True
@@ -115,6 +126,7 @@ class Jobs:
         return result
 
     def _end(self, job: Running, state: jobs.State, message: str, trace: str = "") -> None:
+        log.info("Job %d (%s): %s.", job.id, job.kind, state)
         try:
             jobs.set_state(self._study, job.id, state, message)
             self._log(job, f"{trace}{state}. {message}")
@@ -124,9 +136,10 @@ class Jobs:
 
     def _log(self, job: Running, text: str) -> None:
         path = self._study.job_log(job.id)
-        path.parent.mkdir(exist_ok=True)
-        with path.open("a", encoding="utf-8") as log:
-            log.write(f"{now():%Y-%m-%d %H:%M:%S} {job.kind}: {text}\n")
+        with suppress(OSError):  # On a full disk the job's own writes say what is wrong.
+            path.parent.mkdir(exist_ok=True)
+            with path.open("a", encoding="utf-8") as file:
+                file.write(f"{now():%Y-%m-%d %H:%M:%S} {job.kind}: {text}\n")
 
     def close(self) -> None:
         for job in list(self._running.values()):

@@ -69,7 +69,8 @@ def prompts(scored: Scored) -> list[Prompt]:
 
 def open_and_blind(scored: Scored) -> tuple[list[Prompt], list[Prompt]]:
     """The prompts that the sliders show, and those kept for the blind test, so that it stays blind."""
-    pooled = prompts(scored)
+    if not (pooled := prompts(scored)):
+        raise StudioError("The pool of answers is still being sampled. Try again in a moment.")
     shown = -(-len(pooled) // 3)
     return pooled[:shown], pooled[shown:]
 

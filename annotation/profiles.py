@@ -165,15 +165,17 @@ def what_changed(space: Workspace, saved: SavedProfile) -> list[str]:
     return [change for change, happened in changes.items() if happened]
 
 
-def with_corrections(space: Workspace, analysis: Analysis, person: Person, learned: np.ndarray) -> np.ndarray:
-    by_hand, keys = profiles.corrections(space.study, person.id), (f.key for f in analysis.scored.features)
+def with_corrections(
+    space: Workspace, described: tuple[Feature, ...], person: Person, learned: np.ndarray
+) -> np.ndarray:
+    by_hand, keys = profiles.corrections(space.study, person.id), (f.key for f in described)
     return np.array([by_hand.get(key, weight) for key, weight in zip(keys, learned, strict=True)])
 
 
 def corrected(space: Workspace, analysis: Analysis, person: Person) -> tuple[np.ndarray, np.ndarray]:
     """The learned weights, and the same with the person's own corrections laid over them."""
     learned = fitted(space, analysis, person)[1].weights
-    return learned, with_corrections(space, analysis, person, learned)
+    return learned, with_corrections(space, analysis.scored.features, person, learned)
 
 
 def evidence(

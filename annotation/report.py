@@ -1,5 +1,6 @@
 """Gather what a study's report shows. It holds no secret, so the file can be passed on."""
 
+import platform
 from dataclasses import asdict, dataclass
 from importlib.metadata import PackageNotFoundError, version
 
@@ -37,6 +38,10 @@ def _version(package: str) -> str:
         return f"{package} (not installed as a package)"
 
 
+def software() -> str:
+    return ", ".join([f"Python {platform.python_version()}", *map(_version, PACKAGES)])
+
+
 def gather(work: Work) -> StudyReport:
     space, analysis = work.space, steps.analyse(work)
     scored, state = analysis.scored, overview(space)
@@ -56,7 +61,7 @@ def gather(work: Work) -> StudyReport:
         "Labels": f"{state.labels:,}",
         "Krippendorff's alpha": "no pair has two labels" if state.alpha is None else f"{state.alpha:.2f}",
         "Scored by": scored.scored_by,
-        "Software": ", ".join(map(_version, PACKAGES)),
+        "Software": software(),
     }
     return StudyReport(
         space.settings.title,

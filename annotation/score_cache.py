@@ -39,7 +39,7 @@ def cached_scores(
         for rows in [np.flatnonzero((lacking == pattern).all(axis=1))]
         for part in np.split(rows, range(rater.chunk, len(rows), rater.chunk))
     ]
-    work = [([features[i] for i in columns], [responses[i] for i in first[rows]]) for rows, columns in chunks]
+    work = [([features[i] for i in columns.tolist()], [responses[i] for i in first[rows]]) for rows, columns in chunks]
     stage, sizes = "", np.array([len(rows) for rows, _ in chunks])
     if features and served.is_served(features[0].model):
         stage = f"Sending the server about {sum(served.tokens_to_rate(*pair) for pair in work):,} tokens"
@@ -75,7 +75,7 @@ def _spread(tasks: Sequence[Callable[[Report], None]], width: int, report: Repor
 
     with ThreadPoolExecutor(width) as pool:
         try:
-            list((pool.map if width > 1 else map)(lambda task: task(checked), tasks))  # type: ignore[operator]
+            list((pool.map if width > 1 else map)(lambda task: task(checked), tasks))
         finally:
             stopped.set()
 

@@ -20,8 +20,6 @@ COUNT, LIMIT = 6, 3.0
 class Slider:
     key: int
     feature: str
-    low: str
-    high: str
     learned: float
     value: float
 
@@ -35,9 +33,7 @@ def sliders(space: Workspace, analysis: Analysis, person: Person) -> list[Slider
     order = [i for i in usable if learned[i] != values[i]] + strongest[:3]
     order += [i for i in strongest if features[i].high in hints] + strongest
     chosen = sorted(list(dict.fromkeys(order))[:COUNT], key=strongest.index)
-    return [
-        Slider(f.key, f.name, f.low, f.high, float(learned[i]), float(values[i])) for i in chosen for f in [features[i]]
-    ]
+    return [Slider(f.key, f.name, float(learned[i]), float(values[i])) for i in chosen for f in [features[i]]]
 
 
 def correct(space: Workspace, person: Person, changes: Mapping[int, float]) -> None:
@@ -54,8 +50,6 @@ def reset(space: Workspace, person: Person) -> None:
 def preview(space: Workspace, analysis: Analysis, person: Person, number: int) -> answers.Comparison:
     """The pool's answers to its prompt with this number. No model is called."""
     prompts = pool.open_and_blind(analysis.scored)[0]
-    if not prompts:
-        raise StudioError("The pool of answers is still being sampled. Try again in a moment.")
     weights = profiles.corrected(space, analysis, person)[1]
     pick = pool.pick(analysis.scored, prompts[int(np.clip(number, 0, len(prompts) - 1))], weights)
     personal, base = answers.from_pool(pick)

@@ -10,7 +10,7 @@ from annotation.analysis import Analysis, Scored
 from annotation.workspace import EMBEDDER, Work, Workspace
 from fast_core import discovery, scoring, served
 from fast_core.data import Progress, Response
-from fast_core.errors import StudioError
+from fast_core.errors import Unavailable
 from fast_core.features import Feature, relevance, with_unique_names
 from fast_core.population import fit_population
 from fast_core.proposals import NoProposals
@@ -118,5 +118,5 @@ def refit(space: Workspace) -> Analysis:
 def ready(space: Workspace) -> Analysis:
     """The latest analysis, for a page that must not wait for a model."""
     if space.analysis is None:
-        raise StudioError("The features are not ready yet. Labelling works meanwhile; this page will follow.")
+        raise Unavailable("The features are not ready yet. Labelling works meanwhile; this page will follow.")
     return space.analysis

@@ -45,7 +45,7 @@ class ProgressBar:
             shape = "{desc} {percentage:3.0f}%|{bar}| {remaining} left" if progress.total else "{desc} {elapsed}"
             self._bar = tqdm(total=progress.total or None, bar_format=shape, leave=False, smoothing=0, miniters=0)
         remark = f", {progress.detail}" if isinstance(progress.detail, str) else ""
-        self._bar.set_description_str(progress.stage + remark, refresh=False)
+        self._bar.set_description_str(CONTROLS.sub("\ufffd", progress.stage + remark), refresh=False)
         self._bar.update(min(progress.done, progress.total) - self._bar.n)
 
     def close(self) -> None:

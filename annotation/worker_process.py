@@ -10,6 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO, Any
 
 from annotation import wire
@@ -44,6 +45,12 @@ TASKS: dict[str, Callable[..., Any]] = {
 REPORT_SECONDS = 0.1
 
 
+def _reason(error: Exception) -> str:
+    if isinstance(error, MemoryError) or any(words in str(error) for words in ("allocate memory", "out of memory")):
+        return "The model worker ran out of memory. No label was lost. Choose a smaller model with --model."
+    return f"The model failed ({type(error).__name__}: {error}). See logs/worker.log."
+
+
 class Cancelled(BaseException):
     """Not an Exception, so that no library's error handling swallows it."""
 
@@ -71,6 +78,7 @@ class Dispatcher:
         while True:
             with self._arrived:
                 self._arrived.wait_for(lambda: self._waiting)
+            self._models.regain_room()
             self._run_waiting(sys.maxsize)
 
     def _run_waiting(self, more_urgent_than: int) -> None:
@@ -102,8 +110,9 @@ class Dispatcher:
         except StudioError as error:
             self._send(number, "error", str(error))
         except Exception as error:
-            traceback.print_exc()
-            self._send(number, "error", f"The model failed ({type(error).__name__}: {error}). See logs/worker.log.")
+            with suppress(OSError):  # The log's disk may be what is full.
+                traceback.print_exc()
+            self._send(number, "error", _reason(error))
 
     def _send(self, number: int, kind: str, value: object) -> None:
         self._replies.write(wire.dumps((number, kind, value)))

@@ -16,7 +16,7 @@ def main() -> int:
         print("Skipped: there is no CUDA device here.")
         return 0
     root = Path(__file__).parents[1]
-    return max(subprocess.call([sys.executable, "-m", *words], cwd=root) for words in (TESTS, BENCHMARKS))
+    return max(abs(subprocess.call([sys.executable, "-m", *words], cwd=root)) for words in (TESTS, BENCHMARKS))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import gguf
 import httpx
+import psutil
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 
@@ -19,6 +19,8 @@ PROGRAM = shutil.which("llama-server")
 
 def convert(name: str, path: Path) -> None:
     """Write a SmolLM2 model as GGUF, in fp32."""
+    import gguf  # A GPU machine that runs vLLM need not have it.
+
     folder = Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
     config, tokens, chat = (
         json.loads((folder / f"{file}.json").read_text()) for file in ("config", "tokenizer", "tokenizer_config")
@@ -78,7 +80,12 @@ def serve(command: list[str]) -> Iterator[str]:
                 time.sleep(0.2)
             raise RuntimeError(f"{command[0]} stopped with exit code {process.returncode}")
         finally:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                for own in [
+                    *psutil.Process(process.pid).children(recursive=True),
+                    process,
+                ]:  # vLLM has an engine process.
+                    own.kill()
 
 
 @contextmanager

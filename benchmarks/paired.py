@@ -19,9 +19,10 @@ from types import SimpleNamespace
 
 import httpx
 import numpy as np
+import torch
 
 from annotation import built_in
-from benchmarks import plain, public_data, random_models
+from benchmarks import llama_server, plain, public_data, random_models
 from benchmarks.memory import peak_memory
 from fast_core import judge, scoring, tuning
 from fast_core.data import Decoding, Response, ask, silent
@@ -87,8 +88,6 @@ class Pairs:
 
     def server(self) -> None:
         """The server gets its best case: token ids, one token to write, and each response's questions in turn."""
-        from benchmarks import llama_server
-
         responses, _, seconds = self.mtbench
         if not shutil.which(program := "vllm" if self.large else "llama-server"):
             print(f"{program} is not on the PATH, so it was not measured.")
@@ -98,14 +97,17 @@ class Pairs:
         else:
             running = llama_server.llama_server(self.name, self.scratch, "--parallel", "1")
 
-        def ask_all(response: Response) -> None:
-            for tokens in plain.requests(self.model, self.features, [response]):
+        asked = [plain.requests(self.model, self.features, [response]) for response in responses]
+
+        def ask_all(requests: list[list[int]]) -> None:
+            for tokens in requests:
                 body = {"model": self.name, "prompt": tokens, "max_tokens": 1, "logprobs": 20, "temperature": 0}
                 client.post("/v1/completions", json=body).raise_for_status()
 
         pool = ThreadPoolExecutor(64 if self.large else 1)
         with running as url, httpx.Client(base_url=url, timeout=600, trust_env=False) as client, pool:
-            _, slow = timed(lambda: list(pool.map(ask_all, responses)))
+            ask_all([[5, 6, 7]])
+            _, slow = timed(lambda: list(pool.map(ask_all, asked)))
         say(f"{program}, {len(responses)} responses", slow, seconds)
 
     @cached_property
@@ -115,9 +117,12 @@ class Pairs:
         responses = [Response(ask(q["prompt"]), text) for q in asked for text in q["responses"][:3]]
         measured = []
         for part in (responses[::10], responses):
+            if self.large:
+                torch.cuda.reset_peak_memory_stats()
             with peak_memory() as peak:
                 scores, seconds = timed(lambda part=part: self.rate(self.features, part))
-            measured.append(f"{len(part)} responses in {seconds:.1f} s and {peak() / 1e9:.2f} GB")
+            used = torch.cuda.max_memory_allocated() if self.large else peak()
+            measured.append(f"{len(part)} responses in {seconds:.1f} s and {used / 1e9:.2f} GB")
         print(*measured, sep="; ", flush=True)
         return responses, scores
 
@@ -173,7 +178,7 @@ class Pairs:
 
     def people(self) -> None:
         """Loading the model is left out of both sides."""
-        quick = PRESETS["quick"]
+        quick = replace(PRESETS["quick"], prefer_finished=False)  # Or a cut-off sample would lose unrated.
         preset = quick if self.large else replace(quick, epochs=1, decoding=Decoding(16, 0.8, 40, 0.9))
         prompts, rewards = self.prompts(16 if self.large else 1), [self.person(number) for number in range(8)]
 

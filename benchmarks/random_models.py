@@ -17,6 +17,7 @@ _NAMES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attentio
 QWEN3_4B = dict(zip(_NAMES, (2560, 9728, 36, 32, 8), strict=True)) | {"head_dim": 128, "vocab_size": 151_936}
 # Weights this large make a tiny model's output depend on its input.
 TOY = dict(zip(_NAMES, (32, 64, 2, 4, 2), strict=True)) | {"head_dim": 8, "initializer_range": 0.3}
+LETTERS = str.maketrans("0123456789", "abcdefghij")
 CHAT = (
     "{% for turn in messages %}<|start|>{{ turn.role }}\n{{ turn.content }}<|end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
@@ -34,7 +35,8 @@ def tokenizer(size: int = 0) -> PreTrainedTokenizerFast:
         show_progress=False,
     )
     whole = json.loads(learned.to_str())
-    whole["model"]["vocab"] |= {f"Ġword{i}": i for i in range(len(whole["model"]["vocab"]), size)}
+    whole["model"]["vocab"] |= {f"Ġzq{str(i).translate(LETTERS)}": i for i in range(len(whole["model"]["vocab"]), size)}
+    whole["model"]["ignore_merges"] = True  # So that a made-up word is read back as the one token that it was.
     return PreTrainedTokenizerFast(
         tokenizer_object=Tokenizer.from_str(json.dumps(whole)),
         eos_token="<|end|>",

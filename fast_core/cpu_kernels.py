@@ -21,7 +21,7 @@ class _Linear(torch.autograd.Function):
         return torch.ops.mkldnn._linear_pointwise(inputs, laid_out, layer.bias, "none", [], "")
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple:  # type: ignore[override]
+    def backward(context: Any, gradient: torch.Tensor) -> tuple:
         return gradient @ context.layer.weight, None, None
 
 

@@ -1,10 +1,16 @@
-"""The one exception that people are meant to read."""
+"""The exceptions that people are meant to read."""
 
 
 class StudioError(Exception):
     """Something the user can put right. The message names the cause and the way out."""
 
     status = 400  # Over HTTP.
+
+
+class Unavailable(StudioError):
+    """Nothing is wrong with what was asked, and asking again later may work."""
+
+    status = 503
 
 
 class Cancelled(StudioError):

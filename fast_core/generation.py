@@ -61,13 +61,15 @@ def best_of(
     decoding: Decoding,
     seed: int,
     report: Report,
+    prefer_finished: bool = True,
 ) -> list[Sample]:
     """Each prompt's best of `count` samples. Most are hinted, or a small model's would be too alike to choose among."""
     wishes = reward.wishes()
     hinted = [steer(prompt, wishes[: i % (len(wishes) + 1)]) for prompt in prompts for i in range(count)]
     samples = sample_many(models, name, hinted, decoding, seed, report)
     candidates = [samples[start : start + count] for start in range(0, len(samples), count)]
-    return [ranked.samples[0] for ranked in rank(reward, prompts, candidates, models, report, winners_only=True)]
+    ranked = rank(reward, prompts, candidates, models, report, prefer_finished, winners_only=True)
+    return [pool.samples[0] for pool in ranked]
 
 
 def prompt_size(models: Models, name: str, prompt: Prompt, report: Report) -> tuple[int, bool]:

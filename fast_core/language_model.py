@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
+from safetensors import SafetensorError, safe_open
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, DynamicLayer
 
 from fast_core import cpu_kernels
@@ -155,8 +156,11 @@ class LanguageModel:
         )
 
     def load_adapter(self, folder: Path) -> str:
-        if not (folder / "adapter_model.safetensors").is_file():
-            raise StudioError(f"The adapter's weights are missing from {folder}. Tune again.")
+        try:  # Checked first: peft would fall back to a pickle, and a failure midway leaves its layers behind.
+            with safe_open(folder / "adapter_model.safetensors", "pt"):
+                LoraConfig.from_json_file(folder / "adapter_config.json")
+        except (OSError, ValueError, SafetensorError):
+            raise StudioError(f"The adapter {folder.name} is missing or damaged. Tune again.") from None
         name = f"a{uuid.uuid4().hex}"
         if self._peft is None:
             self._peft = PeftModel.from_pretrained(self.network, folder, adapter_name=name)

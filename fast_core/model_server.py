@@ -20,11 +20,14 @@ from fast_core.features import Feature
 from fast_core.scoring import Rated
 from fast_core.served import Server
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 AT_ONCE, RETRIES, TIMEOUT_SECONDS = 8, 5, 300.0
 UNKNOWN_CONTEXT = 4_096  # Ollama's default, which it does not announce.
 DIGIT_TOKENS = 6  # Room for a reply like "**Rating:** 4".
 LONE_DIGIT = re.compile(r"(?<![\d.])[1-9](?!\d)")
+# The server's tokeniser is unknown, so this covers the shapes of control token that chat templates use.
+MARKER = re.compile(r"<(?=[|｜]|/?(?:s|bos|eos|(?:start|end)_of_\w+|turn\|)>|<SYS>>)|\[(?=/?(?:INST|SYSTEM_PROMPT)\])")
 
 
 class _Refused(StudioError):
@@ -58,13 +61,13 @@ class ModelServer:
         """Servers quote a wrong key back, and this message goes to the study and its logs."""
         what = what.replace(self._server.key, "[key]") if self._server.key else what
         return kind(
-            f"The model server at {self._server.url} {what[:300]}. Check it, --server-model and "
+            f"The server of {self._server.model} {what[:300]}. Check --server, --server-model and "
             f"{served.KEY_VARIABLE}, then run this again; the scores so far are saved."
         )
 
     def _ask(self, prompt: Prompt, **settings: Any) -> _Reply:
         """The client itself retries after a 429, a 5xx, a time-out or a dropped connection."""
-        turns: Any = [{"role": turn.role, "content": turn.content} for turn in prompt]
+        turns: Any = [{"role": turn.role, "content": MARKER.sub(r"\g<0> ", turn.content)} for turn in prompt]
         for _ in range(RETRIES):
             try:
                 reply = self._client.chat.completions.create(model=self._server.model, messages=turns, **settings)

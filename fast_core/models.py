@@ -75,6 +75,11 @@ class Models:
             )
         return self._server if served.is_served(name) else None
 
+    def regain_room(self) -> None:
+        """Between tasks: whatever crowded the last one may be gone."""
+        for model in self._language_models.values():
+            model.room.share = 1.0
+
     def forget(self) -> None:
         """So that what is timed next does all its own work."""
         self._texts.clear()
@@ -144,7 +149,7 @@ class Models:
 
         keys = [(own, feature.key) for own in map(response_id, responses) for feature in features]
         cells = np.array(_recall(self._ratings, keys, rated), np.float32).reshape(len(responses), len(features), 2)
-        return Rated(cells[..., 0], cells[..., 1].any(axis=1))
+        return Rated(cells[..., 0], cells[..., 1].sum(axis=1) > 0)
 
     def _rate(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated:
         if server := self.server_of(features[0].model, report):

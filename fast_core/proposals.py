@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
 from itertools import zip_longest
 
 import json_repair
@@ -10,6 +9,7 @@ import json_repair
 from fast_core.data import Question, Report, prompt_text
 from fast_core.errors import StudioError
 from fast_core.features import Feature
+from fast_core.rating import template
 from fast_core.scoring import Backend
 
 CALL_TOKENS, BYTES_PER_TOKEN = 24_000, 3  # A longer call takes more memory than it is worth.
@@ -36,14 +36,15 @@ def from_questions(
 
     With `known` features, the model is told that they fell short on these questions.
     """
-    prompts = files("assets").joinpath("prompts")
-    template = prompts.joinpath("discover-missed.txt" if known else "discover.txt").read_text("utf-8")
-    shape = prompts.joinpath("feature-format.txt").read_text("utf-8").format(count=count)
+    wording, shape = (
+        template("discover-missed" if known else "discover"),
+        template("feature-format").format(count=count),
+    )
     names = ", ".join(feature.name for feature in known)
     replies = []
     room = BYTES_PER_TOKEN * min(backend.context(model, report) // 2, CALL_TOKENS)
     for part in _parts(questions, room, random.Random(seed))[:MAX_CALLS]:
-        request = template.format(questions=part, count=count, format=shape, known=names).strip()
+        request = wording.format(questions=part, count=count, format=shape, known=names).strip()
         replies.append(backend.complete(model, request, '[{"name": "', TOKENS_PER_FEATURE * count, report))
 
     merged: dict[str, Feature] = {}

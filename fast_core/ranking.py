@@ -121,7 +121,7 @@ def rank(
     """Order each prompt's candidates by fitness, then reward. With `winners_only`, those that cannot win go unrated."""
     owner = np.repeat(np.arange(len(prompts)), [len(own) for own in candidates])
     samples = [sample for own in candidates for sample in own]
-    responses = [Response(prompts[i], sample.text) for i, sample in zip(owner, samples, strict=True)]
+    responses = [Response(prompts[i], sample.text) for i, sample in zip(owner.tolist(), samples, strict=True)]
     close = closeness(reward.embedder, responses, backend, report)
     fits = [fitness(prompts[i], own, close[owner == i], prefer_finished) for i, own in enumerate(candidates)]
     fit = [one for own in fits for one in own]

@@ -101,7 +101,7 @@ class Belief:
     def chance_of_first(self, differences: np.ndarray) -> np.ndarray:
         """The same for pairs, from z(first) - z(second)."""
         variance = (differences @ self.covariance[:-1, :-1] * differences).sum(axis=-1)
-        return (1 + np.tanh(differences @ self.weights / np.sqrt(1 + np.pi * variance / 8) / 2)) / 2
+        return (1 + np.tanh(differences @ self.weights * damped(variance) / 2)) / 2
 
 
 def softmax(utilities: np.ndarray, present: np.ndarray) -> np.ndarray:
@@ -110,14 +110,18 @@ def softmax(utilities: np.ndarray, present: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def _damping(options: np.ndarray, count: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def damped(variance: np.ndarray) -> np.ndarray:
     """Averaging a softmax over uncertain weights is close to scaling its input by 1/√(1 + πv/8).
 
     Here v is the variance of the difference between two options' rewards.
     """
+    return 1 / np.sqrt(1 + np.pi * variance / 8)
+
+
+def _damping(options: np.ndarray, count: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     flat = options.reshape(*options.shape[:-3], -1, options.shape[-1])
     spread = ((flat @ covariance).reshape(options.shape) * options).sum(axis=(-1, -2))
-    return 1 / np.sqrt(1 + np.pi / 8 * 2 * spread / np.maximum(count - 1, 1))
+    return damped(2 * spread / np.maximum(count - 1, 1))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fast_core.reward import Belief
+from fast_core.reward import Belief, damped
 
 LOOK_BACK, FEWEST_TO_SETTLE = 10, 20
 WORTH_IT = 0.01  # Accuracy gained over the last LOOK_BACK labels.
@@ -16,7 +16,7 @@ def gains(belief: Belief, differences: np.ndarray) -> np.ndarray:
     """
     along = differences @ belief.covariance[:-1, :-1]
     variance = np.einsum("ij,ij->i", along, differences)
-    damping = 1 / np.sqrt(1 + np.pi * variance / 8)
+    damping = damped(variance)
     curvature = damping * (1 - np.tanh(differences @ belief.weights * damping / 2) ** 2) / 4
     matter = (differences.T * curvature) @ differences / len(differences)
     return curvature * np.einsum("ij,ij->i", along @ matter, along) / (1 + curvature * variance)

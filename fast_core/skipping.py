@@ -17,10 +17,10 @@ from fast_core.distillation import Heads, distil
 from fast_core.ranking import RewardModel
 from fast_core.scoring import Backend, score
 
-NEGLIGIBLE = 0.02  # The share of the reward's variance that may be left unrated.
-MARGIN = 1.3  # In standard deviations of what is still unknown about the gap between two candidates.
+NEGLIGIBLE = 0.005  # The share of the reward's variance that may be left unrated.
+MARGIN = 1.5  # In standard deviations of what is still unknown about the gap between two candidates.
 FIRST_STAGE = 3  # Features. Each stage reads the response again, so each is twice the last.
-SHRINKAGE = 0.1  # A model's samples are not the study's responses, so no correlation is trusted fully.
+SHRINKAGE = 0.1  # A model's samples are not the study's responses: any feature may vary there, and on its own.
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class SkippingReward:
         """From the study's responses: their scores, their embeddings and their prompts."""
         gaps = within_prompts(full.scale(scores), owner)
         covariance = gaps.T @ gaps / max(len(gaps) - len(np.unique(owner)), 1)
-        covariance = (1 - SHRINKAGE) * covariance + np.diag(SHRINKAGE * np.diag(covariance) + 1e-6)
+        covariance = (1 - SHRINKAGE) * covariance + SHRINKAGE * np.eye(len(covariance))
         judged = np.flatnonzero([feature.scorer == "judge" for feature in full.features])
         return cls(full, covariance, distil(embeddings, scores, judged, owner))
 
@@ -99,6 +99,6 @@ class SkippingReward:
             if not waiting or not len(running):
                 return rewards
             stage, waiting, size = waiting[:size], waiting[size:], 2 * size
-            rated = score([full.features[i] for i in stage], [responses[i] for i in running], backend, report)
-            scores[np.ix_(running, stage)] = rated.values
+            rated = score([full.features[i] for i in stage], [responses[i] for i in running.tolist()], backend, report)
+            scores[running[:, None], stage] = rated.values
             known += stage

@@ -52,7 +52,7 @@ def answer_tokens(model: LanguageModel, sample: Sample, longest: int) -> list[in
 
 
 def descend(
-    parameters: Sequence[torch.nn.Parameter],
+    parameters: Sequence[torch.Tensor],
     items: Sequence[Item],
     losses_of: Callable[[Sequence[Item]], Iterator[torch.Tensor]],
     schedule: Schedule,

@@ -102,7 +102,7 @@ def _judge(
 
 def _elo(contest: Contest, runs: Runs, methods: Sequence[str], decide: Decide) -> dict[str, Estimate]:
     """On each prompt every method meets zero-shot and, in a ring shuffled anew, two of the others."""
-    rng, sides, won, prompts = random.Random(contest.bench.setting.seed), [], list[float](), []
+    rng, sides, won, prompts = random.Random(contest.bench.setting.seed), [], list[float](), list[int]()
     others, places = range(1, len(methods)), range(len(contest.prompts))
     for person in contest.people:
         own = [runs[method, person] for method in methods]

@@ -65,6 +65,8 @@ def run(bench: Bench, methods: Sequence[str]) -> tuple[tuple[Predicted, ...], tu
         stage, people = f"Predicting: {PREDICTORS[method]}, split {number + 1}, {size} labels", test.by_person()
         if method in CHEAP_PREDICTORS:
             found = predict(method, train, test, stage) if people else {}
+            if people.keys() - found.keys():
+                raise StudioError("Somebody was erased during the benchmark. Run it again.")
             return [found[person] for person in people]
         return [
             predict(method, train[train.person == person], test[rows], f"{stage}, {bench.name(person)}")[person]

@@ -54,7 +54,7 @@ def _plan(plan: Plan, request: Request) -> Plan:
 
 
 def _personas(bench: Bench, given: dict[str, Persona]) -> dict[int, Persona]:
-    space, known = bench.work.space, {}
+    space, known = bench.work.space, dict[str, Persona]()
     for name in built_in.LABELLED:
         if built_in.author(name) in space.questionnaire.authors:
             known |= built_in.personas(name)
@@ -103,9 +103,10 @@ def run(work: Work, request: Request) -> Results:
     generations = None
     if generators:
         judge, server = request.judge or plan.judge or setting.model, work.options.server
-        if server and request.judge in (None, server.model):
+        in_training = {setting.model, *(feature.model for feature in bench.features)}
+        if server and (request.judge == server.model or not (request.judge or work.model in in_training)):
             judge = work.model
-        if judge in {setting.model, *(feature.model for feature in bench.features)}:
+        if judge in in_training:
             bench.notes.append(f"The judge {judge} took part in training. Name another with --judge.")
         generations = judging.judge(contest, contest.run(generators), judge)
 

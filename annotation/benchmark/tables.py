@@ -101,7 +101,7 @@ def tables(results: Results) -> list[Table]:
 
 def as_text(text: str) -> str:
     """Escaped, so that a name stays text in Markdown."""
-    return re.sub(r"[\\`*_\[\]<>|&#$~]", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*_\[\]<>|&#$~@]|:(?=//)|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))
 
 
 def markdown(results: Results) -> str:

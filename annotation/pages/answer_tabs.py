@@ -30,7 +30,7 @@ def ask(site: Site) -> None:
 
     @site.handler("annotator")
     def compare_answers(person: Person, text: str, chosen: str) -> Iterator[tuple]:
-        analysis = steps.ready(space)
+        analysis, drafted = steps.ready(space), False
         for kind, value in streaming.events(
             lambda report: answers.compare(space.work(report, Priority.TYPED), analysis, person, data.ask(text), chosen)
         ):
@@ -39,8 +39,9 @@ def ask(site: Site) -> None:
             elif kind == "error":
                 yield note(value), drawn(None)
             elif isinstance(value.detail, list):
+                drafted = True
                 yield html("answers.pair", *value.detail, writing=True), drawn(None)
-            elif value.stage not in ("Reading texts", "Scoring responses", "Judging responses"):
+            elif not drafted:  # The answers stay up while they are scored.
                 yield html("parts.progress", value), drawn(None)
 
     gr.on([button.click, prompt.submit], compare_answers, [prompt, route], [pair, chart], show_progress="hidden")

@@ -1,4 +1,4 @@
-"""Charts of one person or one feature. Each is a pure function from data to a Plotly figure."""
+"""What all charts share, and those of a person, a feature or an evaluation: pure functions from data to figures."""
 
 import textwrap
 from collections.abc import Mapping, Sequence

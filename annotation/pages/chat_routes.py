@@ -127,7 +127,7 @@ def chat_routes(site: Site) -> APIRouter:
         person = named(asked.model)
         given = {"max_tokens": asked.max_completion_tokens or asked.max_tokens}
         given |= {name: getattr(asked, name) for name in ("temperature", "top_p")}
-        decoding = replace(answers.DECODING, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+        decoding = replace(answers.DECODING, **{name: value for name, value in given.items() if value is not None})
         seed = secrets.randbits(31) if asked.seed is None else asked.seed % 2**63
         stops = [asked.stop] if isinstance(asked.stop, str) else asked.stop or []
         pieces = chat.pieces(space, person, tuple(turn.message for turn in asked.messages), decoding, seed, stops)

@@ -8,7 +8,6 @@ from annotation.pages.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press
 from fast_core.errors import StudioError
-from storage import jobs
 from storage.people import Person
 
 PRESETS = [("Suit this machine", ""), ("Quick", "quick"), ("The paper's (needs a GPU)", "paper")]
@@ -37,7 +36,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         if running:
             rounds = running.progress.detail if isinstance(running.progress.detail, tuple) else ()
         chart = gr.skip() if rounds == shown else drawn(charts.reward_curve(rounds) if rounds else None)
-        text = html("answers.tuning", running, jobs.latest(space.study, "tune", person.id), tuning)
+        text = html("answers.tuning", running, space.jobs.latest("tune", person.id), tuning)
         return text, chart, rounds, *buttons(running is not None)
 
     @site.handler("annotator", lambda message: (note(message), drawn(None), None, *buttons(False)))

@@ -42,6 +42,6 @@ def on(triggers: Sequence[Callable], handler: Callable, inputs: Sequence = (), o
     gr.on(list(triggers), handler, list(inputs), list(outputs), show_progress="hidden", trigger_mode="always_last")
 
 
-def press(button: gr.Button, handler: Callable, inputs: Sequence = (), outputs: Sequence = ()) -> Any:
+def press(button: gr.Button, handler: Callable, inputs: Sequence = (), outputs: Sequence = ()) -> None:
     """For actions, where a double click must not count twice."""
-    return button.click(handler, list(inputs), list(outputs), show_progress="hidden")
+    button.click(handler, list(inputs), list(outputs), show_progress="hidden")

@@ -56,12 +56,13 @@ def ppo(model: LanguageModel, adapter: str) -> Algorithm:
     def teach(pools: Sequence[Pool], report: Report) -> list[Example]:
         episodes = [Example(pool.prompt, (answer,)) for pool in pools for answer in pool.answers]
         # Only differences between answers to one prompt mean anything under either reward.
-        final = torch.tensor([value for pool in pools for value in pool.rewards - pool.rewards.mean()])
-        final = (final / (final.std(correction=0) + 1e-6)).tolist()
-        olds, bases = (training.read(model, which, episodes, report) for which in (adapter, None))
+        centred = torch.tensor([value for pool in pools for value in pool.rewards - pool.rewards.mean()])
+        final = (centred / (centred.std(correction=0) + 1e-6)).tolist()
+        bases = [answer.log_chances for [answer] in training.read(model, None, episodes, report)]
+        olds = training.read(model, adapter, episodes, report)
         found = []
-        for [old], [base], last in zip(olds, bases, final, strict=True):
-            rewards = -KL_PRICE * (old.log_chances - base.log_chances)
+        for [old], base, last in zip(olds, bases, final, strict=True):
+            rewards = -KL_PRICE * (old.log_chances - base)
             rewards[-1] += last
             found.append(losses.advantages(rewards, values(old)))
         deviation, mean = torch.std_mean(torch.cat(found), correction=0)

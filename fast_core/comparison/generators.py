@@ -106,8 +106,8 @@ def offline(with_rejected: bool, models: Models, job: Commission, report: Report
 
 def best_of_n(models: Models, job: Commission, reward: Reward, report: Report) -> Made:
     setting, effort = job.setting, job.setting.effort
-    how = effort.best_of, effort.decoding, setting.seed
-    return Made(answers=tuple(generation.best_of(models, setting.model, job.prompts, reward, *how, report)))
+    how = effort.best_of, effort.decoding, setting.seed, report, effort.tuning.prefer_finished
+    return Made(answers=tuple(generation.best_of(models, setting.model, job.prompts, reward, *how)))
 
 
 def online(

@@ -86,7 +86,8 @@ def many_shot(models: Models, quiz: Quiz, report: Report) -> Made:
         examples = "\n\n".join(shots[: fitting.sum()])
         requests = [template("many-shot").format(examples=examples, question=question) for question in questions]
         mass = np.zeros(own.shown.shape)
-        mass[:, :MOST_OPTIONS] = models.choose(model, requests, min(mass.shape[1], MOST_OPTIONS), report)
+        mass[:, :MOST_OPTIONS] = models.choose(model, requests, min(own.shown.shape[1], MOST_OPTIONS), report)
+        mass[:, MOST_OPTIONS:] = mass[:, :MOST_OPTIONS].mean(axis=1, keepdims=True)  # These have no digit to name.
         return softmax(np.log(mass + 1e-12), own.shown >= 0)
 
     return Made(for_each_person(quiz.test, predict))

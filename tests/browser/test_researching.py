@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from annotation import Studio, demo
+from annotation.benchmark import running
 from storage import people
 
 HOSTILE = "<i>Bo</i> {{x}}"
@@ -176,3 +177,17 @@ def test_the_report_is_one_file_with_no_secret(space, label, visit, tmp_path):
     for words in ("</script><b>Ada", "all-MiniLM-L6-v2", "seed", "the longer one wins"):
         reader.sees("main", words)
     assert person.secret not in (tmp_path / "report.html").read_text()
+
+
+def test_the_benchmark_tab_says_how_to_run_one_and_then_shows_it(space, serve, visit, label):
+    label(space, "<b>Ada</b>", 40)
+    site = serve(space)
+    researcher = visit(researcher_link(site))
+    researcher.tab("Benchmark")
+    researcher.sees("body", "has not been benchmarked yet")
+    running.run(space.work(), running.Request("quick", ("farm", "longer"), (4, 8), 2, (), None, {}))
+    researcher.tab("Overview")
+    researcher.tab("Benchmark")
+    researcher.sees("#benchmark-tables", "FaRM (ours)")
+    researcher.sees("#benchmark-1", "labels used")
+    researcher.check_accessible()

@@ -28,7 +28,7 @@ def test_a_head_is_used_only_where_it_agrees_on_held_out_responses(judged):
     embeddings, ratings = judged
     heads = distil(embeddings[:600], ratings[:600], np.arange(20), OWNER[:600])
     assert heads.columns.tolist() == [0]
-    assert heads(embeddings[600:])[:, 0] == pytest.approx(ratings[600:, 0], abs=0.02)
+    assert heads(embeddings[600:])[:, 0] == pytest.approx(ratings[600:, 0], abs=0.05)  # The ridge shrinks by 3%.
     # With more dimensions than responses a head can fit anything that it has seen.
     wide = np.random.default_rng(1).normal(size=(120, 400))
     assert not len(distil(wide, ratings[:120], np.arange(20), OWNER[:120]).columns)
