@@ -32,11 +32,13 @@ def intervals(by_method: Mapping[str, Estimate], measure: str, even: float | Non
 
 def cross_person(matrix: Matrix) -> go.Figure:
     cells = go.Heatmap(
-        z=matrix.wins, zmin=0, zmax=1, colorscale=DIVERGING, showscale=False, texttemplate="%{z:.0%}", xgap=2, ygap=2,
-        hoverinfo="skip",
+        z=matrix.wins, zmin=0, zmax=1, colorscale=DIVERGING, showscale=False, xgap=2, ygap=2,
+        text=[[f"{won:.0%}" for won in row] for row in matrix.wins], texttemplate="%{text}", hoverinfo="skip",
     )  # fmt: skip
     y = rows(matrix.adapters) | {"title_text": "adapter of"}
-    return figure([cells], 130 + 44 * len(matrix.adapters), named(matrix.people, title_text="judged for"), y)
+    return figure(
+        [cells], 190 + 44 * len(matrix.adapters), named(matrix.people, title_text="judged for", tickangle=-35), y
+    )
 
 
 def figures(results: Results) -> dict[str, go.Figure]:

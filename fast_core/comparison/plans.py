@@ -8,7 +8,7 @@ from fast_core.presets import PRESETS, Preset
 # By the name that `--methods` takes, each method's name in tables.
 CHEAP_PREDICTORS = {
     "farm": "FaRM (ours)",
-    "farm-alone": "FaRM (ours), no other people",
+    "farm-alone": "FaRM (ours), own labels",
     "farm-paper": "the paper's FaRM",
     "cpm": "CPM",
     "longer": "the longer one wins",
