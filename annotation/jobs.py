@@ -64,6 +64,7 @@ class Jobs:
         self._lock = threading.RLock()
         self._lanes: dict[str, ThreadPoolExecutor] = {}
         self._running: dict[int, Running] = {}
+        self._failed: list[jobs.Job] | None = None  # Every open page asks, every few seconds.
         jobs.fail_unfinished(study)
 
     def submit(self, kind: str, work: Callable[[Report], Any], person_id: int | None = None) -> Running:
@@ -71,7 +72,7 @@ class Jobs:
             if person_id is not None and self.active(person_id, kind):
                 raise StudioError("A tuning job is already under way for this person. Wait for it, or cancel it.")
             job = Running(jobs.add(self._study, kind, person_id), kind, person_id)
-            self._running[job.id] = job
+            self._running[job.id], self._failed = job, None
             lane = self._lanes.setdefault(kind, ThreadPoolExecutor(1 if person_id is None else self._width))
             job.outcome = lane.submit(self._run, job, work)
         return job
@@ -86,7 +87,10 @@ class Jobs:
 
     def failed(self) -> list[jobs.Job]:
         """Of the jobs that serve everybody, those whose latest run failed."""
-        return [job for job in map(self.latest, ("prepare", "pool")) if job and job.state == "failed"]
+        with self._lock:
+            if self._failed is None:
+                self._failed = [job for job in map(self.latest, ("prepare", "pool")) if job and job.state == "failed"]
+            return self._failed
 
     def cancel(self, job: Running) -> None:
         """Stop a job, and return once it has stopped."""
@@ -133,6 +137,7 @@ class Jobs:
         finally:
             with self._lock:
                 self._running.pop(job.id, None)
+                self._failed = None
 
     def _log(self, job: Running, text: str) -> None:
         path = self._study.job_log(job.id)

@@ -107,7 +107,7 @@ def refit(space: Workspace) -> Analysis:
         choices = labels.choices(space.study, scored.questionnaire)
         choices = choices[np.isin(choices.person, list(everybody))]
         counted = choices[np.isin(choices.person, [person.id for person in everybody.values() if person.counts])]
-        population = fit_population(scored.z, counted, scored.texts.start)
+        population = fit_population(scored.z, counted, scored.texts.start, space.clicks.give_way)
         analysis = Analysis(scored, everybody, choices, population, space.settings.fit, revision)
         if space.serving:
             analysis.beliefs  # noqa: B018  Computed here, so that no page waits for it.

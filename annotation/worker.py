@@ -109,8 +109,7 @@ class Worker:
                     env=QUIET | os.environ | {"PYTHONPATH": path},
                     process_group=0 if os.name == "posix" else None,  # Ctrl+C is the web process's to handle.
                 )
-            if os.name == "posix":
-                os.setpriority(os.PRIO_PROCESS, self._process.pid, min(os.nice(0) + 10, 19))  # Clicks come first.
+            _give_way(self._process.pid)
             self._inboxes = {}
             threading.Thread(target=_deliver, args=(self._process, self._inboxes), daemon=True).start()
         return self._process
@@ -123,6 +122,15 @@ class Worker:
                 assert self._process.stdin
                 with suppress(OSError):
                     self._process.stdin.close()
+
+
+def _give_way(pid: int) -> None:
+    """Clicks come first. A process that is merely nice still finishes its time slice at each of a click's wake-ups."""
+    if os.name == "posix":
+        os.setpriority(os.PRIO_PROCESS, pid, min(os.nice(0) + 10, 19))
+    if sys.platform == "linux":
+        with suppress(OSError):  # Some sandboxes refuse.
+            os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _deliver(process: subprocess.Popen[bytes], inboxes: dict[int, queue.SimpleQueue]) -> None:

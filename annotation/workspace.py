@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from annotation.analysis import Analysis, Scored
+from annotation.clicks import Clicks
 from annotation.jobs import Jobs, Running
 from annotation.limits import Answering
 from annotation.options import Options
@@ -52,7 +53,7 @@ class Workspace:
             self.worker.close()
             raise
         self.jobs = Jobs(self.study, self.worker.width)
-        self.trails, self.answering = Trails(self.study), Answering()
+        self.trails, self.answering, self.clicks = Trails(self.study), Answering(), Clicks()
         self.settings = settings.load(self.study)
         self.questionnaire = questions.load(self.study)
         self.machine: Machine | None = None  # Known once the worker has been asked.

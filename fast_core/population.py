@@ -8,7 +8,7 @@ level shared by all features, which is itself learned. People who agree get a sm
 people who differ get a large one and are parted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,7 +74,10 @@ class Population:
         return reward.fit(z, choices, self.prior(person), self.strong_share)
 
 
-def fit_population(z: np.ndarray, choices: Choices, start: Start) -> Population:
+def fit_population(
+    z: np.ndarray, choices: Choices, start: Start, between: Callable[[], None] = lambda: None
+) -> Population:
+    """`between` is called every few milliseconds, for a caller with more urgent work."""
     rows, width = choices.by_person(), start.width
     if len(choices) > MOST_LABELS:
         rows = {person: own[: max(MOST_LABELS // len(rows), 2)] for person, own in rows.items()}
@@ -90,7 +93,9 @@ def fit_population(z: np.ndarray, choices: Choices, start: Start) -> Population:
 
     for step in range(ROUNDS if rows else 1):
         for members, design in batches:
+            between()
             curvature[members], pull[members] = design.evidence(means[members], covariances[members])
+        between()
         given_mu = np.linalg.inv(curvature + np.diag(1 / personal))
         gain = given_mu / personal  # How far each λₚ follows μ.
         alone = (given_mu @ pull[..., None])[..., 0]
@@ -160,7 +165,7 @@ def _batches(z: np.ndarray, choices: Choices, rows: list[np.ndarray]) -> list[tu
     batches = []
     for members in alike.values():
         longest = max(len(rows[member]) for member in members)
-        step = max(4096 // longest, 1)
+        step = max(2048 // longest, 1)
         for part in (members[start : start + step] for start in range(0, len(members), step)):
             index = np.stack([np.resize(rows[member], longest) for member in part])
             real = np.arange(longest) < np.array([[len(rows[member])] for member in part])

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Body, Depends, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, RedirectResponse, Response, StreamingResponse
@@ -36,6 +37,7 @@ from storage.people import Person, by_secret
 COOKIE_SECONDS = 365 * 24 * 3600
 FORMATS = ("jsonl", "csv", "parquet", "xlsx")
 HISTORY_PAGE = 20
+VOTES_AT_ONCE = 2  # More only fight over the interpreter, so that a room which falls behind never catches up.
 log = logging.getLogger(__name__)
 
 
@@ -148,6 +150,7 @@ def open_routes(site: Site) -> APIRouter:
 def annotator_routes(site: Site) -> APIRouter:
     router, space = APIRouter(prefix="/api"), site.space
     votes = limits.Rate(limits.VOTES_A_MINUTE, "Not saved, as you are voting faster than anybody can read")
+    line = CapacityLimiter(VOTES_AT_ONCE)
 
     def annotator(request: Request) -> Person:
         return site.require(request.cookies, "annotator")
@@ -169,10 +172,13 @@ def annotator_routes(site: Site) -> APIRouter:
         return _screen(site, person)
 
     @router.post("/vote")
-    def vote(person: Caller, vote: Vote) -> dict[str, Any]:
+    async def vote(person: Caller, vote: Vote) -> dict[str, Any]:
         votes.count(person.id)
-        given = vote.choice, vote.chosen_index, vote.comment, vote.seconds
-        return screen_after(labelling.vote(space, person, vote.showing, vote.turn, *given), person)
+        given = vote.showing, vote.turn, vote.choice, vote.chosen_index, vote.comment, vote.seconds
+        with space.clicks.serving():
+            return await to_thread.run_sync(
+                lambda: screen_after(labelling.vote(space, person, *given), person), limiter=line
+            )
 
     @router.post("/undo")
     def undo(person: Caller, turn: Annotated[int, Body(embed=True)]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Put the routes and the pages together, and run them until told to stop."""
 
+import gc
 import logging
 import os
 import signal
@@ -35,6 +36,7 @@ from storage import people
 LARGEST_UPLOAD = "500mb"
 KEEP_ALIVE_SECONDS = 75  # Longer than a proxy keeps its own, so that it never sends a vote down a closing connection.
 THREADS = 200  # For routes. Answers being written each hold one, and must leave plenty for votes.
+QUEUE_POLL_SECONDS = 0.025  # Gradio's own millisecond, for three pages, takes the interpreter from every vote.
 FONTS = ["ui-sans-serif", "system-ui", "Segoe UI", "Roboto", "Noto Sans", "sans-serif"]
 log = logging.getLogger(__name__)
 
@@ -71,9 +73,11 @@ def build(site: Site) -> Gate:
     for router in (routes.open_routes, routes.annotator_routes, routes.researcher_routes, chat_routes):
         app.include_router(router(site))
     for path, page in (("/research", researcher.page), ("/room", room.page), ("", annotator.page)):
+        blocks = page(site).queue(default_concurrency_limit=None)
+        blocks._queue.sleep_when_free = blocks._queue.progress_update_sleep_when_free = QUEUE_POLL_SECONDS
         gr.mount_gradio_app(
             app,
-            page(site).queue(default_concurrency_limit=None),
+            blocks,
             path or "/",
             root_path=site.prefix + path or None,
             theme=_theme(),
@@ -149,6 +153,7 @@ def serve(folder: Path, options: Options, host: str, port: int, public_url: str 
             note(*(f"ok: {check}" for check in checks))
         transfer.add_built_in(space)
         site = stack.enter_context(running(space, listener, url, is_demo))
+        gc.freeze()  # Or every full collection walks all that was imported, while the room waits.
 
         # On the local network the researcher is at this machine, so their secret need not cross it.
         home = url if public_url else address.local_url(host, listener.getsockname()[1])
