@@ -7,13 +7,14 @@ Qwen3-4B and nothing is downloaded; that is for a GPU, where the part `paper` ti
 """
 
 import argparse
+import gc
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,7 +26,7 @@ from annotation import built_in
 from benchmarks import llama_server, plain, public_data, random_models
 from benchmarks.memory import peak_memory
 from fast_core import judge, scoring, tuning
-from fast_core.data import Decoding, Response, ask, silent
+from fast_core.data import Response, ask, silent
 from fast_core.features import Feature, catalogue
 from fast_core.models import Models
 from fast_core.presets import PRESETS, Preset, TrainingPrompt
@@ -70,7 +71,7 @@ class Pairs:
     @cached_property
     def mtbench(self) -> tuple[list[Response], np.ndarray, float]:
         """Responses evenly spread over the set's range of lengths, our ratings, and how long they took."""
-        rows, count = public_data.records("mtbench"), 200 if self.large else 3
+        rows, count = public_data.records("mtbench"), 200 if self.large else 8
         every = sorted(
             {(row["prompt"], row["response_a"]) for row in rows}, key=lambda pair: (len("".join(pair)), pair)
         )
@@ -143,18 +144,16 @@ class Pairs:
         own = [TrainingPrompt(ask(q["prompt"]), min(q["responses"], key=len)) for q in self.questions[-count - 1 :]]
         return [*own[:-1], replace(own[-1], held_out=True)]
 
-    def tune(self, reward: SkippingReward, prompts: Sequence[TrainingPrompt], preset: Preset) -> None:
+    def tune(self, models: Models, reward: SkippingReward, prompts: Sequence[TrainingPrompt], preset: Preset) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            tuning.tune(self.models, self.name, reward, prompts, preset, 0, folder, silent)
+            tuning.tune(models, self.name, reward, prompts, preset, 0, folder, silent)
 
     def rft(self) -> None:
         paper, reward, backend = PRESETS["paper"], self.person(0), self.plain
-        preset = replace(paper, rounds=2, decoding=replace(paper.decoding, max_tokens=256))
-        if not self.large:
-            preset = replace(preset, plain_samples=5, epochs=2, decoding=replace(paper.decoding, max_tokens=32))
+        preset = replace(paper, rounds=2, decoding=replace(paper.decoding, max_tokens=256 if self.large else 48))
         prompts = self.prompts(10 if self.large else 2)
         self.models.forget()
-        _, seconds = timed(lambda: self.tune(reward, prompts, preset))
+        _, seconds = timed(lambda: self.tune(self.models, reward, prompts, preset))
         self.models.forget()
         pools, slow = timed(lambda: plain.rft(backend, reward.full, prompts[:-1], preset))
         say(f"plain RFT, {len(prompts) - 1} prompts, {preset.rounds} rounds of {preset.plain_samples}", slow, seconds)
@@ -177,24 +176,22 @@ class Pairs:
         print(f"same winner: {np.mean(same):.1%} of {len(pools)} pools × {PEOPLE_REPLAYED} people, {share:.0%} rated")
 
     def people(self) -> None:
-        """Loading the model is left out of both sides."""
+        """Each side loads its models as often as it has to. Starting Python is left out of both."""
         quick = replace(PRESETS["quick"], prefer_finished=False)  # Or a cut-off sample would lose unrated.
-        preset = quick if self.large else replace(quick, epochs=1, decoding=Decoding(16, 0.8, 40, 0.9))
-        prompts, rewards = self.prompts(16 if self.large else 1), [self.person(number) for number in range(8)]
+        preset = quick if self.large else replace(quick, decoding=replace(quick.decoding, max_tokens=48))
+        prompts, rewards = self.prompts(16 if self.large else 2), [self.person(number) for number in range(8)]
 
-        def everybody(separately: bool) -> None:
-            self.models.forget()
-            for reward in rewards:
-                self.tune(reward, prompts, preset)
-                if separately:
-                    self.models.forget()
-
-        say("eight people separately", timed(lambda: everybody(True))[1], timed(lambda: everybody(False))[1])
+        together, slow, ours = Models(), 0.0, 0.0
+        for reward in rewards:  # In turns, so that a machine whose speed drifts treats both sides alike.
+            slow += timed(partial(self.tune, Models(), reward, prompts, preset))[1]
+            gc.collect()
+            ours += timed(partial(self.tune, together, reward, prompts, preset))[1]
+        say("eight people separately", slow, ours)
 
     def paper(self) -> None:
         reward = self.person(0)
         self.models.forget()
-        _, seconds = timed(lambda: self.tune(reward, self.prompts(50), PRESETS["paper"]))
+        _, seconds = timed(lambda: self.tune(self.models, reward, self.prompts(50), PRESETS["paper"]))
         print(f"one person at the paper's settings, 50 prompts: {seconds:.0f} s")
 
 
