@@ -1,7 +1,7 @@
 """Set up `.venv` in this checkout if need be, then start the app or run the tests.
 
 python3 run.py [COMMAND ...]    the same as `fast-studio [COMMAND ...]`
-python3 run.py test [ARGS ...]  the same as `pytest [ARGS ...]`
+python3 run.py test [ARGS ...]  the same as `pytest [ARGS ...]`; with none, every test, in two processes
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ def main(arguments: list[str]) -> None:
     if testing:
         install_browser()
         os.chdir(ROOT)
-        command = [PYTHON, "-m", "pytest", *arguments[1:]]
+        command = [PYTHON, "-m", "pytest", *(arguments[1:] or ["--numprocesses", "2", "--dist", "worksteal"])]
     if os.name == "nt":  # Windows has no real exec.
         sys.exit(subprocess.call(command))
     os.execv(PYTHON, command)

@@ -1,5 +1,6 @@
 """Real studies, real models. One study is prepared once, and each test works on its own copy."""
 
+import os
 import shutil
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -16,6 +17,9 @@ from fast_core.presets import PRESETS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPTIONS = Options(MODEL, scorer="embedding", discovery="catalogue")  # The same with or without a GPU.
+
+if processes := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # Torch crawls when its threads outnumber the cores.
+    os.environ["OMP_NUM_THREADS"] = str(max(os.cpu_count() // int(processes), 1))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -45,6 +45,7 @@ def test_the_disk_fills_the_annotator_is_told_and_labelling_resumes_once_there_i
             server.rlimit(psutil.RLIMIT_FSIZE, (full, psutil.RLIM_INFINITY))
             reply = next(reply for reply in (ada.vote() for _ in range(5)) if "error" in reply)
             assert reply["error"].startswith("Saved, but" if reply.get("saved") else "Not saved: the study's disk")
+            server.rlimit(psutil.RLIMIT_FSIZE, (full - spare, psutil.RLIM_INFINITY))  # No room for its small probe.
             assert ada.client.get("api/health").status_code == 503
             server.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
             assert "html" in ada.vote()

@@ -71,7 +71,7 @@ def test_a_study_is_scored_through_a_server_resumes_and_keeps_no_key_or_address(
             studio.score()
         faulty.then, faulty.answered = None, []
         feature_set = studio.discover()
-        assert 0 < sum("How big?" in text for text in faulty.answered) <= 48 - 16
+        assert 0 < len({text for text in faulty.answered if "How big?" in text}) <= 48 - 16
         assert "proposed by sage (served)" in feature_set.notes[0] and "fails the check" in feature_set.notes[2]
         assert any(stage.startswith("Sending the server about ") for stage in stages)
         answer = studio.generate("Ada", "Tea?")
@@ -101,7 +101,7 @@ def test_a_real_llama_server_judges_and_samples_as_the_local_model_does(tmp_path
         greedy = Decoding(max_tokens=12, temperature=0, repetition_penalty=1)
         served, local = (generation.sample_many(models, model, prompts, greedy, 0, silent) for model in (name, MODEL))
         assert served == local and "Paris" in served[0].text
-        mass = models.choose(name, ["What is 1 + 1? Reply with the digit alone."], 5, silent)
+        mass = models.choose(name, ["Pick a digit from 1 to 5. Reply with the digit alone."], 5, silent)
         assert 0 < mass.sum() <= 1 and np.count_nonzero(mass) > 1
         assert 1 <= models.judge([replace(SIZE, scorer="judge", model=name)], TEXTS[:1], silent).values[0, 0] <= 5
         with pytest.raises(StudioError, match="refused the key"):

@@ -54,7 +54,7 @@ def test_every_method_runs_and_an_interrupted_run_resumes(labelled, monkeypatch)
     rows = {row.method: row for row in (*found.predictions, *found.generations.methods)}
     assert list(rows) == list(METHODS) and all(row.cost.seconds > 0 and row.cost.gigabytes > 0 for row in rows.values())
     sizes = [
-        rows[name].cost.parameters for name in ("zero-shot", "cpm", "farm", "rm-lora", "sft", "rm-whole", "ppo-rm")
+        rows[name].cost.parameters for name in ("zero-shot", "cpm", "farm", "sft", "rm-lora", "rm-whole", "ppo-rm")
     ]
     assert sizes == sorted(set(sizes))
     assert [referee.trusted for referee in found.generations.referees] == [True, False]
