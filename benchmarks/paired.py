@@ -177,7 +177,7 @@ class Pairs:
 
     def people(self) -> None:
         """Each side loads its models as often as it has to. Starting Python is left out of both."""
-        quick = replace(PRESETS["quick"], prefer_finished=False)  # Or a cut-off sample would lose unrated.
+        quick = PRESETS["quick"]
         preset = quick if self.large else replace(quick, decoding=replace(quick.decoding, max_tokens=48))
         prompts, rewards = self.prompts(16 if self.large else 2), [self.person(number) for number in range(8)]
 

@@ -88,7 +88,7 @@ def rft(
             [*(Sample(model.decode(tokens).strip(), model.end_of_turn in tokens) for tokens in own), winner]
             for own, winner in zip(drawn, winners, strict=True)
         ]
-        winners = [pool.samples[0] for pool in rank(reward, asked, pools, backend, silent, preset.prefer_finished)]
+        winners = [pool.samples[0] for pool in rank(reward, asked, pools, backend, silent, prefer_finished=False)]
         ranked += [[Response(prompt, s.text) for s in pool] for prompt, pool in zip(asked, pools, strict=True)]
         rows = [
             {"prompt": [asdict(turn) for turn in prompt], "completion": [{"role": "assistant", "content": winner.text}]}

@@ -1,4 +1,4 @@
-"""Tune four simulated people whose tastes can be counted, and check their adapters on unseen prompts.
+"""Tune five simulated people whose tastes can be counted, and check their adapters on unseen prompts.
 
 The people pick by a counting rule and the same rule judges the answers, so neither uses the reward model.
 It also times the built-in questionnaire's discovery and scoring, and records peak memory.
@@ -8,7 +8,6 @@ import random
 import tempfile
 import time
 from contextlib import closing
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -30,8 +29,9 @@ TASTES = {
     "lists": Persona(counts={"list items": 1}),
     "chatty": Persona(counts={"chatty words": 1}),
     "plain words": Persona(counts={"long words": -1}),
+    "thorough": Persona(counts={"words": 1}),
 }
-LABELS, SLIPS, PROMPTS, TOKENS = 32, 0.1, 20, 128
+LABELS, SLIPS, PROMPTS = 32, 0.1, 20
 
 
 def label(space: Workspace) -> None:
@@ -65,9 +65,9 @@ def tune(folder: Path) -> dict[str, adapters.Tuning]:
 def answer(tunings: dict[str, adapters.Tuning]) -> dict[str, list[Sample]]:
     model = Models().language_model(tunings["brief"].model)
     prompts = built_in.unseen_prompts() + [ask(question["prompt"]) for question in built_in.questions("explain")]
-    requests, decoding = [model.encode_prompt(p) for p in prompts[:PROMPTS]], replace(DECODING, max_tokens=TOKENS)
+    requests = [model.encode_prompt(prompt) for prompt in prompts[:PROMPTS]]
     loaded = {"base": None} | {name: model.load_adapter(Path(tuning.folder)) for name, tuning in tunings.items()}
-    return {name: sampling.sample(model, requests, decoding, 0, adapter) for name, adapter in loaded.items()}
+    return {name: sampling.sample(model, requests, DECODING, 0, adapter) for name, adapter in loaded.items()}
 
 
 def main() -> None:

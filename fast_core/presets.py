@@ -18,7 +18,8 @@ class Preset:
     rate: float
     validation_prompts: int
     rank: int = 8
-    prefer_finished: bool = True  # Whether a sample that ended beats any that the token limit cut off.
+    # Whether samples are `tidied` before ranking. Where they must stay as drawn, a cut-off one ranks last instead.
+    tidy: bool = True
 
 
 PRESETS = {
@@ -46,7 +47,7 @@ PRESETS = {
         batch_size=16,
         rate=2e-4,
         validation_prompts=16,
-        prefer_finished=False,
+        tidy=False,
     ),
 }
 

@@ -1,7 +1,8 @@
 """Put a profile to work on new answers: reward them, pick the best, and word a hint from its weights."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from fast_core.scoring import Backend, score
 UNSTEERABLE = ("relevance", "empty", "ending", "repetition", "copied", "overlap", "tidy")
 HINT_FEATURES, HINT_SHARE = 3, 0.4  # At most so many, each at least this share of the largest weight.
 ECHO_SHARE, RELEVANT_SHARE, MOST_REPETITION = 0.5, 0.6, 0.2
+QUOTED = re.compile(r'"([^"]+)"')
 
 
 class Reward(Protocol):
@@ -80,6 +82,15 @@ def steer(prompt: Prompt, wishes: Sequence[str]) -> Prompt:
         return prompt
     last = prompt[-1]
     return (*prompt[:-1], Message(last.role, f"{last.content}\n\nMake your answer {'; '.join(wishes)}."))
+
+
+def tidied(sample: Sample) -> Sample:
+    """The sample up to its last whole sentence, and without the quotes around it that a hint often brings on.
+
+    A small model's answers mostly run past the token limit. If those always lost, everybody would be taught brevity.
+    """
+    quoted = QUOTED.fullmatch(text := measured.whole_sentences(sample))
+    return replace(sample, text=quoted[1] if quoted else text)
 
 
 def closeness(embedder: str, responses: Sequence[Response], backend: Backend, report: Report) -> np.ndarray:

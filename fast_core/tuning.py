@@ -98,6 +98,8 @@ class Run:
             if last:
                 break
 
+            if preset.tidy and not algorithm.on_policy:
+                drawn = [list(map(ranking.tidied, own)) for own in drawn]
             # Every sample is ranked, and later learned, as an answer to the prompt without its hint.
             candidates = [own + earlier for own, earlier in zip(drawn, carried, strict=True)]
             ranked = self._rank(asked, candidates, ranking_progress)
@@ -149,7 +151,7 @@ class Run:
         return drawn[: len(checks)], [drawn[i : i + len(hints)] for i in range(len(checks), len(drawn), len(hints))]
 
     def _rank(self, prompts: Sequence[Prompt], candidates: Sequence[list[Sample]], report: Report) -> list[Ranked]:
-        how = self.preset.prefer_finished, self.algorithm.winners_only
+        how = self.preset.tidy and self.algorithm.on_policy, self.algorithm.winners_only
         return ranking.rank(self.reward, prompts, candidates, self.models, report, *how)
 
     def _measure(self, number: int, prompts: Sequence[Prompt], samples: Sequence[Sample], report: Report) -> Round:

@@ -106,7 +106,7 @@ def offline(with_rejected: bool, models: Models, job: Commission, report: Report
 
 def best_of_n(models: Models, job: Commission, reward: Reward, report: Report) -> Made:
     setting, effort = job.setting, job.setting.effort
-    how = effort.best_of, effort.decoding, setting.seed, report, effort.tuning.prefer_finished
+    how = effort.best_of, effort.decoding, setting.seed, report, effort.tuning.tidy
     return Made(answers=tuple(generation.best_of(models, setting.model, job.prompts, reward, *how)))
 
 

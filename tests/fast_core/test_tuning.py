@@ -7,7 +7,7 @@ import torch
 from fast_core import generation, guards, measured, sampling, training, tuning
 from fast_core.data import Decoding, Sample, ask, silent
 from fast_core.presets import PRESETS, TrainingPrompt
-from fast_core.ranking import RewardModel, best
+from fast_core.ranking import RewardModel, best, tidied
 from fast_core.reward import Scale
 
 LENGTH, LISTS = measured.MEASURED[:2]
@@ -40,6 +40,32 @@ def test_among_fit_answers_the_reward_decides():
 def test_a_short_answer_that_reuses_the_questions_words_is_no_echo():
     samples = [Sample("The capital of France is Paris.", True), Sample("Paris, a large city, is its capital.", True)]
     assert best(ask("What is the capital of France?"), samples, np.array([1.0, 0.0]), np.ones(2)) == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "finished", "kept"),
+    [
+        ("Tips:\n1. Boil it (well).\n2. Pour 2.5", False, "Tips:\n1. Boil it (well)."),
+        ("No sentence ends", False, "No sentence ends"),
+        ("Yes. No full stop", True, "Yes. No full stop"),
+        ('"Pack light."', True, "Pack light."),
+        ('"Tea" or "chai"', True, '"Tea" or "chai"'),
+    ],
+)
+def test_a_sample_is_tidied_and_a_cut_off_one_stays_unfinished(text, finished, kept):
+    assert tidied(Sample(text, finished)) == Sample(kept, finished)
+
+
+def test_somebody_who_likes_long_answers_is_taught_a_cut_off_one_over_a_short_one(
+    models, toy, brevity, tmp_path, monkeypatch
+):
+    long, taught = "Cats purr when they are calm. They also purr to soothe themselves.", []
+    monkeypatch.setattr(models, "base_samples", lambda _, asked, *__: [Sample(f"{long} And", False)] * len(asked))
+    monkeypatch.setattr(training, "train", lambda model, adapter, examples, *_: taught.extend(examples))
+    wordy, prompts = replace(brevity, weights=-brevity.weights), [TrainingPrompt(ask("Why do cats purr?"), GOOD.text)]
+    preset = replace(PRESETS["quick"], rounds=1, decoding=Decoding(max_tokens=30))
+    tuning.tune(models, toy, wordy, prompts, preset, 0, str(tmp_path), silent)
+    assert [example.answers for example in taught] == [(models.language_model(toy).encode(long),)]
 
 
 def test_answers_far_outside_the_studys_range_are_still_ranked():
