@@ -114,7 +114,7 @@ def test_a_bad_csv_row_is_named_by_its_line(save, bad):
         (PAIR, "no rows"),
         ("[]", "no rows"),
         (bytes(range(256)) * 4, "not text"),
-        (gzip.compress(GOOD.encode())[:-9], "cut short"),
+        (gzip.compress(GOOD.encode(), mtime=0)[:-9], "cut short"),
         (f"[{GOOD},", "never closed"),
         ("[" * 100_000, "nested too deeply"),
         (f'{{"train": [{GOOD}], "test": [{GOOD}]}}', "several lists"),
