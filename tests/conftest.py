@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 from annotation import answers, candidates, labelling, people, pool, steps, transfer
@@ -54,12 +55,15 @@ def toy(tmp_path_factory):
 @pytest.fixture(scope="session")
 def prepared(tmp_path_factory, small_runs):
     """The built-in questionnaire, discovered, scored and pooled."""
-    folder = tmp_path_factory.mktemp("prepared")
-    with closing(Workspace(folder, OPTIONS, create=True)) as space:
-        transfer.add_built_in(space)
-        pool.fill(space.work())
-        space.change_settings(repeat_every=0, check_every=0)
-    return folder
+    root = tmp_path_factory.getbasetemp().parent if processes else tmp_path_factory.getbasetemp()
+    with FileLock(root / "prepared.lock"):  # The processes of one run share it.
+        if not (root / "prepared").exists():
+            with closing(Workspace(root / "preparing", OPTIONS, create=True)) as space:
+                transfer.add_built_in(space)
+                pool.fill(space.work())
+                space.change_settings(repeat_every=0, check_every=0)
+            (root / "preparing").rename(root / "prepared")
+    return root / "prepared"
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -6,6 +7,7 @@ from annotation import adapters, answers, blind_test, candidates, demo, people, 
 from annotation.worker import Priority
 from fast_core.data import Row, ask, silent
 from fast_core.errors import Cancelled, StudioError
+from fast_core.presets import PRESETS
 from storage import jobs
 
 
@@ -63,13 +65,15 @@ def test_every_route_answers_and_says_what_made_it(space, label):
     assert write(ask("word " * 3000)).prompt_cut
 
 
-def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(space, label):
+def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(space, label, toy, monkeypatch):
+    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], epochs=50))  # So that a toy can be caught training.
+    space.options = replace(space.options, model=toy)
     person, work = label(space, "Ada", 12, brief), space.work()
 
     job = adapters.start(work, person, "quick")
     with pytest.raises(StudioError, match="already under way"):
         adapters.start(work, person, "quick")
-    wait_for_stage(job, "sampling")
+    wait_for_stage(job, "training")
     space.worker._process.kill()
     with pytest.raises(StudioError, match="worker stopped"):
         job.follow(silent)

@@ -133,7 +133,8 @@ def test_import_fit_predict_and_evaluate_on_real_labels(run, shared, tmp_path):
     """Labels: MT-Bench human judgments (Zheng et al., 2023), CC BY 4.0."""
     with gzip.open(shared / "data/mtbench.jsonl.gz", "rt", encoding="utf-8") as lines:
         rows = [json.loads(line) for line in lines]
-    held = sorted({row["group"] for row in rows})[::4]
+    groups = sorted({row["group"] for row in rows})[::2]  # Embedding them all would take minutes.
+    rows, held = [row for row in rows if row["group"] in groups], groups[::4]
     test, study = [r for r in rows if r["group"] in held and r["choice"] != "tie"], ("--study", tmp_path / "study")
     run("import", write(tmp_path / "train.jsonl", *(row for row in rows if row["group"] not in held)), *study)
     run("fit", *study, "--scorer", "embedding", "--discovery", "catalogue")

@@ -13,6 +13,9 @@ from fast_core.comparison.personas import Persona
 from fast_core.comparison.plans import METHODS, PLANS
 from fast_core.data import Row
 from fast_core.errors import StudioError
+from fast_core.measured import MEASURED
+from storage import features
+from storage.study import Study
 
 NOTHING = running.Request("smoke", (), (), None, (), None, {})
 TASTES = {"<b>Brief|</b>": Persona("Likes it short.", {"words": -1}), "Long": Persona("Likes it long.", {"words": 1})}
@@ -107,8 +110,10 @@ def test_the_command_writes_json_a_table_and_plots_for_a_built_in_study(tmp_path
     assert cli.main(["import", "builtin:nothing", "--study", str(study)]) == 1 and not study.exists()
     with closing(Studio(study)) as studio:
         assert studio.import_file("builtin:explain").added.labels == 800
+    with closing(Study(study)) as opened:
+        features.save(opened, MEASURED, [])  # Counts alone, so that nothing need be embedded.
     words = f"benchmark --preset quick --methods farm random --labels 16 --splits 2 --study {study} --out {out}"
-    assert cli.main([*words.split(), "--scorer", "embedding", "--discovery", "catalogue"]) == 0
+    assert cli.main(words.split()) == 0
     ours, guessing = json.loads((out / "results.json").read_text())["sweep"]
     assert guessing["accuracy"]["value"] == 0.25 < ours["accuracy"]["low"]
     assert list(ours["by_person"]) == list(built_in.personas("explain"))

@@ -32,11 +32,12 @@ def client(site):
     return openai.OpenAI(base_url=f"{site.url}/v1", api_key=people.chat_key(site.space.study), max_retries=0)
 
 
-def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(site, client, monkeypatch, tmp_path):
+def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(site, client, toy, monkeypatch, tmp_path):
     from peft import AutoPeftModelForCausalLM
     from transformers import AutoTokenizer
 
     space, everybody = site.space, people.annotators(site.space.study)
+    space.options = replace(space.options, model=toy)
     with pytest.raises(StudioError, match="no adapter yet"):
         model_card.write(space, everybody[0], tmp_path / "early")
     preset = replace(PRESETS["quick"], prompts=2, validation_prompts=1, rounds=1, rate=3e-3, decoding=Decoding(12))
