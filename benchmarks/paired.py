@@ -71,7 +71,7 @@ class Pairs:
     @cached_property
     def mtbench(self) -> tuple[list[Response], np.ndarray, float]:
         """Responses evenly spread over the set's range of lengths, our ratings, and how long they took."""
-        rows, count = public_data.records("mtbench"), 200 if self.large else 8
+        rows, count = public_data.records("mtbench"), 200 if self.large else 4
         every = sorted(
             {(row["prompt"], row["response_a"]) for row in rows}, key=lambda pair: (len("".join(pair)), pair)
         )
@@ -150,7 +150,8 @@ class Pairs:
 
     def rft(self) -> None:
         paper, reward, backend = PRESETS["paper"], self.person(0), self.plain
-        preset = replace(paper, rounds=2, decoding=replace(paper.decoding, max_tokens=256 if self.large else 48))
+        rounds, tokens = (2, 256) if self.large else (1, 64)
+        preset = replace(paper, rounds=rounds, decoding=replace(paper.decoding, max_tokens=tokens))
         prompts = self.prompts(10 if self.large else 2)
         self.models.forget()
         _, seconds = timed(lambda: self.tune(self.models, reward, prompts, preset))
@@ -178,8 +179,8 @@ class Pairs:
     def people(self) -> None:
         """Each side loads its models as often as it has to. Starting Python is left out of both."""
         quick = PRESETS["quick"]
-        preset = quick if self.large else replace(quick, decoding=replace(quick.decoding, max_tokens=48))
-        prompts, rewards = self.prompts(16 if self.large else 2), [self.person(number) for number in range(8)]
+        preset = quick if self.large else replace(quick, decoding=replace(quick.decoding, max_tokens=32))
+        prompts, rewards = self.prompts(16 if self.large else 1), [self.person(number) for number in range(8)]
 
         together, slow, ours = Models(), 0.0, 0.0
         for reward in rewards:  # In turns, so that a machine whose speed drifts treats both sides alike.
