@@ -11,16 +11,17 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from annotation import terminal, transfer
-from annotation.answers import ROUTES
+from annotation import terminal
+from annotation.answering.answers import ROUTES
 from annotation.benchmark.tables import tables
-from annotation.options import Options
+from annotation.operations import transfer
+from annotation.runtime.options import Options
 from annotation.studio import Studio
 from annotation.terminal import note, say
-from fast_core.comparison.plans import METHODS, PLANS
 from fast_core.errors import StudioError
-from fast_core.presets import PRESETS
-from fast_core.served import KEY_VARIABLE
+from fast_core.evaluation.comparison.plans import METHODS, PLANS
+from fast_core.models.served import KEY_VARIABLE
+from fast_core.tuning.presets import PRESETS
 from storage.files import read_rows
 
 MODEL_FLAGS = ("model", "embedder", "scorer", "discovery", "server", "server_model", "ray")

@@ -6,22 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from annotation import (
-    adapters,
-    answers,
-    background,
-    candidates,
-    doctor,
-    evaluating,
-    feature_sets,
-    model_card,
-    people,
-    profiles,
-    steps,
-    transfer,
-)
+from annotation.answering import adapters, answers, model_card
 from annotation.benchmark import running
-from annotation.report import gather
+from annotation.labelling import people
+from annotation.learning import candidates, evaluating, feature_sets, profiles, steps
+from annotation.operations import background, doctor, transfer
+from annotation.operations.report import gather
 from annotation.workspace import Work
 from fast_core.data import Prompt
 from storage import backups

@@ -7,16 +7,18 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from annotation import built_in, remote, transfer
-from annotation.adapters import Tuning
-from annotation.answers import Answer
+from annotation.answering.adapters import Tuning
+from annotation.answering.answers import Answer
 from annotation.benchmark.results import Results
 from annotation.benchmark.running import Request
 from annotation.commands import COMMANDS, Fit, Scoring, Written
-from annotation.doctor import Finding, about_machine
-from annotation.evaluating import Evaluation, Prediction
-from annotation.options import File, Options, model_name
-from annotation.profiles import Profile
+from annotation.labelling import built_in
+from annotation.learning.evaluating import Evaluation, Prediction
+from annotation.learning.profiles import Profile
+from annotation.operations import transfer
+from annotation.operations.doctor import Finding, about_machine
+from annotation.runtime import remote
+from annotation.runtime.options import File, Options, model_name
 from annotation.workspace import Workspace
 from fast_core.data import Message, Report, ask, silent
 from fast_core.errors import StudioError

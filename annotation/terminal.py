@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from tqdm import tqdm
 
-from annotation.adapters import Tuning
+from annotation.answering.adapters import Tuning
 from annotation.commands import Scoring
-from annotation.evaluating import Evaluation
-from annotation.profiles import Profile
+from annotation.learning.evaluating import Evaluation
+from annotation.learning.profiles import Profile
 from fast_core.data import Progress, prompt_text
 from storage.features import FeatureSet
 from storage.files import Reading

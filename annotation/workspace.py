@@ -10,24 +10,25 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from annotation.analysis import Analysis, Scored
-from annotation.clicks import Clicks
-from annotation.jobs import Jobs, Running
-from annotation.limits import Answering
-from annotation.options import Options
-from annotation.score_cache import Rater, cached_scores, part_of
-from annotation.trails import Trails
-from annotation.worker import Call, Priority, Worker
-from fast_core import scoring, served
+from annotation.labelling.clicks import Clicks
+from annotation.labelling.limits import Answering
+from annotation.labelling.trails import Trails
+from annotation.learning.analysis import Analysis, Scored
+from annotation.learning.score_cache import Rater, cached_scores, part_of
+from annotation.runtime.jobs import Jobs, Running
+from annotation.runtime.options import Options
+from annotation.runtime.worker import Call, Priority, Worker
 from fast_core.data import Machine, Progress, Report, Response, content_id, silent
 from fast_core.errors import StudioError
 from fast_core.features import Feature
-from fast_core.scoring import Rated
+from fast_core.models import served
+from fast_core.scoring import scorers
+from fast_core.scoring.scorers import Rated
 from storage import profiles, questions, scores, settings
 from storage.study import Study
 
 if TYPE_CHECKING:
-    from annotation.cluster import Cluster
+    from annotation.runtime.cluster import Cluster
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 EMBED_CHUNK, JUDGE_CHUNK = 1_024, 16  # Texts between two saves.
@@ -37,7 +38,7 @@ def _worker(folder: Path, address: str | None) -> "Worker | Cluster":
     if not address:
         return Worker(folder.resolve() / "logs" / "worker.log")
     try:
-        from annotation.cluster import Cluster
+        from annotation.runtime.cluster import Cluster
     except ImportError:
         raise StudioError('--ray needs Ray. Install it with `pip install ".[ray]"` in the checkout.') from None
     return Cluster(address)
@@ -190,10 +191,10 @@ class Work:
             columns = [i for i, feature in enumerate(features) if feature.scorer == scorer]
             group = [features[i] for i in columns]
             if scorer == "judge":
-                rated = scoring.score(group, responses, self, self.report)
+                rated = scorers.score(group, responses, self, self.report)
             else:
                 rater = Rater(
-                    lambda these, those, progress: scoring.score(these, those, self, progress),
+                    lambda these, those, progress: scorers.score(these, those, self, progress),
                     (lambda: "cpu") if scorer == "measured" else (lambda: self.machine.device),
                     EMBED_CHUNK,
                     self.space.worker.width,

@@ -12,12 +12,14 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from annotation import evaluating, feature_sets, terminal, transfer
-from annotation.options import Options
+from annotation import terminal
+from annotation.learning import evaluating, feature_sets
+from annotation.operations import transfer
+from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from benchmarks.public_data import CREDITS, SETS, path
 from fast_core.data import content_id
-from fast_core.evaluation import METHODS, SIZES, Result
+from fast_core.evaluation.accuracy import METHODS, SIZES, Result
 from storage.files import read_rows
 
 

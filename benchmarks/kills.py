@@ -13,7 +13,8 @@ from unittest.mock import patch
 
 import httpx
 
-from annotation import built_in, transfer
+from annotation.labelling import built_in
+from annotation.operations import transfer
 from annotation.workspace import Workspace
 from benchmarks import room
 from fast_core.data import Row, ask

@@ -22,7 +22,8 @@ import httpx
 import numpy as np
 import psutil
 
-from annotation import steps, transfer
+from annotation.learning import steps
+from annotation.operations import transfer
 from annotation.workspace import Workspace
 from benchmarks import kills, room
 from storage import importing

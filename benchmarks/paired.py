@@ -22,17 +22,18 @@ import httpx
 import numpy as np
 import torch
 
-from annotation import built_in
+from annotation.labelling import built_in
 from benchmarks import llama_server, plain, public_data, random_models
 from benchmarks.memory import peak_memory
-from fast_core import judge, scoring, tuning
 from fast_core.data import Response, ask, silent
 from fast_core.features import Feature, catalogue
-from fast_core.models import Models
-from fast_core.presets import PRESETS, Preset, TrainingPrompt
-from fast_core.ranking import RewardModel
-from fast_core.scoring import Rated
-from fast_core.skipping import SkippingReward
+from fast_core.models.loaded import Models
+from fast_core.scoring import judge, scorers
+from fast_core.scoring.scorers import Rated
+from fast_core.tuning import rft
+from fast_core.tuning.presets import PRESETS, Preset, TrainingPrompt
+from fast_core.tuning.ranking import RewardModel
+from fast_core.tuning.skipping import SkippingReward
 
 FEATURES, PEOPLE_REPLAYED = 40, 200
 
@@ -135,7 +136,7 @@ class Pairs:
         (responses, scores), rng = self.study, np.random.default_rng(number)
         weights = rng.normal(0, 0.12, FEATURES)
         weights[rng.choice(FEATURES, 3, replace=False)] += rng.choice([-1, 1], 3)
-        full = RewardModel(tuple(self.features), scoring.scale(self.features, scores), weights, self.embedder)
+        full = RewardModel(tuple(self.features), scorers.scale(self.features, scores), weights, self.embedder)
         embeddings = self.models.embed(self.embedder, [response.text for response in responses], silent).values
         return SkippingReward.of(full, scores, embeddings, np.arange(len(scores)) // 3)
 
@@ -146,7 +147,7 @@ class Pairs:
 
     def tune(self, models: Models, reward: SkippingReward, prompts: Sequence[TrainingPrompt], preset: Preset) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            tuning.tune(models, self.name, reward, prompts, preset, 0, folder, silent)
+            rft.tune(models, self.name, reward, prompts, preset, 0, folder, silent)
 
     def rft(self) -> None:
         paper, reward, backend = PRESETS["paper"], self.person(0), self.plain

@@ -11,14 +11,14 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 from trl import SFTConfig, SFTTrainer
 
-from fast_core import judge, rating
 from fast_core.data import Report, Response, Sample, ask, prompt_text, silent
 from fast_core.features import Feature
-from fast_core.language_model import LanguageModel
-from fast_core.models import Models
-from fast_core.presets import Preset, TrainingPrompt
-from fast_core.ranking import RewardModel, rank
-from fast_core.scoring import Rated
+from fast_core.models.language_model import LanguageModel
+from fast_core.models.loaded import Models
+from fast_core.scoring import judge, rating
+from fast_core.scoring.scorers import Rated
+from fast_core.tuning.presets import Preset, TrainingPrompt
+from fast_core.tuning.ranking import RewardModel, rank
 
 BATCH = {"cpu": 8, "mps": 8, "cuda": 64}
 

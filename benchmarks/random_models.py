@@ -9,9 +9,9 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from transformers import AutoModel, AutoModelForCausalLM, BertConfig, PreTrainedTokenizerFast, Qwen3Config
 
-from annotation import built_in
+from annotation.labelling import built_in
 from fast_core.features import catalogue
-from fast_core.rating import template
+from fast_core.scoring.rating import template
 
 _NAMES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
 QWEN3_4B = dict(zip(_NAMES, (2560, 9728, 36, 32, 8), strict=True)) | {"head_dim": 128, "vocab_size": 151_936}

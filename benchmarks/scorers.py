@@ -11,13 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from annotation import built_in
+from annotation.labelling import built_in
 from benchmarks.public_data import CREDITS, SETS, records
-from fast_core import proposals, scoring
 from fast_core.data import Question, Response, ask, silent
+from fast_core.discovery import proposals
 from fast_core.features import Feature, catalogue, relevance
-from fast_core.measured import MEASURED
-from fast_core.models import Models
+from fast_core.models.loaded import Models
+from fast_core.scoring import scorers
+from fast_core.scoring.measured import MEASURED
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 # factor in the questionnaire: (its high end, the catalogue's feature, the nearest counted feature, its sign)
@@ -53,7 +54,7 @@ def picked_pairs(name: str, count: int) -> Pairs:
 def show(task: str, scorer: str, feature: Feature, pairs: Pairs, models: Models, sign: int = 1) -> None:
     responses = list(dict.fromkeys(response for pair in pairs for response in pair))
     started = time.perf_counter()
-    value = dict(zip(responses, sign * scoring.score([feature], responses, models).values[:, 0], strict=True))
+    value = dict(zip(responses, sign * scorers.score([feature], responses, models).values[:, 0], strict=True))
     rate = len(responses) / (time.perf_counter() - started)
     right = np.mean([(np.sign(value[high] - value[low]) + 1) / 2 for low, high in pairs])
     print(f"{task:10} {scorer:32} {right:4.0%} of {len(pairs):3} pairs {rate:8.2f} texts/s", flush=True)
@@ -72,7 +73,7 @@ def main() -> None:
     print(models.machine, options, CREDITS, sep="\n")
     described = {feature.name: feature for feature in catalogue(options.embedder)}
     if options.judge:
-        print(f"catalogue check of the judge: {scoring.check_judge(options.judge, models):.0%}", flush=True)
+        print(f"catalogue check of the judge: {scorers.check_judge(options.judge, models):.0%}", flush=True)
 
     tasks: list[tuple[str, Feature, Pairs]] = []
     for factor, (high, name, measure, sign) in FACTORS.items():

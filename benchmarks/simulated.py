@@ -10,15 +10,17 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from annotation import steps, transfer
-from annotation.analysis import Scored
-from annotation.items import Items
-from annotation.labelling import RANDOM_EVERY
+from annotation.labelling.items import Items
+from annotation.labelling.queues import RANDOM_EVERY
+from annotation.learning import steps
+from annotation.learning.analysis import Scored
+from annotation.operations import transfer
 from annotation.workspace import Workspace
 from benchmarks.scorers import questionnaire
-from fast_core import checks, evaluation, selection, simulation
-from fast_core.population import Population, Start, fit_population
-from fast_core.reward import Z_90, Belief, Choices
+from fast_core.evaluation import accuracy, checks, simulation
+from fast_core.reward import selection
+from fast_core.reward.farm import Z_90, Belief, Choices
+from fast_core.reward.population import Population, Start, fit_population
 
 PEOPLE, OTHERS = 100, 30
 Kind = Callable[[int, int, np.random.Generator], np.ndarray]
@@ -93,10 +95,10 @@ def verdicts(scored: Scored, items: Items) -> None:
 
 
 def disagreeing(scored: Scored, items: Items) -> None:
-    methods = {name: method for name, method in evaluation.METHODS.items() if name != evaluation.PROBE}
+    methods = {name: method for name, method in accuracy.METHODS.items() if name != accuracy.PROBE}
     for people, studies in ((4, 8), (32, 1)):
         runs = [
-            evaluation.evaluate(
+            accuracy.evaluate(
                 scored.texts, by_design(scored, items, people, np.random.default_rng(seed)), sizes=[16], methods=methods
             )[0]
             for seed in range(studies)

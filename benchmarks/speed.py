@@ -10,7 +10,7 @@ import httpx
 import numpy as np
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from annotation import transfer
+from annotation.operations import transfer
 from annotation.workspace import Workspace
 from benchmarks.browser import launch
 from benchmarks.public_data import CREDITS, path, records

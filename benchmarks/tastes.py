@@ -13,16 +13,19 @@ from pathlib import Path
 
 import numpy as np
 
-from annotation import adapters, built_in, people, steps, transfer
-from annotation.answers import DECODING
+from annotation.answering import adapters
+from annotation.answering.answers import DECODING
+from annotation.labelling import built_in, people
+from annotation.learning import steps
+from annotation.operations import transfer
 from annotation.workspace import Workspace
 from benchmarks.memory import peak_memory
-from fast_core import sampling
-from fast_core.checks import win_rate
-from fast_core.comparison.personas import Persona
 from fast_core.data import Row, Sample, ask, silent
-from fast_core.measured import words
-from fast_core.models import Models
+from fast_core.evaluation.checks import win_rate
+from fast_core.evaluation.comparison.personas import Persona
+from fast_core.models import sampling
+from fast_core.models.loaded import Models
+from fast_core.scoring.measured import words
 
 TASTES = {
     "brief": Persona(counts={"words": -1}),

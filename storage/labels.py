@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fast_core.data import Choice
-from fast_core.reward import TIE, Choices
+from fast_core.reward.farm import TIE, Choices
 from storage.questions import Questionnaire, set_id
 from storage.study import Study, now
 

@@ -10,7 +10,7 @@ from datetime import datetime
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from fast_core.presets import Tuned
+from fast_core.tuning.presets import Tuned
 from storage import people
 from storage.database import insert
 from storage.study import Study, now

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from fast_core.scoring import Rated
+from fast_core.scoring.scorers import Rated
 from storage.database import insert
 from storage.study import Study
 

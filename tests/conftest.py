@@ -10,11 +10,14 @@ import pytest
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
-from annotation import answers, candidates, labelling, people, pool, steps, transfer
-from annotation.options import Options
+from annotation.answering import answers, pool
+from annotation.labelling import people, queues
+from annotation.learning import candidates, steps
+from annotation.operations import transfer
+from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from fast_core.data import Decoding
-from fast_core.presets import PRESETS
+from fast_core.tuning.presets import PRESETS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPTIONS = Options(MODEL, scorer="embedding", discovery="catalogue")  # The same with or without a GPU.
@@ -96,9 +99,9 @@ def label():
     def click(space, who, count, taste=len, seconds=5.0):
         person = people.join(space, who) if isinstance(who, str) else who
         for _ in range(count):
-            card = labelling.place(space, person).card
+            card = queues.place(space, person).card
             index = card.responses.index(max(card.responses, key=taste))
-            assert labelling.vote(space, person, card.showing.id, card.showing.turn, "pick", index, seconds=seconds)
+            assert queues.vote(space, person, card.showing.id, card.showing.turn, "pick", index, seconds=seconds)
         return person
 
     return click
@@ -107,7 +110,8 @@ def label():
 @pytest.fixture
 def serve():
     """serve(space) runs the real app on a free loopback port until the test ends."""
-    from annotation.pages import address, server
+    from annotation.pages import server
+    from annotation.pages.http import address
 
     with ExitStack() as running:
 

@@ -12,7 +12,9 @@ import httpx
 import psutil
 import pytest
 
-from annotation import adapters, answers, labelling, steps
+from annotation.answering import adapters, answers
+from annotation.labelling import queues
+from annotation.learning import steps
 from benchmarks import kills, room
 from fast_core.data import ask, silent
 from fast_core.errors import StudioError
@@ -95,7 +97,7 @@ def test_the_worker_runs_out_of_memory_labelling_goes_on_and_a_damaged_adapter_i
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(StudioError, match="missing or damaged"):
         answers.write(work, space.analysis, ada, ask("Tea?"), None)
-    assert labelling.place(space, ada).done >= 5
+    assert queues.place(space, ada).done >= 5
 
 
 def test_the_log_and_the_health_route_hold_no_secret_name_or_comment(space, serve):

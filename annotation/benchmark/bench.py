@@ -8,13 +8,13 @@ from typing import TypeVar
 import numpy as np
 from pydantic import TypeAdapter
 
-from annotation.analysis import Analysis
+from annotation.learning.analysis import Analysis
 from annotation.workspace import Work
-from fast_core.comparison.cases import Cost, Setting
-from fast_core.comparison.plans import Plan
-from fast_core.comparison.splits import Split
 from fast_core.data import Progress, content_id
-from fast_core.evaluation import Texts
+from fast_core.evaluation.accuracy import Texts
+from fast_core.evaluation.comparison.cases import Cost, Setting
+from fast_core.evaluation.comparison.plans import Plan
+from fast_core.evaluation.comparison.splits import Split
 from fast_core.features import Feature
 from storage import benchmarks
 

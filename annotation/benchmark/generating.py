@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from annotation import adapters
+from annotation.answering import adapters
 from annotation.benchmark.bench import Bench
-from fast_core.comparison.cases import Commission, Cost, Pick, picks
-from fast_core.comparison.personas import Persona
-from fast_core.comparison.plans import BASE, GENERATORS, ORACLE
 from fast_core.data import Prompt, Sample
 from fast_core.errors import StudioError
-from fast_core.population import fit_population
-from fast_core.presets import TrainingPrompt, Tuned
-from fast_core.reward import TIE, Choices
+from fast_core.evaluation.comparison.cases import Commission, Cost, Pick, picks
+from fast_core.evaluation.comparison.personas import Persona
+from fast_core.evaluation.comparison.plans import BASE, GENERATORS, ORACLE
+from fast_core.reward.farm import TIE, Choices
+from fast_core.reward.population import fit_population
+from fast_core.tuning.presets import TrainingPrompt, Tuned
 
 
 @dataclass(frozen=True)

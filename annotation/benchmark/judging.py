@@ -13,13 +13,13 @@ import numpy as np
 from annotation.benchmark.bench import usual
 from annotation.benchmark.generating import Contest, Run
 from annotation.benchmark.results import Generated, Generations, Matrix, Outputs, Referee
-from fast_core.checks import win_rate
-from fast_core.comparison import verdicts
-from fast_core.comparison.personas import Persona
-from fast_core.comparison.plans import BASE, FAST
 from fast_core.data import Prompt, prompt_text
-from fast_core.evaluation import Estimate
-from fast_core.measured import words
+from fast_core.evaluation.accuracy import Estimate
+from fast_core.evaluation.checks import win_rate
+from fast_core.evaluation.comparison import verdicts
+from fast_core.evaluation.comparison.personas import Persona
+from fast_core.evaluation.comparison.plans import BASE, FAST
+from fast_core.scoring.measured import words
 
 RULES = "counting rules"
 EXAMPLES_SHOWN, EXAMPLE_CHARACTERS = 4, 400  # To a judge, of a person who has no description.

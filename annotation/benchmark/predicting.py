@@ -8,14 +8,14 @@ import numpy as np
 
 from annotation.benchmark.bench import Bench, usual
 from annotation.benchmark.results import Predicted
-from fast_core import scoring
-from fast_core.comparison.cases import Cost, Quiz
-from fast_core.comparison.plans import CHEAP_PREDICTORS, PREDICTORS
-from fast_core.discovery import Method
+from fast_core.discovery.first_round import Method
 from fast_core.errors import StudioError
-from fast_core.evaluation import estimator, outcomes
+from fast_core.evaluation.accuracy import estimator, outcomes
+from fast_core.evaluation.comparison.cases import Cost, Quiz
+from fast_core.evaluation.comparison.plans import CHEAP_PREDICTORS, PREDICTORS
 from fast_core.features import catalogue, relevance
-from fast_core.reward import Choices
+from fast_core.reward.farm import Choices
+from fast_core.scoring import scorers
 
 # CPM's features are general qualities of a good answer, fixed before any questionnaire is seen.
 CPM_FEATURES = (
@@ -36,7 +36,7 @@ def _cpm_scores(bench: Bench) -> np.ndarray:
     rater = Method.of(bench.features, embedder)
     features = [relevance(embedder), *(rater.assign(f) for f in catalogue(embedder) if f.name in CPM_FEATURES)]
     scores = bench.work.score(features, bench.analysis.scored.questionnaire.responses).values
-    return scoring.scale(features, scores)(scores)
+    return scorers.scale(features, scores)(scores)
 
 
 def run(bench: Bench, methods: Sequence[str]) -> tuple[tuple[Predicted, ...], tuple[Predicted, ...]]:

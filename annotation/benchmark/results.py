@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from annotation.workspace import Workspace
-from fast_core.comparison.cases import Cost
-from fast_core.evaluation import Estimate
-from fast_core.presets import Tuned
+from fast_core.evaluation.accuracy import Estimate
+from fast_core.evaluation.comparison.cases import Cost
+from fast_core.tuning.presets import Tuned
 from storage import benchmarks
 
 

@@ -4,17 +4,18 @@ import os
 import platform
 from dataclasses import dataclass, replace
 
-from annotation import built_in, people, steps
 from annotation.benchmark import judging, predicting, results
 from annotation.benchmark.bench import Bench
 from annotation.benchmark.generating import Contest
 from annotation.benchmark.results import Results
-from annotation.worker import Priority
+from annotation.labelling import built_in, people
+from annotation.learning import steps
+from annotation.runtime.worker import Priority
 from annotation.workspace import Work
-from fast_core.comparison.cases import Setting
-from fast_core.comparison.personas import Persona
-from fast_core.comparison.plans import GENERATORS, METHODS, PLANS, PREDICTORS, Plan, default_plan
 from fast_core.errors import StudioError
+from fast_core.evaluation.comparison.cases import Setting
+from fast_core.evaluation.comparison.personas import Persona
+from fast_core.evaluation.comparison.plans import GENERATORS, METHODS, PLANS, PREDICTORS, Plan, default_plan
 from storage import benchmarks
 from storage.study import now
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from annotation.benchmark.results import Generations, Predicted, Results
-from fast_core.comparison.cases import Cost
-from fast_core.comparison.plans import METHODS
-from fast_core.evaluation import Estimate
+from fast_core.evaluation.accuracy import Estimate
+from fast_core.evaluation.comparison.cases import Cost
+from fast_core.evaluation.comparison.plans import METHODS
 
 COSTS = ("trained parameters", "seconds a person", "peak GB")
 

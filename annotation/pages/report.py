@@ -8,9 +8,9 @@ from plotly.offline import get_plotlyjs
 
 from annotation.benchmark import results, tables
 from annotation.benchmark.results import Results
-from annotation.pages import benchmark_charts, charts, people_charts
+from annotation.operations.report import StudyReport
+from annotation.pages.charts import benchmark_charts, charts, people_charts
 from annotation.pages.templates import asset, html
-from annotation.report import StudyReport
 from fast_core.errors import StudioError
 
 

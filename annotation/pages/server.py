@@ -21,13 +21,17 @@ from anyio import to_thread
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 
-from annotation import background, demo, remote, transfer
-from annotation.options import Options
-from annotation.pages import address, annotator, app_log, researcher, room, routes
-from annotation.pages.access import Site
-from annotation.pages.chat_routes import chat_routes
-from annotation.pages.gate import Gate
+from annotation.operations import background, demo, transfer
+from annotation.pages.annotator import page as annotator
+from annotation.pages.http import address, app_log, routes
+from annotation.pages.http.access import Site
+from annotation.pages.http.chat_routes import chat_routes
+from annotation.pages.http.gate import Gate
+from annotation.pages.researcher import page as researcher
+from annotation.pages.researcher import room
 from annotation.pages.templates import asset
+from annotation.runtime import remote
+from annotation.runtime.options import Options
 from annotation.terminal import ProgressBar, note, say
 from annotation.workspace import Workspace
 from fast_core.errors import StudioError

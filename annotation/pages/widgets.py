@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from annotation.pages.access import Site
+from annotation.pages.http.access import Site
 from annotation.pages.templates import asset, html
 
 

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from annotation import transfer
+from annotation.operations import transfer
 from fast_core.data import Message, Row
 from fast_core.errors import StudioError
 from storage import labels
@@ -109,7 +109,7 @@ def test_a_click_made_while_the_app_restarts_is_not_lost(space, serve, visit, op
 
 
 def test_awkward_text_stays_text_and_the_buttons_stay_in_reach(empty, serve, visit, monkeypatch):
-    monkeypatch.setattr("annotation.background.prepare", lambda work: None)  # Labelling needs no model.
+    monkeypatch.setattr("annotation.operations.background.prepare", lambda work: None)  # Labelling needs no model.
     hostile = '<img src="//example.invalid/x" onerror="window.ran=1"><script>window.ran=1</script> {{7*7}} ${7*7}'
     long = (
         f"{hostile}\n\n![x](https://example.invalid/y.png) costs $5 and $10, and \\(x^2\\)\n\n" + "A long line.\n" * 300

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from annotation import Studio, demo
+from annotation import Studio
 from annotation.benchmark import running
+from annotation.operations import demo
 from storage import people
 
 HOSTILE = "<i>Bo</i> {{x}}"

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from fast_core.reward import Choices
+from fast_core.reward.farm import Choices
 
 
 @pytest.fixture(scope="session")
 def models():
-    from fast_core.models import Models
+    from fast_core.models.loaded import Models
 
     return Models()
 

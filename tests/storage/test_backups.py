@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from annotation import Studio, adapters, cli, labelling, people, profiles
+from annotation import Studio, cli
+from annotation.answering import adapters
 from annotation.benchmark import results
+from annotation.labelling import people, queues
+from annotation.learning import profiles
 from benchmarks import room
 from fast_core.errors import StudioError
 from storage import backups, health
@@ -34,7 +37,7 @@ def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, ope
     space = open_space(tmp_path / "old")
     ada = people.find(space, "Ada")
     assert (space.settings.title, health.faults(space.study)) == ("Fixture", [])
-    assert [(card.showing.choice, card.showing.comment) for card in labelling.history(space, ada)][-3:] == [
+    assert [(card.showing.choice, card.showing.comment) for card in queues.history(space, ada)][-3:] == [
         ("skip", ""),
         ("tie", "Both fine. Ünïcode ✓"),
         ("pick", ""),
@@ -43,8 +46,8 @@ def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, ope
     assert (tuning.preset, tuning.kept.number, tuning.out_of_date) == ("quick", 1, ())
     assert profiles.saved_weights(space, profiles.saved(space, ada.id, 1))[0].feature == "Length"
     assert results.latest(space).sweep[0].method == "longer"
-    done = labelling.place(space, ada).done
-    assert labelling.place(space, label(space, ada, 1)).done == done + 1 == 12
+    done = queues.place(space, ada).done
+    assert queues.place(space, label(space, ada, 1)).done == done + 1 == 12
 
 
 def test_a_backup_restores_every_row_and_file_and_the_folder_can_be_moved(tmp_path, open_space):
@@ -74,8 +77,8 @@ def test_a_backup_taken_while_people_vote_holds_all_that_was_acknowledged_before
     assert cli.main(["restore", str(tmp_path / "live.zip"), "--study", str(tmp_path / "copy")]) == 0
     copy = open_space(tmp_path / "copy")
     person = people.find(copy, "Ada")
-    showing = labelling.place(copy, person).card.showing
-    assert labelling.vote(copy, person, showing.id, showing.turn, "tie")
+    showing = queues.place(copy, person).card.showing
+    assert queues.vote(copy, person, showing.id, showing.turn, "tie")
     copy.close()
     assert room.lost_or_doubled(tmp_path / "copy", [*before, showing.id]) == []
 

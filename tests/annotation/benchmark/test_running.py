@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from annotation import Studio, built_in, cli, people, transfer
+from annotation import Studio, cli
 from annotation.benchmark import results, running, tables
-from annotation.pages.benchmark_charts import figures
+from annotation.labelling import built_in, people
+from annotation.operations import transfer
+from annotation.pages.charts.benchmark_charts import figures
 from annotation.workspace import Work
-from fast_core.comparison.personas import Persona
-from fast_core.comparison.plans import METHODS, PLANS
 from fast_core.data import Row
 from fast_core.errors import StudioError
-from fast_core.measured import MEASURED
+from fast_core.evaluation.comparison.personas import Persona
+from fast_core.evaluation.comparison.plans import METHODS, PLANS
+from fast_core.scoring.measured import MEASURED
 from storage import features
 from storage.study import Study
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from annotation.pages import charts
+from annotation.pages.charts import charts
 from annotation.pages.markup import MATHML_ATTRIBUTES, MATHML_TAG, rich
 
 TAGS = {

@@ -1,0 +1,1 @@
+"""Step 4 for a study: a person's answers and their adapter."""

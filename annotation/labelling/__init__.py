@@ -1,0 +1,1 @@
+"""People and their queues: who is shown what, and what they said."""

@@ -1,0 +1,57 @@
+"""The questionnaires that ship with the app, and the personas who labelled two of them."""
+
+import json
+from importlib.resources import files
+
+from pydantic import TypeAdapter, ValidationError
+
+from fast_core.data import Prompt, Row, ask
+from fast_core.errors import StudioError
+from fast_core.evaluation.comparison.personas import Persona
+
+PREFIX = "builtin:"
+LABELLED = ("adventure", "explain")
+
+
+def _text(name: str) -> str:
+    return files("assets").joinpath("questionnaires", name).read_text("utf-8")
+
+
+def questions(name: str) -> list[dict]:
+    return [json.loads(line) for line in _text(f"{name}.jsonl").splitlines()]
+
+
+def unseen_prompts() -> list[Prompt]:
+    """On topics that the everyday questionnaire leaves out."""
+    return [ask(line) for line in _text("everyday-unseen.txt").splitlines()]
+
+
+def author(name: str) -> str:
+    return f"the {name} questionnaire (model-written)"
+
+
+def parse_personas(text: str | bytes) -> dict[str, Persona]:
+    try:
+        return TypeAdapter(dict[str, Persona]).validate_json(text)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise StudioError(
+            f"The personas could not be read: {problem['msg']} at {' → '.join(map(str, problem['loc'])) or 'the top'}. "
+            'They are JSON like {"Ada": {"description": "Likes it short.", "counts": {"words": -1}}}.'
+        ) from None
+
+
+def personas(name: str) -> dict[str, Persona]:
+    return parse_personas(_text(f"{name}-personas.json"))
+
+
+def labelled_rows(name: str) -> list[Row]:
+    if name not in LABELLED:
+        known = " or ".join(PREFIX + known for known in LABELLED)
+        raise StudioError(f"There is no built-in study called {name!r}. Choose {known}.")
+    names = list(personas(name))
+    return [
+        Row(ask(question["prompt"]), tuple(question["responses"]), persona, "pick", chosen, comment="model-labelled")
+        for question in questions(name)
+        for persona, chosen in zip(names, question["choices"], strict=True)
+    ]

@@ -1,0 +1,115 @@
+"""What is known of a study at one moment, as immutable values that pages can read without waiting."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fast_core.evaluation import checks
+from fast_core.evaluation.accuracy import Texts
+from fast_core.features import Feature
+from fast_core.reward import farm
+from fast_core.reward.farm import Belief, Choices
+from fast_core.reward.population import Population, Start
+from fast_core.scoring import scorers
+from fast_core.scoring.scale import Scale
+from fast_core.tuning.ranking import RewardModel
+from storage.answers import Pooled
+from storage.features import FeatureSet
+from storage.people import Person
+from storage.questions import Questionnaire
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The shared branch: the questionnaire and the pool, rated on the current features."""
+
+    feature_set: FeatureSet
+    questionnaire: Questionnaire
+    scores: np.ndarray
+    cut: int  # Responses that a model read only in part.
+    embedder: str
+    devices: tuple[str, ...]
+    pool: tuple[Pooled, ...]
+    pool_scores: np.ndarray  # The last column is closeness to the prompt.
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.feature_set.features
+
+    @cached_property
+    def scale(self) -> Scale:
+        return scorers.scale(self.features, self.scores[self.questionnaire.asked])
+
+    @cached_property
+    def z(self) -> np.ndarray:
+        return self.scale(self.scores)
+
+    @cached_property
+    def texts(self) -> Texts:
+        """Without embeddings, which only one baseline needs."""
+        return Texts(self.z, Start.of(self.features), self.questionnaire.lengths, np.zeros((len(self.z), 0)))
+
+    @cached_property
+    def blind(self) -> list[int]:
+        """The features that have seen no label. Those of the second round have seen held-out ones too."""
+        return [column for column, feature in enumerate(self.features) if not feature.from_labels]
+
+    @cached_property
+    def blind_texts(self) -> Texts:
+        return replace(self.texts, z=self.z[:, self.blind], start=Start.of([self.features[i] for i in self.blind]))
+
+    @property
+    def scored_by(self) -> str:
+        scorers = {f"{f.scorer} ({f.model})" if f.model else f.scorer: None for f in self.features}
+        return f"{', '.join(scorers)} on {' and '.join(self.devices)}"
+
+    def reward_model(self, weights: np.ndarray) -> RewardModel:
+        return RewardModel(self.features, self.scale, weights, self.embedder)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Everybody's labels, and the prior learned from the people who count."""
+
+    scored: Scored
+    people: dict[int, Person]
+    choices: Choices
+    population: Population
+    method: str
+    revision: int
+
+    @cached_property
+    def rows(self) -> dict[int, np.ndarray]:
+        return self.choices.by_person()
+
+    @property
+    def counted(self) -> Choices:
+        """Without the labels of simulated people and of those left out."""
+        return self.choices[np.isin(self.choices.person, list(self.population.people))]
+
+    def own(self, person_id: int) -> Choices:
+        return self.choices[self.rows.get(person_id, slice(0))]
+
+    @cached_property
+    def _priors_by_fold(self) -> list[Population]:
+        return checks.priors_by_fold(self.scored.texts, self.counted)
+
+    def bayesian(self, person_id: int, choices: Choices, fold: int | None = None) -> Belief:
+        population = self.population if fold is None else self._priors_by_fold[fold]
+        return population.fit(self.scored.z, choices, person_id)
+
+    def fit(self, person_id: int, choices: Choices, fold: int | None = None) -> Belief:
+        """By the study's method. The labels may be newer than this analysis; only the prior is its own."""
+        if self.method == "paper":
+            return farm.fit_paper(self.scored.z, choices)
+        return self.bayesian(person_id, choices, fold)
+
+    @cached_property
+    def beliefs(self) -> dict[int, Belief]:
+        """Of everybody who has a label."""
+        return {person_id: self.fit(person_id, self.own(person_id)) for person_id in self.rows}
+
+    def others(self, person_id: int) -> int:
+        """How many other people stand behind this person's prior."""
+        return 0 if self.method == "paper" else len(self.population.people.keys() - {person_id})

@@ -1,0 +1,1 @@
+"""The page that everybody sees, a module for each tab."""

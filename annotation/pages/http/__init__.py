@@ -1,0 +1,1 @@
+"""Plain HTTP: who is calling, and the routes that are not Gradio events."""

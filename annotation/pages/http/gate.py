@@ -1,0 +1,75 @@
+"""What every request passes first: the URL prefix, the researcher's pages, and headers that keep a page local."""
+
+import re
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from annotation.pages.http.access import NEEDED, Site
+from annotation.pages.templates import html
+
+RESEARCHER_PAGES = re.compile(r"/(research|room)(/|$)")
+# Gradio has routes that upload, serve cached files and fetch URLs. The open page needs none of them.
+OPEN_GRADIO_ROUTES = re.compile(r"/gradio_api/(queue/(join|data)|heartbeat/[\w-]+|info/?|app_id/?|cancel|reset/?)$")
+LARGEST_OPEN_REQUEST = 1_000_000
+TOO_LARGE = f"A request can have at most {LARGEST_OPEN_REQUEST:,} bytes."
+HEADERS = [
+    (b"content-security-policy", b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"),
+    (b"referrer-policy", b"same-origin"),
+    (b"x-content-type-options", b"nosniff"),
+]
+
+
+def _bounded(receive: Receive) -> Receive:
+    """A body that is sent in chunks declares no length, so it is counted as it comes."""
+    size = 0
+
+    async def counted() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > LARGEST_OPEN_REQUEST:
+            raise HTTPException(413, TOO_LARGE)
+        return message
+
+    return counted
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, site: Site) -> None:
+        self.app, self.site = app, site
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        # A proxy may or may not strip the prefix. Either way the app sees it.
+        prefix, path = self.site.prefix, scope["path"]
+        path = path.removeprefix(prefix) if f"{path}/".startswith(f"{prefix}/") else path
+        scope = {**scope, "root_path": prefix, "path": prefix + path, "raw_path": None}
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", []), *HEADERS]
+            await send(message)
+
+        answer = await self._answer(Request(scope), path)
+        await (answer or self.app)(
+            scope, receive if RESEARCHER_PAGES.match(path) else _bounded(receive), send_with_headers
+        )
+
+    async def _answer(self, request: Request, path: str) -> Response | None:
+        if path in ("", "/research", "/room"):
+            query = f"?{request.url.query}" if request.url.query else ""
+            return RedirectResponse(f"{self.site.prefix}{path}/{query}")
+        if RESEARCHER_PAGES.match(path):
+            allowed = await run_in_threadpool(self.site.caller, request.cookies, "researcher")
+            return None if allowed else HTMLResponse(html("parts.refusal", NEEDED["researcher"]), 403)
+        if path.startswith("/gradio_api") and not OPEN_GRADIO_ROUTES.match(path):
+            return PlainTextResponse("Not found", 404)
+        if int(request.headers.get("content-length", 0)) > LARGEST_OPEN_REQUEST:
+            return PlainTextResponse(TOO_LARGE, 413)
+        return None

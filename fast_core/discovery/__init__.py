@@ -1,0 +1,1 @@
+"""Step 1: propose features, and keep those on which the responses differ."""

@@ -1,0 +1,1 @@
+"""How far to trust the steps: held-out figures, agreement and the baselines."""

@@ -1,0 +1,80 @@
+"""What a method is given and what it gives back. A predictor takes a `Quiz`, and a generator a `Commission`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fast_core.data import Prompt, Response, Sample
+from fast_core.evaluation.accuracy import Texts
+from fast_core.evaluation.comparison.plans import Effort
+from fast_core.reward.farm import TIE, Choices
+from fast_core.tuning.presets import TrainingPrompt, Tuned
+from fast_core.tuning.ranking import RewardModel
+from fast_core.tuning.skipping import SkippingReward
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A label as text. A tie has no such form."""
+
+    prompt: Prompt
+    shown: tuple[str, ...]
+    chosen: int
+
+    @property
+    def text(self) -> str:
+        return self.shown[self.chosen]
+
+
+def picks(choices: Choices, responses: Sequence[Response]) -> list[Pick]:
+    return [
+        Pick(responses[row[0]].prompt, tuple(responses[place].text for place in row if place >= 0), chosen)
+        for row, chosen in zip(choices.shown.tolist(), choices.chosen.tolist(), strict=True)
+        if chosen != TIE
+    ]
+
+
+@dataclass(frozen=True)
+class Setting:
+    model: str  # The language model that writes and is tuned.
+    embedder: str
+    effort: Effort
+    seed: int
+
+
+@dataclass(frozen=True)
+class Quiz:
+    setting: Setting
+    responses: list[Response]
+    texts: Texts
+    fixed: np.ndarray  # The responses on CPM's features, standardised.
+    train: Choices
+    test: Choices  # With its answers taken out.
+
+
+@dataclass(frozen=True)
+class Commission:
+    setting: Setting
+    picks: list[Pick]
+    farm: RewardModel | SkippingReward  # Fitted to the same training labels.
+    training: list[TrainingPrompt]
+    prompts: list[Prompt]  # To answer.
+    persona: str  # For the oracle alone.
+
+
+@dataclass(frozen=True)
+class Made:
+    """A predictor's chances, laid out as the test's `shown`, or a generator's answer to each prompt."""
+
+    chances: np.ndarray | None = None
+    answers: tuple[Sample, ...] = ()
+    parameters: int = 0  # Trained for one person.
+    tuned: Tuned | None = None
+
+
+@dataclass(frozen=True)
+class Cost:
+    parameters: int
+    seconds: float  # For one person: learning, then predicting or answering.
+    gigabytes: float  # The peak of the whole model process, or on CUDA of the GPU.

@@ -1,0 +1,63 @@
+"""Where a model server is, and how its model is named in a study. Light enough to import anywhere."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from fast_core.data import Response, prompt_text
+from fast_core.errors import StudioError
+from fast_core.features import Feature
+from fast_core.scoring import rating
+
+KEY_VARIABLE = "FAST_STUDIO_SERVER_KEY"
+DEVICE = "a model server"
+# A study keeps these names and never the address, so that opening somebody's study sends nothing anywhere.
+WITH_CHANCES, WITHOUT_CHANCES = " (served)", " (served, whole ratings only)"
+CHARACTERS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    model: str
+    key: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        try:
+            parts = urlsplit(self.url)
+            usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or not self.model:
+            raise StudioError(
+                "A model server needs both --server, such as http://127.0.0.1:8080/v1, and --server-model."
+            )
+        if "@" in parts.netloc or parts.query:
+            raise StudioError(f"The server's address cannot hold a password or a query. Put its key in {KEY_VARIABLE}.")
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise StudioError(f"{KEY_VARIABLE} holds a character that no key has. Copy it again.")
+
+
+def is_served(name: str) -> bool:
+    return name.endswith((WITH_CHANCES, WITHOUT_CHANCES))
+
+
+def server_name(name: str) -> str:
+    return name.removesuffix(WITH_CHANCES).removesuffix(WITHOUT_CHANCES)
+
+
+def shortened(response: Response) -> tuple[str, str]:
+    """The prompt and the text as a served judge reads them: where too long, their starts and their ends."""
+
+    def cut(text: str, tokens: int) -> str:
+        half = tokens * CHARACTERS_PER_TOKEN // 2
+        return text if len(text) <= 2 * half else f"{text[:half]} […] {text[-half:]}"
+
+    return cut(prompt_text(response.prompt), rating.PROMPT_TOKENS), cut(response.text, rating.RESPONSE_TOKENS)
+
+
+def tokens_to_rate(features: Sequence[Feature], responses: Sequence[Response]) -> int:
+    """Roughly what a server is sent, and a hosted one may charge for."""
+    questions = sum(len(rating.request("", "", feature)) for feature in features)
+    texts = sum(len(text) for response in responses for text in shortened(response))
+    return (questions * len(responses) + texts * len(features)) // CHARACTERS_PER_TOKEN

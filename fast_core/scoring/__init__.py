@@ -1,0 +1,1 @@
+"""Step 2: rate a response on a feature, by counting, by embedding or by a judge."""

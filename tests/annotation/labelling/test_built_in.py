@@ -1,0 +1,28 @@
+import hashlib
+from importlib.resources import files
+
+import numpy as np
+import pytest
+
+from annotation.labelling import built_in
+from fast_core.errors import StudioError
+
+FROZEN = {"adventure": "527b9c428a3f8f9a", "explain": "9c085546e13f3e0f"}
+
+
+@pytest.mark.parametrize(("name", "shape"), [("adventure", (10, 129, 3)), ("explain", (8, 100, 4))])
+def test_a_questionnaire_has_its_shape_is_frozen_and_position_tells_nothing(name, shape):
+    questions, (people, count, options) = built_in.questions(name), shape
+    assert len(built_in.personas(name)) == people and len({q["prompt"] for q in questions}) == count
+    assert {len(set(q["responses"])) for q in questions} == {options}
+    assert len(built_in.labelled_rows(name)) == people * count
+    text = files("assets").joinpath(f"questionnaires/{name}.jsonl").read_text("utf-8")
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == FROZEN[name]
+    for own in np.array([q["choices"] for q in questions]).T:
+        assert np.bincount(own).max() / count < 1 / options + 0.1
+
+
+@pytest.mark.parametrize("text", ["[", "[]", '{"Ada": {"counts": {"vowels": 1}}}', '{"Ada": {"counts": {"words": 2}}}'])
+def test_bad_personas_are_refused(text):
+    with pytest.raises(StudioError, match="persona"):
+        built_in.parse_personas(text)
