@@ -2,7 +2,7 @@
 
 import sys
 
-from annotation.cli import main
+from annotation.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

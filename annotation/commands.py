@@ -1,24 +1,51 @@
-"""What a command or a notebook can ask of a study. Arguments and results are plain data, so each of
-these runs the same in the caller's process and inside a running app."""
+"""What a command or a notebook can ask of a study.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+Each command takes the workspace and the caller's model client, and then plain data, and returns
+plain data. So it runs the same in the caller's process and inside a running app.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from annotation.answering import adapters, answers, model_card
 from annotation.benchmark import running
-from annotation.labelling import people
+from annotation.benchmark.results import Results
 from annotation.learning import candidates, evaluating, feature_sets, profiles, steps
-from annotation.operations import background, doctor, transfer
-from annotation.operations.report import gather
-from annotation.workspace import Work
-from fast_core.data import Prompt
-from storage import backups
+from annotation.operations import doctor, exporting, importing, report
+from annotation.runtime.client import ModelClient
+from annotation.runtime.jobs import Running
+from annotation.runtime.worker import Priority
+from annotation.workspace import Workspace
+from fast_core.data import Prompt, Report
+from storage import backups, people
 from storage import profiles as stored
 from storage.features import FeatureSet
-from storage.files import read_rows
-from storage.people import chat_key
+from storage.files import Reading, read_rows
+from storage.people import Person
+
+Function = TypeVar("Function", bound=Callable[..., object])
+BY_NAME: dict[str, Callable[..., object]] = {}  # All that the app will run for another process.
+
+
+def command(function: Function) -> Function:
+    BY_NAME[function.__name__] = function
+    return function
+
+
+@dataclass(frozen=True)
+class FileToImport:
+    path: str
+    columns: dict[str, str]
+    choices: dict[str, str]
+    skip_bad_rows: bool
+    encoding: str | None
+
+    def read(self) -> Reading:
+        return read_rows(
+            Path(self.path), self.columns, self.choices, self.skip_bad_rows, encoding=self.encoding
+        )
 
 
 @dataclass(frozen=True)
@@ -45,95 +72,161 @@ class Written:
     model: str
 
 
-def import_file(work: Work, path: str, columns: dict, choices: dict, skip_bad: bool) -> transfer.Imported:
-    return transfer.import_reading(work, read_rows(Path(path), columns, choices, skip_bad))
+def import_reading(space: Workspace, client: ModelClient, reading: Reading) -> importing.Imported:
+    imported = importing.import_reading(space.study, space.queues.trails, reading)
+    space.prepare_ahead(client)
+    return imported
 
 
-def export(work: Work, path: str, table: str) -> int:
-    return transfer.export(work, Path(path), table)
+@command
+def import_file(space: Workspace, client: ModelClient, file: FileToImport) -> importing.Imported:
+    return import_reading(space, client, file.read())
 
 
-def write(work: Work) -> Written:
-    with work.preparing():
-        count = candidates.write_missing(work, fewer_than=2)
-    background.prepare(work)
-    return Written(count, f"{work.model} on {work.device_of(work.model)}" if count else "")
+@command
+def import_built_in(space: Workspace, client: ModelClient, name: str) -> importing.Imported:
+    imported = importing.import_built_in(space.study, space.queues.trails, name)
+    space.prepare_ahead(client)
+    return imported
 
 
-def discover(work: Work, second_round: bool) -> FeatureSet:
-    found = feature_sets.discover_again(work) if second_round else steps.discover(work)
-    background.prepare(work)
-    return found
+@command
+def export(space: Workspace, client: ModelClient, path: str, table: str) -> int:
+    return exporting.export(space.study, lambda: space.analyse(client), Path(path), table)
 
 
-def score(work: Work) -> Scoring:
-    scored = steps.score(work)
-    feature_set = scored.feature_set
+@command
+def write(space: Workspace, client: ModelClient) -> Written:
+    with space.caches.preparing(client.report):
+        count = candidates.write_missing(space.study, client, fewer_than=2)
+    space.prepare_ahead(client)
+    return Written(count, client.model_and_device if count else "")
+
+
+@command
+def discover(space: Workspace, client: ModelClient, second_round: bool) -> FeatureSet:
+    if second_round:
+        feature_set = feature_sets.discover_again(space.study, client, space.analyse(client))
+    else:
+        feature_set = steps.discover(space.study, space.caches, client)
+    space.prepare_ahead(client)
+    return feature_set
+
+
+@command
+def score(space: Workspace, client: ModelClient) -> Scoring:
+    scored = steps.score(space.study, space.caches, client)
     return Scoring(
-        len(scored.scores), len(scored.features), feature_set.version, scored.cut, scored.scored_by, feature_set.notes
+        responses=len(scored.scores),
+        features=len(scored.features),
+        feature_set=scored.feature_set.version,
+        cut=scored.cut,
+        scored_by=scored.scored_by,
+        notes=scored.feature_set.notes,
     )
 
 
-def fit(work: Work, method: str | None) -> Fit:
-    space, scoring = work.space, score(work)
+@command
+def fit(space: Workspace, client: ModelClient, method: str | None) -> Fit:
+    scoring = score(space, client)
     if method:
-        space.change_settings(fit=method)
-    analysis = steps.analyse(work)
-    fitted = [profiles.snapshot(analysis, i, analysis.own(i), belief) for i, belief in analysis.beliefs.items()]
-    stored.save(space.study, fitted)
-    return Fit(len(fitted), len(analysis.choices), analysis.method, scoring)
+        space.study.change_settings(fit=method)
+    analysis = space.analyse(client)
+    fits = [profiles.as_analysed(analysis, person_id) for person_id in analysis.rows]
+    stored.save(space.study, [profiles.snapshot(analysis, fitted) for fitted in fits])
+    return Fit(len(fits), len(analysis.choices), analysis.method, scoring)
 
 
-def profile(work: Work, name: str) -> profiles.Profile:
-    person = people.find(work.space, name)
-    profiles.require_labels(work.space, person)
-    return profiles.profile(work.space, steps.analyse(work), person)
+def _with_labels(space: Workspace, name: str) -> Person:
+    """Find a person, and refuse one with no labels before any slow step is run for them."""
+    person = space.study.person_named(name)
+    profiles.require_labels(space.study, person)
+    return person
 
 
-def predict(work: Work, path: str) -> list[evaluating.Prediction]:
-    return evaluating.predict(work, read_rows(Path(path), {"choice": "", "chosen_index": ""}).rows)
+@command
+def profile(space: Workspace, client: ModelClient, name: str) -> profiles.Profile:
+    person = _with_labels(space, name)
+    return profiles.profile(space.study, space.analyse(client), person)
 
 
-def tune(work: Work, names: list[str], preset: str | None) -> list[adapters.Tuning]:
-    everybody, started = [people.find(work.space, name) for name in names], {}
-    for person in everybody:
-        profiles.require_labels(work.space, person)
+@command
+def predict(
+    space: Workspace, client: ModelClient, path: str, encoding: str | None
+) -> list[evaluating.Prediction]:
+    without_labels = {"choice": "", "chosen_index": ""}
+    rows = read_rows(Path(path), without_labels, encoding=encoding).rows
+    named = evaluating.annotators_of(space.study, rows)
+    return evaluating.predict(space.study, client, space.analyse(client), rows, named)
+
+
+@command
+def evaluate(space: Workspace, client: ModelClient) -> evaluating.Evaluation:
+    return evaluating.evaluate(space.study, client, space.analyse(client))
+
+
+def start_tuning(
+    space: Workspace, client: ModelClient, person: Person, preset: str | None
+) -> Running[adapters.Tuning]:
+    adapters.check_tunable(space.study, person, preset)
+
+    def work(job_report: Report) -> adapters.Tuning:
+        job_client = client.for_job(job_report, Priority.TUNING)
+        return adapters.tune(space.study, job_client, space.analyse(job_client), person, preset)
+
+    return space.jobs.submit("tune", work, person.id)
+
+
+@command
+def tune(
+    space: Workspace, client: ModelClient, names: Sequence[str], preset: str | None
+) -> list[adapters.Tuning]:
+    everybody = [_with_labels(space, name) for name in names]
+    jobs: dict[Person, Running[adapters.Tuning]] = {}
     try:
         for person in dict.fromkeys(everybody):
-            started[person] = adapters.start(work, person, preset)
-        return [started[person].follow(work.report) for person in everybody]
+            jobs[person] = start_tuning(space, client, person, preset)
+        return [jobs[person].follow(client.report) for person in everybody]
     finally:
-        for job in started.values():  # After a failure or Ctrl+C, nobody waits for the rest.
+        for job in jobs.values():  # After a failure or Ctrl+C, nobody waits for the rest.
             job.cancelled = True
 
 
-def generate(work: Work, name: str, prompt: Prompt, route: str | None) -> answers.Answer:
-    person = people.find(work.space, name)
-    profiles.require_labels(work.space, person)
-    return answers.write(work, steps.analyse(work), person, prompt, route)[0]
+@command
+def generate(
+    space: Workspace, client: ModelClient, name: str, prompt: Prompt, route: str | None
+) -> answers.Answer:
+    person = _with_labels(space, name)
+    urgent = replace(client, priority=Priority.TYPED)
+    [answer] = answers.write(space.study, urgent, space.analyse(urgent), person, prompt, route)
+    return answer
 
 
-def download(work: Work, name: str, path: str) -> None:
-    model_card.write(work.space, people.find(work.space, name), Path(path))
+@command
+def download(space: Workspace, client: ModelClient, name: str, path: str) -> None:
+    model_card.write(space.study, space.study.person_named(name), Path(path))
 
 
-COMMANDS: dict[str, Callable[..., Any]] = {
-    "import": import_file,
-    "import built-in": transfer.import_built_in,
-    "export": export,
-    "write": write,
-    "discover": discover,
-    "score": score,
-    "fit": fit,
-    "profile": profile,
-    "predict": predict,
-    "evaluate": evaluating.evaluate,
-    "tune": tune,
-    "generate": generate,
-    "download": download,
-    "key": lambda work, renew: chat_key(work.space.study, renew),
-    "benchmark": running.run,
-    "report": gather,
-    "backup": lambda work, path: backups.back_up(work.space.study, Path(path)),
-    "doctor": doctor.examine,
-}
+@command
+def key(space: Workspace, client: ModelClient, renew: bool) -> str:
+    return people.chat_key(space.study, renew)
+
+
+@command
+def benchmark(space: Workspace, client: ModelClient, request: running.Request) -> Results:
+    return running.run(space.study, space.caches, client, request)
+
+
+@command
+def gather_report(space: Workspace, client: ModelClient) -> report.StudyReport:
+    return report.gather(space.study, client, space.analyse(client))
+
+
+@command
+def back_up(space: Workspace, client: ModelClient, path: str) -> backups.Contents:
+    return backups.back_up(space.study, Path(path))
+
+
+@command
+def examine(space: Workspace, client: ModelClient) -> list[doctor.Finding]:
+    return doctor.examine(space.study, space.jobs, client)

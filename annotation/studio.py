@@ -1,23 +1,28 @@
-"""The Python API, which the commands are built on. It opens the study itself when the app is down, and
-goes through the app when it is up."""
+"""The Python API, which the command line is built on.
+
+It opens the study itself when the app is down, and goes through the app when it is up.
+"""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
 
+from annotation import commands
 from annotation.answering.adapters import Tuning
 from annotation.answering.answers import Answer
 from annotation.benchmark.results import Results
 from annotation.benchmark.running import Request
-from annotation.commands import COMMANDS, Fit, Scoring, Written
+from annotation.commands import FileToImport, Fit, Scoring, Written
 from annotation.labelling import built_in
 from annotation.learning.evaluating import Evaluation, Prediction
 from annotation.learning.profiles import Profile
-from annotation.operations import transfer
 from annotation.operations.doctor import Finding, about_machine
+from annotation.operations.importing import Imported
 from annotation.runtime import remote
+from annotation.runtime.client import ModelClient, ModelHost
 from annotation.runtime.options import File, Options, model_name
 from annotation.workspace import Workspace
 from fast_core.data import Message, Report, ask, silent
@@ -25,11 +30,18 @@ from fast_core.errors import StudioError
 from storage import backups
 from storage.database import DATABASE
 from storage.features import FeatureSet
-from storage.files import read_rows
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _absolute(path: File) -> str:
+    """Make a path mean the same to an app that runs in another folder."""
+    return str(Path(path).resolve())
 
 
 class Studio:
-    """One study. Every method runs whichever earlier steps are missing, and raises `StudioError` on bad input."""
+    """One study. A method runs any earlier step that is missing; bad input is a `StudioError`."""
 
     def __init__(
         self,
@@ -45,7 +57,7 @@ class Studio:
         progress: Report = silent,
     ) -> None:
         self._folder = Path(study)
-        self._options = Options.given(model, embedder, scorer, discovery, server, server_model, ray)
+        self._options = Options.from_flags(model=model, embedder=embedder, scorer=scorer, discovery=discovery, server=server, server_model=server_model, ray=ray)
         self._report = progress
         self._space: Workspace | None = None
 
@@ -69,10 +81,17 @@ class Studio:
             self._space = Workspace(self._folder, self._options, create)
         return self._space
 
-    def _run(self, command: str, *arguments: object) -> Any:
+    def _run(
+        self,
+        command: Callable[Concatenate[Workspace, ModelClient, Arguments], Result],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Result:
         if app := self._app():
-            return app.run(self._report, command, self._options, *arguments)
-        return COMMANDS[command](self._open().work(self._report), *arguments)
+            call = remote.CommandCall[Result](command.__name__, self._options, arguments, keywords)
+            return app.run(call, self._report)
+        space = self._open()
+        return command(space, space.client(self._report), *arguments, **keywords)
 
     def import_file(
         self,
@@ -81,68 +100,88 @@ class Studio:
         columns: Mapping[str, str] | None = None,
         choices: Mapping[str, str] | None = None,
         skip_bad_rows: bool = False,
-    ) -> transfer.Imported:
-        """Add a file's questions and labels, creating the study if need be. `builtin:NAME` names one of ours."""
-        if (name := str(path).removeprefix(built_in.PREFIX)) != str(path):
-            built_in.labelled_rows(name)  # A wrong name must not leave an empty study behind.
-            if not self._app():
-                self._open(create=True)
-            return self._run("import built-in", name)
-        how = dict(columns or {}), dict(choices or {}), skip_bad_rows
+        encoding: str | None = None,
+    ) -> Imported:
+        """Add a file's questions and labels, creating the study if need be.
+
+        `builtin:NAME` names one of the built-in questionnaires.
+        """
+        if str(path).startswith(built_in.PREFIX):
+            return self._import_built_in(str(path).removeprefix(built_in.PREFIX))
+        file = FileToImport(
+            path=str(path),
+            columns=dict(columns or {}),
+            choices=dict(choices or {}),
+            skip_bad_rows=skip_bad_rows,
+            encoding=encoding,
+        )
         if self._app():
-            return self._run("import", str(Path(path).resolve()), *how)
-        reading = read_rows(Path(path), *how)  # Read first: a broken file must not leave an empty study behind.
-        return transfer.import_reading(self._open(create=True).work(self._report), reading)
+            return self._run(commands.import_file, replace(file, path=_absolute(path)))
+        reading = file.read()  # First, as a broken file must not leave an empty study behind.
+        space = self._open(create=True)
+        return commands.import_reading(space, space.client(self._report), reading)
+
+    def _import_built_in(self, name: str) -> Imported:
+        built_in.labelled_rows(name)  # A wrong name must not leave an empty study behind.
+        if not self._app():
+            self._open(create=True)
+        return self._run(commands.import_built_in, name)
 
     def export(self, path: File, table: str = "labels") -> int:
         """Write a table in the format that the extension names, and return its number of rows."""
-        return self._run("export", str(Path(path).resolve()), table)
+        return self._run(commands.export, _absolute(path), table)
 
     def write(self) -> Written:
         """Write responses for prompts with fewer than two."""
-        return self._run("write")
+        return self._run(commands.write)
 
     def discover(self, *, second_round: bool = False) -> FeatureSet:
-        return self._run("discover", second_round)
+        return self._run(commands.discover, second_round)
 
     def score(self) -> Scoring:
-        return self._run("score")
+        return self._run(commands.score)
 
     def fit(self, method: Literal["bayesian", "paper"] | None = None) -> Fit:
         """Fit and save everybody's profile. A method given here becomes the study's."""
-        return self._run("fit", method)
+        return self._run(commands.fit, method)
 
     def profile(self, name: str) -> Profile:
-        return self._run("profile", name)
+        return self._run(commands.profile, name)
 
-    def predict(self, path: File) -> list[Prediction]:
+    def predict(self, path: File, *, encoding: str | None = None) -> list[Prediction]:
         """One prediction for each row of the file, in order. No label is stored."""
-        return self._run("predict", str(Path(path).resolve()))
+        return self._run(commands.predict, _absolute(path), encoding)
 
     def evaluate(self) -> Evaluation:
-        return self._run("evaluate")
+        return self._run(commands.evaluate)
 
     def tune(self, name: str, preset: str | None = None) -> Tuning:
         return self.tune_many([name], preset)[0]
 
     def tune_many(self, names: Sequence[str], preset: str | None = None) -> list[Tuning]:
-        """Faster than one by one: people share their first round's samples, and a cluster tunes several at once."""
-        return self._run("tune", list(names), preset)
+        """Tune several people, faster than one by one.
+
+        They share their first round's samples, and a cluster tunes several at once.
+        """
+        return self._run(commands.tune, list(names), preset)
 
     def generate(self, name: str, prompt: str | Sequence[Mapping[str, str]], route: str | None = None) -> Answer:
         """The person's answer to a text, or to a list of {"role", "content"} messages."""
-        turns = ask(prompt) if isinstance(prompt, str) else tuple(Message(m["role"], m["content"]) for m in prompt)
+        if isinstance(prompt, str):
+            turns = ask(prompt)
+        else:
+            turns = tuple(Message(turn["role"], turn["content"]) for turn in prompt)
         if not turns:
             raise StudioError("The prompt has no messages. Give a text, or at least one message.")
-        return self._run("generate", name, turns, route)
+        return self._run(commands.generate, name, turns, route)
 
     def download(self, name: str, path: File) -> None:
-        """Write the person's adapter, model card and profile as a new folder, or as a zip file if it is so named."""
-        self._run("download", name, str(Path(path).resolve()))
+        """Write the person's adapter, model card and profile as a new folder or zip file."""
+        self._run(commands.download, name, _absolute(path))
 
     def key(self, *, renew: bool = False) -> str:
         """The key that `/v1` takes. Renewing it shuts out whoever holds the old one."""
-        return self._run("key", renew)
+        return self._run(commands.key, renew)
 
     def benchmark(
         self,
@@ -156,8 +195,8 @@ class Studio:
         personas: File | None = None,
         out: File | None = None,
     ) -> Results:
-        """Compare methods, redoing nothing that an earlier run finished. Files are written to the folder `out`."""
-        from annotation.pages.report import write_benchmark  # Plotly loads only for those who draw.
+        """Compare methods, redoing nothing that an earlier run finished. Files go into `out`."""
+        from annotation.pages.report import write_benchmark  # Plotly is slow to load.
 
         try:  # Before the hours of work, not after.
             described = built_in.parse_personas(Path(personas).read_bytes()) if personas else {}
@@ -165,15 +204,15 @@ class Studio:
                 Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise StudioError(f"Could not use {error.filename}: {error.strerror}.") from None
-        request = Request(preset, tuple(methods), tuple(labels), splits, tuple(people), model_name(judge), described)
-        results = self._run("benchmark", request)
+        request = Request(preset=preset, methods=tuple(methods), labels=tuple(labels), splits=splits, people=tuple(people), judge=model_name(judge), personas=described)
+        results = self._run(commands.benchmark, request)
         if out:
             write_benchmark(results, Path(out))
         return results
 
     def backup(self, path: File) -> backups.Contents:
         """Write the whole study, adapters included, as a new zip file. The app may be running."""
-        return self._run("backup", str(Path(path).resolve()))
+        return self._run(commands.back_up, _absolute(path))
 
     def restore(self, path: File) -> backups.Contents:
         """Make this study, whose folder must be new or empty, from a backup."""
@@ -182,14 +221,18 @@ class Studio:
     def doctor(self) -> list[Finding]:
         """The state of the device, the models, the disk and the study."""
         try:
-            return self._run("doctor")
+            return self._run(commands.examine)
         except StudioError as error:
-            about_study = Finding("study", "problem" if (self._folder / DATABASE).exists() else "note", str(error))
-        with tempfile.TemporaryDirectory() as scratch, closing(Workspace(Path(scratch), self._options, True)) as space:
-            return [*about_machine(space.work(self._report), self._folder.resolve()), about_study]
+            exists = (self._folder / DATABASE).exists()
+            about_study = Finding("study", "problem" if exists else "note", str(error))
+        with tempfile.TemporaryDirectory() as scratch:
+            host = ModelHost(Path(scratch, "worker.log"), self._options.ray)
+            with closing(host):
+                client = ModelClient(host, self._options, self._report)
+                return [*about_machine(client, self._folder.resolve()), about_study]
 
     def report(self, path: File) -> None:
         """Write the study as one HTML file that needs nothing else."""
-        from annotation.pages.report import write_report  # Plotly loads only for those who draw.
+        from annotation.pages.report import write_report  # Plotly is slow to load.
 
-        write_report(self._run("report"), Path(path))
+        write_report(self._run(commands.gather_report), Path(path))

@@ -1,52 +1,77 @@
-"""A person's answer as a chat API gives it: in pieces that never have to be taken back, ended by stop texts."""
+"""A person's answer as a chat API gives it: in pieces never taken back, ended by stop texts."""
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from annotation.answering import adapters, answers
-from annotation.answering.answers import Answer
-from annotation.learning import profiles, steps
+from annotation.answering.answers import Answer, Writing
+from annotation.learning.analysis import Analysis
 from annotation.runtime import streaming
-from annotation.runtime.worker import Priority
-from annotation.workspace import Workspace
+from annotation.runtime.client import ModelClient
+from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.streaming import Failed, Finished
 from fast_core.data import Decoding, Prompt, Report
 from fast_core.errors import Unavailable
 from storage.people import Person
 
 
-def settled(draft: str, stops: Sequence[str]) -> str:
+@dataclass(frozen=True)
+class ChatRequest:
+    prompt: Prompt
+    decoding: Decoding
+    seed: int
+    stops: Sequence[str]
+
+
+def safe_to_send(draft: str, stops: Sequence[str]) -> str:
     """A draft less any end that may yet change: half a character, or the start of a stop text."""
     draft = draft.rstrip("\ufffd")
-    held = [size for stop in stops for size in range(1, len(stop)) if draft.endswith(stop[:size])]
-    return draft[: len(draft) - max(held, default=0)]
+    held_back = 0
+    for stop in stops:
+        for size in range(1, len(stop)):
+            if draft.endswith(stop[:size]):
+                held_back = max(held_back, size)
+    return draft[: len(draft) - held_back]
 
 
 def pieces(
-    space: Workspace, person: Person, prompt: Prompt, decoding: Decoding, seed: int, stops: Sequence[str]
+    study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person, request: ChatRequest
 ) -> Generator[tuple[str, Answer], None, None]:
-    """Each new stretch of text, with the answer as it stands. The last one's answer is the final one."""
-    profiles.require_labels(space, person)
-    answers.check_prompt(prompt)
-    analysis, route = steps.ready(space), "adapter" if adapters.latest(space, person) else "steered"
+    """Yield each new stretch of text with the answer as it stands. The last answer is final."""
+    answers.check_prompt(request.prompt)
+    route = "adapter" if adapters.latest(study, person) else "steered"
 
     def write(report: Report) -> list[Answer]:
-        work = space.work(report, Priority.TYPED)
-        return answers.write(work, analysis, person, prompt, route, decoding=decoding, seed=seed)
+        return answers.write(
+            study,
+            replace(client, report=report),
+            analysis,
+            person,
+            request.prompt,
+            route,
+            decoding=request.decoding,
+            seed=request.seed,
+        )
 
     sent = 0
-    with space.answering.place(person.id), closing(streaming.events(write)) as events:
-        for kind, value in events:
-            if kind == "error":
-                raise Unavailable(value)
-            drafts = value if kind == "result" else value.detail
-            if not isinstance(drafts, list):
+    with closing(streaming.events(write)) as events:
+        for event in events:
+            if isinstance(event, Failed):
+                raise Unavailable(event.message)
+            if isinstance(event, Finished):
+                answer = event.result[0]
+                text = answer.text
+            elif isinstance(event, Writing):
+                answer = event.answers[0]
+                text = safe_to_send(answer.text, request.stops)
+            else:
                 continue
-            answer = drafts[0]
-            if ends := [answer.text.index(stop) for stop in stops if stop in answer.text]:
-                answer = replace(answer, text=answer.text[: min(ends)], finished=True)
-            text = answer.text if ends or kind == "result" else settled(answer.text, stops)
+
+            stops_at = [answer.text.index(stop) for stop in request.stops if stop in answer.text]
+            if stops_at:
+                answer = replace(answer, text=answer.text[: min(stops_at)], finished=True)
+                yield answer.text[sent:], answer
+                return
             yield text[sent:], answer
             sent = max(sent, len(text))
-            if ends:
-                return

@@ -1,25 +1,33 @@
 """Answers sampled and scored ahead of time, so that a personalised one needs no wait."""
 
+import math
 import random
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from annotation.labelling import built_in
 from annotation.learning import steps
 from annotation.learning.analysis import Scored
+from annotation.learning.caches import Caches
+from annotation.runtime import tasks
+from annotation.runtime.client import ModelClient
+from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import Priority
-from annotation.workspace import Work
 from fast_core.data import Decoding, Prompt, Sample, prompt_text
 from fast_core.errors import StudioError
-from fast_core.scoring.measured import whole_sentences
+from fast_core.text import whole_sentences
 from fast_core.tuning.ranking import best, steer, steerable
 from storage import answers
 from storage.answers import Pooled
-from storage.questions import BUILT_IN
+from storage.questions import BUILT_IN, Questionnaire
 
 PROMPTS = 12
-COUNTED_HINTS, DESCRIBED_HINTS = 3, 2  # Features whose two ends each get a sample.
+LONG_PROMPT = 400  # Characters. Longer prompts are pooled only when there are too few others.
+# Features whose two ends each get a sample.
+COUNTED_HINTS = 3
+DESCRIBED_HINTS = 2
 DECODING = Decoding(max_tokens=128, temperature=0.7, top_k=20, top_p=0.9)
 
 
@@ -31,37 +39,47 @@ class Pick:
     differences: np.ndarray  # z(personal) - z(base)
 
 
-def _prompts(scored: Scored, seed: int) -> list[Prompt]:
-    questionnaire = scored.questionnaire
+def _prompts_to_sample(questionnaire: Questionnaire, seed: int) -> list[Prompt]:
     if set(questionnaire.authors) == {BUILT_IN}:
         return built_in.unseen_prompts()[:PROMPTS]
-    own = [question.prompt for question in questionnaire.asked_questions]
-    random.Random(seed).shuffle(own)
-    return sorted(own, key=lambda prompt: len(prompt_text(prompt)) > 400)[:PROMPTS]
+    asked = [question.prompt for question in questionnaire.asked_questions]
+    random.Random(seed).shuffle(asked)
+    return sorted(asked, key=lambda prompt: len(prompt_text(prompt)) > LONG_PROMPT)[:PROMPTS]
 
 
-def fill(work: Work) -> None:
-    """Sample the pool, unless this model has already sampled it for these prompts."""
-    space = work.space
-    # Scoring holds a lock that others wait for, so it never runs at the pool's low priority.
-    urgent = replace(work, priority=Priority.SHARED)
-    scored = steps.score(urgent)
-    prompts = _prompts(scored, space.settings.seed)
-    if {(a.prompt, a.model) for a in scored.pool} == {(prompt, work.model) for prompt in prompts}:
-        return
+def _hints(scored: Scored) -> list[str]:
+    """What each sample of a prompt is asked to be. The first, with no hint, is the base answer."""
     usable = [feature for feature in scored.features if steerable(feature)]
-    hinted = [f for f in usable if f.measure][:COUNTED_HINTS] + [f for f in usable if not f.measure][:DESCRIBED_HINTS]
-    asked = [(prompt, hint) for prompt in prompts for hint in ["", *(end for f in hinted for end in (f.low, f.high))]]
-    requests = [steer(prompt, [hint] if hint else []) for prompt, hint in asked]
-    samples = work.call("sample_many", work.model, requests, DECODING, space.settings.seed)
-    answers.replace_pool(
-        space.study,
-        [
-            Pooled(prompt, whole_sentences(sample), sample.finished, hint, work.model, work.device_of(work.model))
-            for (prompt, hint), sample in zip(asked, samples, strict=True)
-        ],
-    )
-    steps.analyse(urgent)
+    counted = [feature for feature in usable if feature.measure]
+    described = [feature for feature in usable if not feature.measure]
+    hints = [""]
+    for feature in counted[:COUNTED_HINTS] + described[:DESCRIBED_HINTS]:
+        hints += [feature.low, feature.high]
+    return hints
+
+
+def fill(study: LiveStudy, caches: Caches, client: ModelClient) -> None:
+    """Sample the pool, unless this model has already sampled it for these prompts."""
+    # Scoring holds a lock that others wait for, so it never runs at the pool's low priority.
+    urgent = replace(client, priority=Priority.SHARED)
+    scored = steps.score(study, caches, urgent)
+    seed = study.settings.seed
+    model = client.model
+    wanted = _prompts_to_sample(scored.questionnaire, seed)
+    sampled = {(answer.prompt, answer.model) for answer in scored.pool}
+    if sampled == {(prompt, model) for prompt in wanted}:
+        return
+
+    requests = list(product(wanted, _hints(scored)))
+    hinted = [steer(prompt, [hint] if hint else []) for prompt, hint in requests]
+    samples = client.run(tasks.SampleMany(model, hinted, DECODING, seed))
+    device = client.device_of(model)
+    pooled = [
+        Pooled(prompt, whole_sentences(sample), sample.finished, hint, model, device)
+        for (prompt, hint), sample in zip(requests, samples, strict=True)
+    ]
+    answers.replace_pool(study, pooled)
+    steps.analyse(study, caches, urgent)
 
 
 def prompts(scored: Scored) -> list[Prompt]:
@@ -69,18 +87,26 @@ def prompts(scored: Scored) -> list[Prompt]:
 
 
 def open_and_blind(scored: Scored) -> tuple[list[Prompt], list[Prompt]]:
-    """The prompts that the sliders show, and those kept for the blind test, so that it stays blind."""
-    if not (pooled := prompts(scored)):
+    """The prompts that the sliders show, and those kept unseen for the blind test."""
+    pooled = prompts(scored)
+    if not pooled:
         raise StudioError("The pool of answers is still being sampled. Try again in a moment.")
-    shown = -(-len(pooled) // 3)
+    shown = math.ceil(len(pooled) / 3)
     return pooled[:shown], pooled[shown:]
 
 
 def pick(scored: Scored, prompt: Prompt, weights: np.ndarray) -> Pick:
+    """Choose the pooled answer to this prompt that these weights like best."""
     rows = [row for row, answer in enumerate(scored.pool) if answer.prompt == prompt]
     if not rows:
-        raise StudioError("The pool has no answers to that prompt. Use another route, such as steered.")
-    z, closeness = scored.scale.in_order(scored.pool_scores[rows, :-1]), scored.pool_scores[rows, -1]
-    # Every pooled answer was trimmed to whole sentences, so none is held back for being cut off.
-    chosen = best(prompt, [Sample(scored.pool[row].text, True) for row in rows], z @ weights, closeness)
-    return Pick(scored.pool[rows[0]], scored.pool[rows[chosen]], len(rows), z[chosen] - z[0])
+        raise StudioError(
+            "The pool has no answers to that prompt. Use another route, such as steered."
+        )
+    pooled = [scored.pool[row] for row in rows]
+    z = scored.scale.in_order(scored.pool_scores[rows, :-1])
+    closeness = scored.pool_scores[rows, -1]
+    samples = [Sample(answer.text, answer.finished) for answer in pooled]
+    chosen = best(prompt, samples, z @ weights, closeness)
+    return Pick(
+        base=pooled[0], personal=pooled[chosen], among=len(pooled), differences=z[chosen] - z[0]
+    )

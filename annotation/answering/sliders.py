@@ -1,4 +1,4 @@
-"""Let a person correct their profile by hand and see the pool's answer change. The learned weights are kept."""
+"""Let a person correct their profile by hand. The learned weights are kept beside their own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,13 +8,15 @@ import numpy as np
 from annotation.answering import answers, pool
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
-from annotation.workspace import Workspace
+from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
 from fast_core.tuning.ranking import steerable
 from storage import profiles as stored
 from storage.people import Person
+from storage.study import Study
 
-COUNT, LIMIT = 6, 3.0
+COUNT = 6
+LIMIT = 3.0
 
 
 @dataclass(frozen=True)
@@ -25,33 +27,52 @@ class Slider:
     value: float
 
 
-def sliders(space: Workspace, analysis: Analysis, person: Person) -> list[Slider]:
-    """Those already moved, then the features that the pool varies on purpose, then the strongest."""
-    learned, values = profiles.corrected(space, analysis, person)
-    features, hints = analysis.scored.features, {answer.hint for answer in analysis.scored.pool}
-    usable = [i for i, feature in enumerate(features) if steerable(feature)]
-    strongest = sorted(usable, key=lambda i: -abs(learned[i]))
-    order = [i for i in usable if learned[i] != values[i]] + strongest[:3]
-    order += [i for i in strongest if features[i].high in hints] + strongest
-    chosen = sorted(list(dict.fromkeys(order))[:COUNT], key=strongest.index)
-    return [Slider(f.key, f.name, float(learned[i]), float(values[i])) for i in chosen for f in [features[i]]]
+def sliders(study: LiveStudy, analysis: Analysis, person: Person) -> list[Slider]:
+    """Choose the features that get a slider, and return them strongest first."""
+    features = analysis.scored.features
+    learned = profiles.fit(study, analysis, person).belief.weights
+    values = profiles.with_corrections(study, features, person, learned)
+    hints = {answer.hint for answer in analysis.scored.pool}
+
+    usable = [column for column, feature in enumerate(features) if steerable(feature)]
+    strongest = sorted(usable, key=lambda column: -abs(learned[column]))
+    moved = [column for column in usable if learned[column] != values[column]]
+    varied_in_pool = [column for column in strongest if features[column].high in hints]
+    by_claim = dict.fromkeys([*moved, *strongest[:3], *varied_in_pool, *strongest])
+    chosen = list(by_claim)[:COUNT]
+    return [
+        Slider(
+            key=features[column].key,
+            feature=features[column].name,
+            learned=float(learned[column]),
+            value=float(values[column]),
+        )
+        for column in strongest
+        if column in chosen
+    ]
 
 
-def correct(space: Workspace, person: Person, changes: Mapping[int, float]) -> None:
+def correct(study: LiveStudy, person: Person, changes: Mapping[int, float]) -> None:
+    """Set weights by hand, each by its feature's key."""
     if not all(abs(weight) <= LIMIT for weight in changes.values()):
         raise StudioError(f"A weight must lie between -{LIMIT:g} and {LIMIT:g}.")
-    with space.turns[person.id]:
-        stored.set_corrections(space.study, person.id, {**stored.corrections(space.study, person.id), **changes})
+    with study.person_locks[person.id]:
+        earlier = stored.corrections(study, person.id)
+        stored.set_corrections(study, person.id, {**earlier, **changes})
 
 
-def reset(space: Workspace, person: Person) -> None:
-    stored.set_corrections(space.study, person.id, {})
+def reset(study: Study, person: Person) -> None:
+    stored.set_corrections(study, person.id, {})
 
 
-def preview(space: Workspace, analysis: Analysis, person: Person, number: int) -> answers.Comparison:
+def preview(
+    study: LiveStudy, analysis: Analysis, person: Person, number: int
+) -> answers.Comparison:
     """The pool's answers to its prompt with this number. No model is called."""
-    prompts = pool.open_and_blind(analysis.scored)[0]
-    weights = profiles.corrected(space, analysis, person)[1]
-    pick = pool.pick(analysis.scored, prompts[int(np.clip(number, 0, len(prompts) - 1))], weights)
+    scored = analysis.scored
+    prompts, _ = pool.open_and_blind(scored)
+    prompt = prompts[int(np.clip(number, 0, len(prompts) - 1))]
+    weights = profiles.corrected_weights(study, analysis, person)
+    pick = pool.pick(scored, prompt, weights)
     personal, base = answers.from_pool(pick)
-    return answers.Comparison(base, personal, answers.by_feature(analysis, pick.differences, weights))
+    return answers.Comparison(base, personal, answers.by_feature(scored, pick.differences, weights))

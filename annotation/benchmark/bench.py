@@ -9,22 +9,24 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from annotation.learning.analysis import Analysis
-from annotation.workspace import Work
-from fast_core.data import Progress, content_id
+from annotation.runtime.client import ModelClient
+from fast_core.data import Progress, Response, content_id
 from fast_core.evaluation.accuracy import Texts
 from fast_core.evaluation.comparison.cases import Cost, Setting
 from fast_core.evaluation.comparison.plans import Plan
 from fast_core.evaluation.comparison.splits import Split
 from fast_core.features import Feature
 from storage import benchmarks
+from storage.study import Study
 
 Piece = TypeVar("Piece")
-VERSION = 1  # Part of every key. Raise it when a method's results change, so that none is reused.
+VERSION = 2  # Part of every key. Raise it when a method's results change, so that none is reused.
 
 
 @dataclass(frozen=True)
 class Bench:
-    work: Work
+    study: Study
+    client: ModelClient
     analysis: Analysis
     plan: Plan
     setting: Setting
@@ -32,43 +34,63 @@ class Bench:
 
     @cached_property
     def splits(self) -> list[Split]:
-        return [Split.of(self.analysis.counted, number, self.setting.seed) for number in range(self.plan.splits)]
+        counted = self.analysis.counted
+        return [Split.of(counted, number, self.setting.seed) for number in range(self.plan.splits)]
 
-    @cached_property
+    @property
     def features(self) -> list[Feature]:
-        return [self.analysis.scored.features[column] for column in self.analysis.scored.blind]
+        return self.analysis.scored.blind_features
 
     @property
     def texts(self) -> Texts:
         return self.analysis.scored.blind_texts
 
+    @property
+    def responses(self) -> list[Response]:
+        return self.analysis.scored.questionnaire.responses
+
     @cached_property
     def _key(self) -> int:
-        keys, responses = [feature.key for feature in self.features], self.analysis.scored.questionnaire.ids.tolist()
-        return content_id(VERSION, self.setting, self.work.machine, keys, responses)
+        feature_keys = [feature.key for feature in self.features]
+        response_ids = self.analysis.scored.questionnaire.ids.tolist()
+        return content_id(VERSION, self.setting, self.client.machine, feature_keys, response_ids)
 
     def name(self, person_id: int) -> str:
         return self.analysis.people[person_id].name
 
-    def doing(self, stage: str) -> Work:
-        """The work, with its progress reported under this name."""
-        self.work.report(Progress(stage))
-        return replace(self.work, report=lambda step: self.work.report(Progress(stage, step.done, step.total)))
+    def client_for(self, stage: str) -> ModelClient:
+        """Announce a stage, and return a client whose progress is reported under that name."""
+        report = self.client.report
+        report(Progress(stage))
+        return replace(
+            self.client, report=lambda step: report(Progress(stage, step.done, step.total))
+        )
 
     def once(
-        self, kind: type[Piece], inputs: Sequence[object], compute: Callable[[], dict[int | None, Piece]]
+        self,
+        kind: type[Piece],
+        inputs: Sequence[object],
+        compute: Callable[[], dict[int | None, Piece]],
     ) -> dict[int | None, Piece]:
-        """Results by person. They are stored as soon as they exist, so an interruption loses one piece at most."""
-        study, adapter = self.work.space.study, TypeAdapter(kind)
-        key = content_id(self._key, *(part.tolist() if isinstance(part, np.ndarray) else part for part in inputs))
-        if stored := benchmarks.runs(study, key):
-            return {person_id: adapter.validate_json(result) for person_id, result in stored.items()}
-        found = compute()
-        benchmarks.save_runs(study, key, {owner: adapter.dump_json(piece).decode() for owner, piece in found.items()})
-        return found
+        """Compute results by person, unless the study has them for these inputs.
+
+        They are stored as soon as they exist, so an interruption loses one piece at most.
+        """
+        as_json = TypeAdapter(kind)
+        plain = [value.tolist() if isinstance(value, np.ndarray) else value for value in inputs]
+        key = content_id(self._key, *plain)
+        if stored := benchmarks.runs(self.study, key):
+            return {person: as_json.validate_json(text) for person, text in stored.items()}
+        pieces = compute()
+        texts = {person: as_json.dump_json(piece).decode() for person, piece in pieces.items()}
+        benchmarks.save_runs(self.study, key, texts)
+        return pieces
 
 
-def usual(costs: Sequence[Cost]) -> Cost:
-    """The mean time and the highest memory."""
-    seconds = float(np.mean([cost.seconds for cost in costs]))
-    return Cost(max(cost.parameters for cost in costs), seconds, max(cost.gigabytes for cost in costs))
+def typical_cost(costs: Sequence[Cost]) -> Cost:
+    """The mean time, with the most parameters and the highest memory."""
+    return Cost(
+        parameters=max(cost.parameters for cost in costs),
+        seconds=float(np.mean([cost.seconds for cost in costs])),
+        gigabytes=max(cost.gigabytes for cost in costs),
+    )

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from annotation.workspace import Workspace
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.comparison.cases import Cost
 from fast_core.tuning.presets import Tuned
 from storage import benchmarks
+from storage.study import Study
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Generated:
 
 @dataclass(frozen=True)
 class Referee:
-    """How a judge or the rules did on people's known choices. Only one that is `trusted` ranks anything."""
+    """How a judge or the rules did on people's known choices. Only a `trusted` one ranks."""
 
     name: str
     choices: int
@@ -80,7 +80,7 @@ class Generations:
 class Results:
     facts: dict[str, str]
     notes: tuple[str, ...]
-    predictions: tuple[Predicted, ...]  # Every predictor, on the splits and sizes that they all ran.
+    predictions: tuple[Predicted, ...]  # Every predictor, on the splits and sizes all ran.
     sweep: tuple[Predicted, ...]  # Those that run no model, on every split and size.
     generations: Generations | None
 
@@ -88,6 +88,6 @@ class Results:
 JSON = TypeAdapter(Results)
 
 
-def latest(space: Workspace) -> Results | None:
-    stored = benchmarks.latest(space.study)
+def latest(study: Study) -> Results | None:
+    stored = benchmarks.latest(study)
     return JSON.validate_json(stored) if stored else None

@@ -2,16 +2,20 @@
 
 import os
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from annotation.benchmark import judging, predicting, results
 from annotation.benchmark.bench import Bench
 from annotation.benchmark.generating import Contest
-from annotation.benchmark.results import Results
-from annotation.labelling import built_in, people
+from annotation.benchmark.results import Predicted, Results
+from annotation.labelling import built_in
 from annotation.learning import steps
+from annotation.learning.analysis import Analysis
+from annotation.learning.caches import Caches
+from annotation.runtime.client import ModelClient
+from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import Priority
-from annotation.workspace import Work
 from fast_core.errors import StudioError
 from fast_core.evaluation.comparison.cases import Setting
 from fast_core.evaluation.comparison.personas import Persona
@@ -36,81 +40,152 @@ class Request:
     personas: dict[str, Persona]
 
 
-def _check(request: Request) -> list[str]:
-    """The methods asked for, in the order of the tables."""
+def _checked_methods(request: Request) -> list[str]:
+    """Refuse a bad request. Otherwise return its methods, in the order of the tables."""
     if request.preset and request.preset not in PLANS:
-        raise StudioError(f"There is no benchmark preset called {request.preset!r}. Choose {' or '.join(PLANS)}.")
-    if min(request.labels, default=1) < 1 or not (request.splits is None or 0 < request.splits <= MOST_SPLITS):
-        raise StudioError(f"Numbers of labels must be 1 or more, and splits from 1 to {MOST_SPLITS}.")
-    wanted = {method for name in request.methods or GROUPS for method in GROUPS.get(name, [name])}
+        raise StudioError(
+            f"There is no benchmark preset called {request.preset!r}. Choose {' or '.join(PLANS)}."
+        )
+    labels_ok = min(request.labels, default=1) >= 1
+    splits_ok = request.splits is None or 0 < request.splits <= MOST_SPLITS
+    if not (labels_ok and splits_ok):
+        raise StudioError(
+            f"Numbers of labels must be 1 or more, and splits from 1 to {MOST_SPLITS}."
+        )
+    wanted: set[str] = set()
+    for name in request.methods or GROUPS:
+        wanted.update(GROUPS.get(name, [name]))
     if unknown := sorted(wanted - METHODS.keys()):
-        raise StudioError(f"There is no method called {unknown[0]!r}. Choose from: {', '.join([*GROUPS, *METHODS])}.")
+        known = ", ".join([*GROUPS, *METHODS])
+        raise StudioError(f"There is no method called {unknown[0]!r}. Choose from: {known}.")
     return [method for method in METHODS if method in wanted]
 
 
 def _plan(plan: Plan, request: Request) -> Plan:
     if sizes := tuple(sorted(set(request.labels))):
         plan = replace(plan, labels=sizes, model_labels=sizes)
-    return replace(plan, splits=request.splits, model_splits=request.splits) if request.splits else plan
+    if request.splits:
+        plan = replace(plan, splits=request.splits, model_splits=request.splits)
+    return plan
 
 
-def _personas(bench: Bench, given: dict[str, Persona]) -> dict[int, Persona]:
-    space, known = bench.work.space, dict[str, Persona]()
-    for name in built_in.LABELLED:
-        if built_in.author(name) in space.questionnaire.authors:
-            known |= built_in.personas(name)
-            bench.notes.append(
-                f"The {name} questionnaire is model-written and model-labelled. "
-                "Figures on it are not comparable with the paper's."
-            )
-    found = {p.id: known[p.name] for p in bench.analysis.people.values() if p.name in known and p.origin == "imported"}
-    return found | {people.find(space, name).id: persona for name, persona in given.items()}
+def _built_in_names(study: LiveStudy) -> list[str]:
+    """The labelled built-in questionnaires that this study holds."""
+    authors = study.questionnaire.authors
+    return [name for name in built_in.LABELLED if built_in.author(name) in authors]
 
 
-def run(work: Work, request: Request) -> Results:
-    space, methods = work.space, _check(request)
-    named = [people.find(space, name).id for name in request.people]
-    analysis, preset = steps.analyse(work), request.preset or default_plan(work.machine)
-    plan, scored = _plan(PLANS[preset], request), analysis.scored
-    setting = Setting(work.local_model, scored.embedder, plan.effort, space.settings.seed)
-    bench = Bench(replace(work, priority=Priority.TUNING), analysis, plan, setting)
+def _personas(study: LiveStudy, analysis: Analysis, request: Request) -> dict[int, Persona]:
+    """By person: the built-in questionnaires' personas, and over them those of the request."""
+    by_name: dict[str, Persona] = {}
+    for name in _built_in_names(study):
+        by_name |= built_in.personas(name)
+    personas = {
+        person.id: by_name[person.name]
+        for person in analysis.people.values()
+        if person.name in by_name and person.origin == "imported"
+    }
+    for name, persona in request.personas.items():
+        personas[study.person_named(name).id] = persona
+    return personas
+
+
+def _caveats(study: LiveStudy, preset: str) -> list[str]:
+    notes = []
     if preset == "smoke":
-        bench.notes.append("The smoke preset only checks the wiring. Its figures mean nothing: do not publish them.")
-    contest = Contest(bench, _personas(bench, request.personas), named)
-    facts = {
-        "Preset": f"{preset}, seed {setting.seed}",
+        notes.append(
+            "The smoke preset only checks the wiring. Its figures mean nothing: "
+            "do not publish them."
+        )
+    for name in _built_in_names(study):
+        notes.append(
+            f"The {name} questionnaire is model-written and model-labelled. "
+            "Figures on it are not comparable with the paper's."
+        )
+    return notes
+
+
+def _facts(bench: Bench, preset: str) -> dict[str, str]:
+    scored = bench.analysis.scored
+    features = f"{len(bench.features)} of set {scored.feature_set.version}"
+    return {
+        "Preset": f"{preset}, seed {bench.setting.seed}",
         "Made": f"{now():%Y-%m-%d %H:%M} UTC",
-        "Machine": f"{work.machine}; {platform.machine()}, {os.cpu_count()} cores",
-        "Language model": setting.model,
-        "Reward model": f"{setting.embedder} with a scalar head",
-        "Features": f"{len(bench.features)} of set {scored.feature_set.version}, scored by {scored.scored_by}",
+        "Machine": f"{bench.client.machine}; {platform.machine()}, {os.cpu_count()} cores",
+        "Language model": bench.setting.model,
+        "Reward model": f"{bench.setting.embedder} with a scalar head",
+        "Features": f"{features}, scored by {scored.scored_by}",
     }
 
-    predictors, generators = ([method for method in methods if method in group] for group in GROUPS.values())
-    if generators:
-        tuning, count = plan.effort.tuning, len(contest.people)  # Before the predictors, as it may refuse.
-        facts["Generators"] = (
-            f"{count} people, {plan.model_labels[-1]} labels each, {len(contest.prompts)} test prompts, answers of up "
-            f"to {plan.effort.decoding.max_tokens} tokens; {tuning.rounds} rounds of "
-            f"{tuning.plain_samples + tuning.steered_samples} samples on up to {tuning.prompts} prompts; "
-            f"best of {plan.effort.best_of}"
-        )
-    predictions, sweep = predicting.run(bench, predictors) if predictors else ((), ())
+
+def _about_generators(contest: Contest) -> str:
+    plan = contest.bench.plan
+    tuning = plan.effort.tuning
+    return (
+        f"{len(contest.people)} people, {plan.model_labels[-1]} labels each, "
+        f"{len(contest.prompts)} test prompts, answers of up to {plan.effort.decoding.max_tokens} "
+        f"tokens; {tuning.rounds} rounds of {tuning.plain_samples + tuning.steered_samples} "
+        f"samples on up to {tuning.prompts} prompts; best of {plan.effort.best_of}"
+    )
+
+
+def _about_predictors(plan: Plan, predictions: Sequence[Predicted]) -> str:
+    return (
+        f"{len(predictions[0].by_person)} people; head to head on {plan.model_splits} of "
+        f"{plan.splits} splits, with up to {plan.test_labels} test picks a person; "
+        "the sweep on every split and every test pick"
+    )
+
+
+def _choose_judge(bench: Bench, named: str | None) -> str:
+    """The named model, or else the server's if it took no part in training, or else the plan's."""
+    client = bench.client
+    server = client.options.server
+    in_training = {bench.setting.model, *(feature.model for feature in bench.features)}
+    if named:
+        judge = client.model if server and named == server.model else named
+    elif server and client.model not in in_training:
+        judge = client.model
+    else:
+        judge = bench.plan.judge or bench.setting.model
+    if judge in in_training:
+        bench.notes.append(f"The judge {judge} took part in training. Name another with --judge.")
+    return judge
+
+
+def run(study: LiveStudy, caches: Caches, client: ModelClient, request: Request) -> Results:
+    methods = _checked_methods(request)
+    named = [study.person_named(name).id for name in request.people]
+    analysis = steps.analyse(study, caches, client)
+    preset = request.preset or default_plan(client.machine)
+    plan = _plan(PLANS[preset], request)
+    bench = Bench(
+        study=study,
+        client=replace(client, priority=Priority.TUNING),
+        analysis=analysis,
+        plan=plan,
+        setting=Setting(
+            client.local_model, analysis.scored.embedder, plan.effort, study.settings.seed
+        ),
+        notes=_caveats(study, preset),
+    )
+    contest = Contest(bench, _personas(study, analysis, request), named)
+    facts = _facts(bench, preset)
+
+    predictors = [method for method in methods if method in PREDICTORS]
+    generators = [method for method in methods if method in GENERATORS]
+    if generators:  # Before the predictors take their time, as choosing the people may refuse.
+        facts["Generators"] = _about_generators(contest)
+    predictions: tuple[Predicted, ...] = ()
+    sweep: tuple[Predicted, ...] = ()
     if predictors:
-        facts["Predictors"] = (
-            f"{len(predictions[0].by_person)} people; head to head on {plan.model_splits} of {plan.splits} splits, "
-            f"with up to {plan.test_labels} test picks a person; the sweep on every split and every test pick"
-        )
+        predictions, sweep = predicting.run(bench, predictors)
+        facts["Predictors"] = _about_predictors(plan, predictions)
     generations = None
     if generators:
-        judge, server = request.judge or plan.judge or setting.model, work.options.server
-        in_training = {setting.model, *(feature.model for feature in bench.features)}
-        if server and (request.judge == server.model or not (request.judge or work.model in in_training)):
-            judge = work.model
-        if judge in in_training:
-            bench.notes.append(f"The judge {judge} took part in training. Name another with --judge.")
+        judge = _choose_judge(bench, request.judge)
         generations = judging.judge(contest, contest.run(generators), judge)
 
-    found = Results(facts, tuple(bench.notes), predictions, sweep, generations)
-    benchmarks.save(space.study, results.JSON.dump_json(found).decode(), set(analysis.rows))
-    return found
+    outcome = Results(facts, tuple(bench.notes), predictions, sweep, generations)
+    benchmarks.save(study, results.JSON.dump_json(outcome).decode(), set(analysis.rows))
+    return outcome

@@ -1,15 +1,16 @@
-"""A benchmark's results as tables of text, which the terminal, the Markdown file and the pages all show."""
+"""A benchmark's results as tables of text, for the terminal, the Markdown file and the pages."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from annotation.benchmark.results import Generations, Predicted, Results
+from annotation.benchmark.results import Generations, Matrix, Predicted, Results
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.comparison.cases import Cost
 from fast_core.evaluation.comparison.plans import METHODS
+from fast_core.text import as_markdown
 
 COSTS = ("trained parameters", "seconds a person", "peak GB")
+MISSING = "–"
 
 
 @dataclass(frozen=True)
@@ -21,94 +22,107 @@ class Table:
 
 def _shown(estimate: Estimate | None, scale: float = 100) -> str:
     if estimate is None:
-        return "–"
-    value, low, high = (f"{scale * number:z.0f}" for number in vars(estimate).values())
-    return f"{value} ({low} to {high})"
+        return MISSING
+    interval = f"{scale * estimate.low:z.0f} to {scale * estimate.high:z.0f}"
+    return f"{scale * estimate.value:z.0f} ({interval})"
 
 
 def _costs(cost: Cost) -> tuple[str, ...]:
-    return f"{cost.parameters:,}", f"{cost.seconds:.{0 if cost.seconds > 10 else 2}f}", f"{cost.gigabytes:.1f}"
+    seconds = f"{cost.seconds:.0f}" if cost.seconds > 10 else f"{cost.seconds:.2f}"
+    return f"{cost.parameters:,}", seconds, f"{cost.gigabytes:.1f}"
 
 
-def _head_to_head(found: Sequence[Predicted]) -> Table:
-    rows = [
-        (
-            METHODS[p.method],
-            str(p.labels),
-            _shown(p.accuracy),
-            _shown(p.over_longer),
-            f"{p.log_loss.value:.2f}",
-            *_costs(p.cost),
+def _head_to_head(predictions: Sequence[Predicted]) -> Table:
+    rows = [("method", "labels", "accuracy, %", "points over longer", "log loss", *COSTS)]
+    for row in sorted(predictions, key=lambda row: (row.labels, -row.accuracy.value)):
+        rows.append(
+            (
+                METHODS[row.method],
+                str(row.labels),
+                _shown(row.accuracy),
+                _shown(row.over_longer),
+                f"{row.log_loss.value:.2f}",
+                *_costs(row.cost),
+            )
         )
-        for p in sorted(found, key=lambda p: (p.labels, -p.accuracy.value))
-    ]
-    header = ("method", "labels", "accuracy, %", "points over longer", "log loss", *COSTS)
-    return Table("Predicting choices", "Every method on the same held-out picks, with 95% intervals.", [header, *rows])
+    remark = "Every method on the same held-out picks, with 95% intervals."
+    return Table("Predicting choices", remark, rows)
 
 
-def _sweep(found: Sequence[Predicted]) -> Table:
-    sizes, methods = dict.fromkeys(p.labels for p in found), dict.fromkeys(p.method for p in found)
-    rows = [(METHODS[method], *(_shown(p.accuracy) for p in found if p.method == method)) for method in methods]
-    header = ("method", *(f"{size} labels" for size in sizes))
-    return Table("Accuracy by number of labels", "In per cent, over every split.", [header, *rows])
+def _sweep(predictions: Sequence[Predicted]) -> Table:
+    sizes = dict.fromkeys(row.labels for row in predictions)
+    rows = [("method", *(f"{size} labels" for size in sizes))]
+    for method in dict.fromkeys(row.method for row in predictions):
+        accuracies = [_shown(row.accuracy) for row in predictions if row.method == method]
+        rows.append((METHODS[method], *accuracies))
+    return Table("Accuracy by number of labels", "In per cent, over every split.", rows)
 
 
-def _generations(found: Generations) -> list[Table]:
-    checks = [
-        f"Per cent of {r.choices} known choices that {r.name} got right: {_shown(r.accuracy)}"
-        + ("." if r.trusted else ", which is too near chance to rank anything.")
-        for r in found.referees
-    ]
-    verdicts = {
-        "wins by rule, %": [_shown(g.by_rule) for g in found.methods],
-        "wins by judge, %": [_shown(g.by_judge) for g in found.methods],
-        "Elo": [_shown(g.elo, 1) for g in found.methods],
+def _generations(generations: Generations) -> Table:
+    methods = generations.methods
+    columns = {
+        "wins by rule, %": [_shown(row.by_rule) for row in methods],
+        "wins by judge, %": [_shown(row.by_judge) for row in methods],
+        "Elo": [_shown(row.elo, scale=1) for row in methods],
     }
-    verdicts = {name: column for name, column in verdicts.items() if set(column) != {"–"}}
-    rows = [
-        (
-            METHODS[g.method],
-            *(column[i] for column in verdicts.values()),
-            f"{g.words:.0f}",
-            f"{g.finished:.0%}",
-            str(g.warned),
-            *_costs(g.cost),
+    verdicts = {name: column for name, column in columns.items() if set(column) != {MISSING}}
+    rows = [("method", *verdicts, "words", "answers that end", "warnings", *COSTS)]
+    for i, row in enumerate(methods):
+        rows.append(
+            (
+                METHODS[row.method],
+                *(column[i] for column in verdicts.values()),
+                f"{row.words:.0f}",
+                f"{row.finished:.0%}",
+                str(row.warned),
+                *_costs(row.cost),
+            )
         )
-        for i, g in enumerate(found.methods)
-    ]
-    wins = ["Wins are against zero-shot, ties counting half."] if verdicts else ["So there is no ranking."]
-    remark = " ".join([f"For {' and '.join(found.people)}.", *checks, *wins])
-    header = ("method", *verdicts, "words", "answers that end", "warnings", *COSTS)
-    matrices = [
-        Table(
-            f"Whose adapter wins for whom, by {matrix.referee}",
-            "How often each FaST adapter beats zero-shot for each person. It should win on the diagonal.",
-            [("adapter of", *(f"for {name}" for name in matrix.people))]
-            + [(name, *(f"{won:.0%}" for won in row)) for name, row in zip(matrix.adapters, matrix.wins, strict=True)],
+
+    sentences = [f"For {' and '.join(generations.people)}."]
+    for referee in generations.referees:
+        ending = "." if referee.trusted else ", which is too near chance to rank anything."
+        sentences.append(
+            f"Per cent of {referee.choices} known choices that {referee.name} got right: "
+            f"{_shown(referee.accuracy)}{ending}"
         )
-        for matrix in found.matrices
-    ]
-    return [Table("Generating", remark, [header, *rows]), *matrices]
+    if verdicts:
+        sentences.append("Wins are against zero-shot, ties counting half.")
+    else:
+        sentences.append("So there is no ranking.")
+    return Table("Generating", " ".join(sentences), rows)
+
+
+def _matrix(matrix: Matrix) -> Table:
+    rows = [("adapter of", *(f"for {name}" for name in matrix.people))]
+    for name, wins in zip(matrix.adapters, matrix.wins, strict=True):
+        rows.append((name, *(f"{share:.0%}" for share in wins)))
+    return Table(
+        f"Whose adapter wins for whom, by {matrix.referee}",
+        "How often each FaST adapter beats zero-shot for each person. "
+        "It should win on the diagonal.",
+        rows,
+    )
 
 
 def tables(results: Results) -> list[Table]:
-    return [
-        *([_head_to_head(results.predictions)] if results.predictions else []),
-        *([_sweep(results.sweep)] if results.sweep else []),
-        *(_generations(results.generations) if results.generations else []),
-    ]
-
-
-def as_text(text: str) -> str:
-    """Escaped, so that a name stays text in Markdown."""
-    return re.sub(r"[\\`*_\[\]<>|&#$~@]|:(?=//)|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))
+    shown = []
+    if results.predictions:
+        shown.append(_head_to_head(results.predictions))
+    if results.sweep:
+        shown.append(_sweep(results.sweep))
+    if results.generations:
+        shown.append(_generations(results.generations))
+        shown += map(_matrix, results.generations.matrices)
+    return shown
 
 
 def markdown(results: Results) -> str:
-    lines = ["# Benchmark", "", *(f"- {name}: {as_text(fact)}" for name, fact in results.facts.items())]
-    lines += [f"- {as_text(note)}" for note in results.notes]
+    lines = ["# Benchmark", ""]
+    lines += [f"- {name}: {as_markdown(fact)}" for name, fact in results.facts.items()]
+    lines += [f"- {as_markdown(note)}" for note in results.notes]
     for table in tables(results):
-        header, *rows = (f"| {' | '.join(map(as_text, row))} |" for row in table.rows)
-        lines += ["", f"## {as_text(table.title)}", "", as_text(table.remark), ""]
+        header, *rows = (f"| {' | '.join(map(as_markdown, row))} |" for row in table.rows)
+        lines += ["", f"## {as_markdown(table.title)}", "", as_markdown(table.remark), ""]
         lines += [header, "|---" * len(table.rows[0]) + "|", *rows]
     return "\n".join(lines) + "\n"

@@ -22,7 +22,7 @@ def questions(name: str) -> list[dict]:
 
 
 def unseen_prompts() -> list[Prompt]:
-    """On topics that the everyday questionnaire leaves out."""
+    """Prompts on topics that the everyday questionnaire leaves out."""
     return [ask(line) for line in _text("everyday-unseen.txt").splitlines()]
 
 
@@ -35,9 +35,11 @@ def parse_personas(text: str | bytes) -> dict[str, Persona]:
         return TypeAdapter(dict[str, Persona]).validate_json(text)
     except ValidationError as error:
         problem = error.errors()[0]
+        where = " → ".join(map(str, problem["loc"])) or "the top"
         raise StudioError(
-            f"The personas could not be read: {problem['msg']} at {' → '.join(map(str, problem['loc'])) or 'the top'}. "
-            'They are JSON like {"Ada": {"description": "Likes it short.", "counts": {"words": -1}}}.'
+            f"The personas could not be read: {problem['msg']} at {where}. "
+            "They are JSON like "
+            '{"Ada": {"description": "Likes it short.", "counts": {"words": -1}}}.'
         ) from None
 
 
@@ -50,8 +52,25 @@ def labelled_rows(name: str) -> list[Row]:
         known = " or ".join(PREFIX + known for known in LABELLED)
         raise StudioError(f"There is no built-in study called {name!r}. Choose {known}.")
     names = list(personas(name))
+    rows = []
+    for question in questions(name):
+        for persona, chosen in zip(names, question["choices"], strict=True):
+            rows.append(
+                Row(
+                    prompt=ask(question["prompt"]),
+                    responses=tuple(question["responses"]),
+                    annotator=persona,
+                    choice="pick",
+                    chosen_index=chosen,
+                    comment="model-labelled",
+                )
+            )
+    return rows
+
+
+def everyday_rows() -> list[Row]:
+    """The questionnaire that an empty study gets. It has no labels."""
     return [
-        Row(ask(question["prompt"]), tuple(question["responses"]), persona, "pick", chosen, comment="model-labelled")
-        for question in questions(name)
-        for persona, chosen in zip(names, question["choices"], strict=True)
+        Row(ask(question["prompt"]), tuple(question["responses"]))
+        for question in questions("everyday")
     ]

@@ -4,12 +4,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-LONGEST_WAIT_SECONDS = 0.1  # So that a room which never pauses slows that work down, and does not stop it.
+from fast_core.data import Progress
+
+LONGEST_WAIT_SECONDS = 0.1  # So that clicks which never pause slow that work, and do not stop it.
 
 
 class Clicks:
     def __init__(self) -> None:
-        self._open, self._changed = 0, threading.Condition()
+        self._open = 0
+        self._changed = threading.Condition()
 
     @contextmanager
     def serving(self) -> Iterator[None]:
@@ -22,6 +25,7 @@ class Clicks:
                 self._open -= 1
                 self._changed.notify_all()
 
-    def give_way(self) -> None:
+    def give_way(self, progress: Progress) -> None:
+        """Wait for the clicks being served. This is the report of work that can wait."""
         with self._changed:
             self._changed.wait_for(lambda: not self._open, LONGEST_WAIT_SECONDS)

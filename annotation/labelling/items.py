@@ -1,5 +1,6 @@
-"""What can be shown to people: every pair within a set of responses, or each question's responses at once."""
+"""What can be shown to people: every pair in a set of responses, or a whole question at once."""
 
+import math
 from functools import lru_cache
 from itertools import combinations
 
@@ -11,7 +12,7 @@ MOST_AT_ONCE = 8
 
 
 class Items:
-    """Rows of `shown` are in the study's fixed order, which visits every question before any comes again."""
+    """Rows of `shown` are in the study's fixed order: every question before any comes again."""
 
     def __init__(self, questionnaire: Questionnaire, show: str, seed: int) -> None:
         rows = _pairs(questionnaire) if show == "pairs" else _wholes(questionnaire)
@@ -19,7 +20,7 @@ class Items:
         rows = rows[np.random.default_rng(seed).permutation(len(rows))]
         owner = questionnaire.owner[rows[:, 0]]
         by_owner = np.argsort(owner, kind="stable")
-        visit = np.empty(len(rows), dtype=int)
+        visit = np.empty(len(rows), dtype=int)  # How many of its question's items come before each.
         visit[by_owner] = np.arange(len(rows)) - np.searchsorted(owner[by_owner], owner[by_owner])
         self.shown = rows[np.argsort(visit, kind="stable")]
         self.owner = questionnaire.owner[self.shown[:, 0]]
@@ -29,7 +30,7 @@ class Items:
         return len(self.shown)
 
     def differences(self, z: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """z(one) - z(next) for neighbours in each of these items, and which of them each came from."""
+        """z(one) - z(next) for neighbours in these items, and which item each came from."""
         shown = self.shown[which]
         item, position = np.nonzero(shown[:, 1:] >= 0)
         return z[shown[item, position]] - z[shown[item, position + 1]], item
@@ -47,14 +48,12 @@ def _pairs(questionnaire: Questionnaire) -> np.ndarray:
 
 
 def _wholes(questionnaire: Questionnaire) -> np.ndarray:
-    """A question with too many responses for one screen is dealt into even parts."""
-    parts = [
-        part
-        for members in questionnaire.members
-        if len(members) > 1
-        for part in np.array_split(members, -(-len(members) // MOST_AT_ONCE))
-    ]
-    rows = np.full((len(parts), max(map(len, parts), default=2)), -1)
-    for row, part in zip(rows, parts, strict=True):
-        row[: len(part)] = part
+    """Each question's responses. One with too many for a screen is dealt over several."""
+    screens = []
+    for members in questionnaire.members:
+        if len(members) > 1:
+            screens += np.array_split(members, math.ceil(len(members) / MOST_AT_ONCE))
+    rows = np.full((len(screens), max(map(len, screens), default=2)), -1)
+    for row, screen in zip(rows, screens, strict=True):
+        row[: len(screen)] = screen
     return rows

@@ -1,4 +1,4 @@
-"""How much one caller may ask of the app. Each limit is far above honest use; docs/limits.md lists them all."""
+"""How much one caller may ask. Each limit is far above honest use; docs/limits.md lists them."""
 
 import threading
 import time
@@ -12,7 +12,8 @@ from fast_core.errors import StudioError
 
 JOINS_A_MINUTE = 300  # From one address, which a whole lecture hall may share.
 VOTES_A_MINUTE = 600  # By one person.
-ANSWERS_A_PERSON, ANSWERS_IN_ALL = 8, 32  # Being written or waiting to be.
+ANSWERS_A_PERSON = 8  # Being written or waiting to be.
+ANSWERS_IN_ALL = 32
 CALLERS_HELD = 50_000
 
 
@@ -24,7 +25,9 @@ class Rate:
     """Counts each caller's requests in a minute that starts with their first."""
 
     def __init__(self, most: int, refusal: str) -> None:
-        self._most, self._refusal, self._lock = most, refusal, threading.Lock()
+        self._most = most
+        self._refusal = refusal
+        self._lock = threading.Lock()
         self._counts: TTLCache[Hashable, list[int]] = TTLCache(CALLERS_HELD, 60, time.monotonic)
 
     def count(self, caller: Hashable) -> None:
@@ -32,26 +35,31 @@ class Rate:
             used = self._counts.setdefault(caller, [0])
             used[0] += 1  # In place, as assigning would start the minute again.
             if used[0] > self._most:
-                raise TooMany(f"{self._refusal}: the limit is {self._most} a minute. Wait a moment and try again.")
+                raise TooMany(
+                    f"{self._refusal}: the limit is {self._most} a minute. "
+                    "Wait a moment and try again."
+                )
 
 
-class Answering:
-    """Counts the answers under way."""
+class AnswersUnderWay:
+    """Counts the answers that are being written or waiting to be."""
 
     def __init__(self) -> None:
-        self._people, self._lock = Counter[int](), threading.Lock()
+        self._by_person = Counter[int]()
+        self._lock = threading.Lock()
 
     @contextmanager
-    def place(self, person_id: int) -> Iterator[None]:
+    def one_more(self, person_id: int) -> Iterator[None]:
         with self._lock:
-            if self._people[person_id] >= ANSWERS_A_PERSON or self._people.total() >= ANSWERS_IN_ALL:
+            theirs = self._by_person[person_id]
+            if theirs >= ANSWERS_A_PERSON or self._by_person.total() >= ANSWERS_IN_ALL:
                 raise TooMany(
-                    f"Too many answers are waiting: the limit is {ANSWERS_A_PERSON} a person and {ANSWERS_IN_ALL} "
-                    "in all. Try again in a moment."
+                    f"Too many answers are waiting: the limit is {ANSWERS_A_PERSON} a person and "
+                    f"{ANSWERS_IN_ALL} in all. Try again in a moment."
                 )
-            self._people[person_id] += 1
+            self._by_person[person_id] += 1
         try:
             yield
         finally:
             with self._lock:
-                self._people -= Counter([person_id])
+                self._by_person -= Counter([person_id])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from annotation.workspace import Workspace
+from annotation.runtime.live_study import LiveStudy
 from fast_core.evaluation.agreement import chance_of_so_lopsided, krippendorff_alpha
 from storage import people, quality
 from storage.people import Person
@@ -31,27 +31,29 @@ class Overview:
 
 
 def flags(tally: Tally) -> tuple[str, ...]:
-    timed = tally.labels >= FEWEST_TO_FLAG and tally.median_seconds is not None
-    signs = {
-        "too fast to read": timed and (tally.median_seconds or 0) < HASTY_SECONDS,
-        "keeps to one side": chance_of_so_lopsided(tally.left, tally.sided) < LOPSIDED_CHANCE,
-        "contradicts own repeats": tally.repeats >= FEWEST_REPEATS and tally.consistent < tally.repeats / 2,
-        "failed a check": tally.checks_passed < tally.checks,
-    }
-    return tuple(sign for sign, seen in signs.items() if seen)
+    signs = []
+    seconds = tally.median_seconds
+    if tally.labels >= FEWEST_TO_FLAG and seconds is not None and seconds < HASTY_SECONDS:
+        signs.append("too fast to read")
+    if chance_of_so_lopsided(tally.left, tally.sided) < LOPSIDED_CHANCE:
+        signs.append("keeps to one side")
+    if tally.repeats >= FEWEST_REPEATS and tally.consistent < tally.repeats / 2:
+        signs.append("contradicts own repeats")
+    if tally.checks_passed < tally.checks:
+        signs.append("failed a check")
+    return tuple(signs)
 
 
-def overview(space: Workspace) -> Overview:
-    tallies = quality.tallies(space.study)
-    annotators = tuple(
-        Annotator(person, tally, flags(tally))
-        for person in people.annotators(space.study)
-        for tally in [tallies.get(person.id, Tally())]
-    )
+def overview(study: LiveStudy) -> Overview:
+    tallies = quality.tallies(study)
+    annotators = []
+    for person in people.annotators(study):
+        tally = tallies.get(person.id, Tally())
+        annotators.append(Annotator(person, tally, flags(tally)))
     return Overview(
-        annotators,
-        len(space.questionnaire.asked_questions),
-        sum(annotator.tally.labels for annotator in annotators),
-        space.settings.quota,
-        krippendorff_alpha(*quality.votes(space.study)),
+        annotators=tuple(annotators),
+        questions=len(study.questionnaire.asked_questions),
+        labels=sum(annotator.tally.labels for annotator in annotators),
+        quota=study.settings.quota,
+        alpha=krippendorff_alpha(*quality.votes(study)),
     )

@@ -1,102 +1,93 @@
-"""Joining, finding, leaving out and erasing people."""
+"""Joining, leaving out and erasing people."""
 
-import difflib
 import logging
 import unicodedata
-from collections.abc import Sequence
 
-from annotation.workspace import Workspace
+from annotation.labelling.trails import Trails
+from annotation.runtime.jobs import Jobs
+from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
 from storage import people
 from storage.people import Person
+from storage.study import Study
 
-NAME_LENGTH, WORKER_ID_LENGTH = 60, 128
+NAME_LENGTH = 60
+WORKER_ID_LENGTH = 128
+DIRECTION_MARKS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 log = logging.getLogger(__name__)
 
 
-def _clean(text: str) -> str:
-    """One line, without the control characters that could rewrite a terminal or reverse a table."""
-    unsafe = set("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
-    kept = (" " if unicodedata.category(c) in ("Cc", "Cs") or c in unsafe else c for c in text)
-    return unicodedata.normalize("NFC", " ".join("".join(kept).split()))
+def _one_line(text: str) -> str:
+    """Drop line breaks, and the characters that could rewrite a terminal or reverse a table."""
+
+    def is_safe(character: str) -> bool:
+        is_control = unicodedata.category(character) in ("Cc", "Cs")
+        return not is_control and character not in DIRECTION_MARKS
+
+    safe = "".join(character if is_safe(character) else " " for character in text)
+    return unicodedata.normalize("NFC", " ".join(safe.split()))
 
 
-def join(space: Workspace, name: str, worker_id: str = "", consented: bool = False) -> Person:
-    """Always a new person: neither a name nor a worker id opens somebody else's labels."""
-    settings, name, worker_id = space.settings, _clean(name), _clean(worker_id)
+def join(study: LiveStudy, name: str, worker_id: str = "", consented: bool = False) -> Person:
+    """Add a new person, always: neither a name nor a worker id opens somebody else's labels."""
+    settings = study.settings
+    name = _one_line(name)
+    worker_id = _one_line(worker_id)
     if not settings.open:
         raise StudioError("This study is closed.")
     if not 0 < len(name) <= NAME_LENGTH:
         raise StudioError(f"Type a name of 1 to {NAME_LENGTH} characters. A nickname will do.")
     if len(worker_id) > WORKER_ID_LENGTH:
-        raise StudioError(f"The worker id in your link is over {WORKER_ID_LENGTH} characters. Ask for a new link.")
+        raise StudioError(
+            f"The worker id in your link is over {WORKER_ID_LENGTH} characters. Ask for a new link."
+        )
     if settings.consent and not consented:
         raise StudioError("Tick the box to give your consent before you start.")
-    consent = settings.consent or None
-    person = people.add(space.study, name, worker_id=worker_id or None, consent=consent, room=settings.room)
+    person = people.add(
+        study,
+        name,
+        worker_id=worker_id or None,
+        consent=settings.consent or None,
+        room=settings.room,
+    )
     log.info("Person %d joined.", person.id)
-    space.revision += 1
+    study.mark_changed()
     return person
 
 
-def consent(space: Workspace, person: Person) -> None:
-    people.update(space.study, person.id, "consent", space.settings.consent)
+def consent(study: LiveStudy, person: Person) -> None:
+    people.update(study, person.id, "consent", study.settings.consent)
 
 
-def match(everybody: Sequence[Person], name: str) -> Person | None:
-    """By exact name, or ignoring case when that leaves one person."""
-    name = unicodedata.normalize("NFC", name)
-    found = [person for person in everybody if person.name == name] or [
-        person for person in everybody if person.name.casefold() == name.strip().casefold()
-    ]
-    return found[0] if len(found) == 1 else None
+def set_excluded(study: LiveStudy, person: Person, excluded: bool) -> None:
+    people.update(study, person.id, "excluded", excluded)
+    study.mark_changed()
 
 
-def find(space: Workspace, name: str) -> Person:
-    everybody = people.annotators(space.study)
-    if person := match(everybody, name):
-        return person
-    names = [person.name for person in everybody]
-    near = ", ".join(map(repr, difflib.get_close_matches(name, names) or names[:5]))
-    way_out = f"Try one of: {near}." if names else "Nobody is in it yet: label in the app, or import labels."
-    raise StudioError(f"There is nobody called {name!r} in this study. {way_out}")
+def set_name_hidden(study: LiveStudy, person: Person, hidden: bool) -> None:
+    people.update(study, person.id, "name_hidden", hidden)
+    study.mark_changed()
 
 
-def get(space: Workspace, person_id: int | None) -> Person:
-    person = None if person_id is None else people.by_id(space.study, person_id)
-    if person is None:
-        raise StudioError("Choose a person from the list first.")
-    return person
-
-
-def set_excluded(space: Workspace, person: Person, excluded: bool) -> None:
-    people.update(space.study, person.id, "excluded", excluded)
-    space.revision += 1
-
-
-def set_name_hidden(space: Workspace, person: Person, hidden: bool) -> None:
-    people.update(space.study, person.id, "name_hidden", hidden)
-    space.revision += 1
-
-
-def reissue_link(space: Workspace, person: Person) -> str:
-    """A new secret. The old link, and any browser that used it, stops working."""
+def reissue_link(study: Study, person: Person) -> str:
+    """Give a person a new secret. The old link, and any browser that used it, stops working."""
     secret = people.new_secret()
-    people.update(space.study, person.id, "secret", secret)
+    people.update(study, person.id, "secret", secret)
     return secret
 
 
-def erase(space: Workspace, person: Person) -> str:
-    reissue_link(space, person)
-    space.jobs.cancel_for(person.id)
-    with space.turns[person.id]:
+def erase(study: LiveStudy, jobs: Jobs, trails: Trails, person: Person) -> str:
+    """Remove every trace of a person, and return what to tell the researcher."""
+    reissue_link(study, person)
+    jobs.cancel_for(person.id)
+    with study.person_locks[person.id]:
         try:
-            people.erase(space.study, person.id)
+            people.erase(study, person.id)
         finally:  # Their rows may be gone even if the file could not be rewritten.
-            space.trails.forget()
-            space.revision += 1
+            trails.forget()
+            study.mark_changed()
     log.info("Erased person %d.", person.id)
     return (
-        f"Erased {person.name}: their labels, profiles and adapters are gone from the study's files for good. "
-        "Your own backups and exports still hold them."
+        f"Erased {person.name}: their labels, profiles and adapters are gone from the study's "
+        "files for good. Your own backups and exports still hold them."
     )

@@ -1,6 +1,7 @@
 """What each person has been shown and has said, kept in memory so that a click reads no labels.
 
-Only this process writes the study. A caller holds the person's turn, and memory changes only after a commit.
+Only this process writes the study. A caller holds the person's lock, and memory changes only after
+a commit.
 """
 
 import threading
@@ -24,11 +25,15 @@ PEOPLE_HELD = 2_000
 
 class Trails:
     def __init__(self, study: Study) -> None:
-        self._study, self._lock = study, threading.Lock()
+        self._study = study
+        self._lock = threading.Lock()
         self.forget()
 
     def forget(self) -> None:
-        """After labels were added or removed in any other way. A read that is under way fills the old memory."""
+        """Empty the memory, after labels were added or removed in any other way.
+
+        A read that is under way then fills the old memory, which does no harm.
+        """
         self._held: LRUCache[int, list[Showing]] = LRUCache(PEOPLE_HELD)
 
     def of(self, person_id: int) -> list[Showing]:
@@ -42,7 +47,7 @@ class Trails:
 
     @contextmanager
     def _changing(self, person_id: int) -> Iterator[list[Showing]]:
-        """After a write that failed, only the study knows what stands."""
+        """Yield a trail to change. If the write fails, only the study knows what stands."""
         try:
             yield self.of(person_id)
         except BaseException:
@@ -64,30 +69,45 @@ class Trails:
         seconds: float | None = None,
     ) -> None:
         with self._changing(person_id) as trail:
-            place = trail.index(showing)
+            position = trail.index(showing)
             turn = labels.add(self._study, person_id, showing.id, choice, chosen_index, comment, seconds)
-            standing = None if choice == "undone" else choice
-            trail[place] = replace(showing, turn=turn, choice=standing, chosen_index=chosen_index, comment=comment)
+            trail[position] = replace(
+                showing,
+                turn=turn,
+                choice=None if choice == "undone" else choice,
+                chosen_index=chosen_index,
+                comment=comment,
+            )
 
 
 def current(trail: Sequence[Showing]) -> list[Showing]:
-    """One label for each set of responses, oldest showing first, as in the view `current_labels`."""
-    given = sorted((s for s in trail if s.choice and s.reason != "check"), key=lambda s: (s.choice != "skip", s.turn))
-    return sorted({tuple(sorted(s.response_ids)): s for s in given}.values(), key=lambda s: s.id)
+    """One label for each set of responses, oldest showing first, as in `current_labels`."""
+    labelled = [showing for showing in trail if showing.choice and showing.reason != "check"]
+    # The last in this order wins: the latest label, and a skip only where there is no other.
+    labelled.sort(key=lambda showing: (showing.choice != "skip", showing.turn))
+    winners = {tuple(sorted(showing.response_ids)): showing for showing in labelled}
+    return sorted(winners.values(), key=lambda showing: showing.id)
 
 
 def choices(trail: Sequence[Showing], questionnaire: Questionnaire, person_id: int) -> Choices:
     """What `labels.choices` gives for this person, with no query."""
     place = questionnaire.place
-    own = [s for s in current(trail) if s.choice != "skip" and all(i in place for i in s.response_ids)]
-    shown = np.full((len(own), max((len(s.response_ids) for s in own), default=2)), -1)
-    for row, showing in zip(shown, own, strict=True):
+    showings = [
+        showing
+        for showing in current(trail)
+        if showing.choice != "skip" and all(i in place for i in showing.response_ids)
+    ]
+    width = max((len(showing.response_ids) for showing in showings), default=2)
+    shown = np.full((len(showings), width), -1)
+    for row, showing in zip(shown, showings, strict=True):
         row[: len(showing.response_ids)] = [place[i] for i in showing.response_ids]
+    chosen = [TIE if showing.chosen_index is None else showing.chosen_index for showing in showings]
+    unbiased = [showing.reason not in labels.PICKED_FOR_DOUBT for showing in showings]
     return Choices(
-        shown,
-        np.array([TIE if s.chosen_index is None else s.chosen_index for s in own], dtype=int),
-        np.full(len(own), person_id),
-        questionnaire.groups[shown[:, 0]],
-        np.array([s.reason not in labels.PICKED_FOR_DOUBT for s in own], dtype=bool),
-        np.array([s.turn for s in own], dtype=int),
+        shown=shown,
+        chosen=np.array(chosen, dtype=int),
+        person=np.full(len(showings), person_id),
+        group=questionnaire.groups[shown[:, 0]],
+        unbiased=np.array(unbiased, dtype=bool),
+        label=np.array([showing.turn for showing in showings], dtype=int),
     )

@@ -1,4 +1,4 @@
-"""What is known of a study at one moment, as immutable values that pages can read without waiting."""
+"""What is known of a study at one moment, as immutable values that need no lock to read."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +13,7 @@ from fast_core.reward.farm import Belief, Choices
 from fast_core.reward.population import Population, Start
 from fast_core.scoring import scorers
 from fast_core.scoring.scale import Scale
+from fast_core.tuning.planning import ScoredResponses
 from fast_core.tuning.ranking import RewardModel
 from storage.answers import Pooled
 from storage.features import FeatureSet
@@ -47,22 +48,41 @@ class Scored:
 
     @cached_property
     def texts(self) -> Texts:
-        """Without embeddings, which only one baseline needs."""
-        return Texts(self.z, Start.of(self.features), self.questionnaire.lengths, np.zeros((len(self.z), 0)))
+        """What a fit needs of the responses. Only one baseline wants embeddings, so it adds them."""
+        no_embeddings = np.zeros((len(self.z), 0))
+        return Texts(self.z, Start.of(self.features), self.questionnaire.lengths, no_embeddings)
 
     @cached_property
     def blind(self) -> list[int]:
-        """The features that have seen no label. Those of the second round have seen held-out ones too."""
+        """The columns of the features that have seen no label: all but the second round's."""
         return [column for column, feature in enumerate(self.features) if not feature.from_labels]
+
+    @property
+    def blind_features(self) -> list[Feature]:
+        return [self.features[column] for column in self.blind]
 
     @cached_property
     def blind_texts(self) -> Texts:
-        return replace(self.texts, z=self.z[:, self.blind], start=Start.of([self.features[i] for i in self.blind]))
+        return replace(self.texts, z=self.z[:, self.blind], start=Start.of(self.blind_features))
 
     @property
     def scored_by(self) -> str:
-        scorers = {f"{f.scorer} ({f.model})" if f.model else f.scorer: None for f in self.features}
-        return f"{', '.join(scorers)} on {' and '.join(self.devices)}"
+        names = [
+            f"{feature.scorer} ({feature.model})" if feature.model else feature.scorer
+            for feature in self.features
+        ]
+        return f"{', '.join(dict.fromkeys(names))} on {' and '.join(self.devices)}"
+
+    @property
+    def for_tuning(self) -> ScoredResponses:
+        questionnaire = self.questionnaire
+        return ScoredResponses(
+            prompts=questionnaire.prompts,
+            responses=questionnaire.responses,
+            owner=questionnaire.owner,
+            asked=questionnaire.asked,
+            scores=self.scores,
+        )
 
     def reward_model(self, weights: np.ndarray) -> RewardModel:
         return RewardModel(self.features, self.scale, weights, self.embedder)
@@ -81,14 +101,15 @@ class Analysis:
 
     @cached_property
     def rows(self) -> dict[int, np.ndarray]:
+        """By person, for everybody who has a label: their rows of `choices`."""
         return self.choices.by_person()
 
     @property
     def counted(self) -> Choices:
-        """Without the labels of simulated people and of those left out."""
+        """The labels, less those of simulated people and of people who were left out."""
         return self.choices[np.isin(self.choices.person, list(self.population.people))]
 
-    def own(self, person_id: int) -> Choices:
+    def choices_of(self, person_id: int) -> Choices:
         return self.choices[self.rows.get(person_id, slice(0))]
 
     @cached_property
@@ -100,15 +121,15 @@ class Analysis:
         return population.fit(self.scored.z, choices, person_id)
 
     def fit(self, person_id: int, choices: Choices, fold: int | None = None) -> Belief:
-        """By the study's method. The labels may be newer than this analysis; only the prior is its own."""
+        """Fit a person by the study's method. Their labels may be newer than this prior."""
         if self.method == "paper":
             return farm.fit_paper(self.scored.z, choices)
         return self.bayesian(person_id, choices, fold)
 
     @cached_property
     def beliefs(self) -> dict[int, Belief]:
-        """Of everybody who has a label."""
-        return {person_id: self.fit(person_id, self.own(person_id)) for person_id in self.rows}
+        """The fit of everybody who has a label."""
+        return {person_id: self.fit(person_id, self.choices_of(person_id)) for person_id in self.rows}
 
     def others(self, person_id: int) -> int:
         """How many other people stand behind this person's prior."""

@@ -1,13 +1,15 @@
 """Measure a study's profiles on held-out labels, and predict choices on rows from a file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from annotation.labelling import people
-from annotation.learning import feature_sets, profiles, steps
-from annotation.workspace import Work
+from annotation.learning import feature_sets, profiles
+from annotation.learning.analysis import Analysis
+from annotation.learning.backend import CachingBackend
+from annotation.runtime.client import ModelClient
+from annotation.runtime.live_study import LiveStudy, match_name
 from fast_core.data import Response, Row
 from fast_core.discovery import second_round
 from fast_core.errors import StudioError
@@ -15,8 +17,11 @@ from fast_core.evaluation import accuracy
 from fast_core.evaluation.accuracy import Result, Texts
 from fast_core.reward.farm import Choices
 from fast_core.reward.population import Start
-from storage import people as stored
+from storage import people
 from storage.importing import UNNAMED
+from storage.people import Person
+
+NEWCOMER = -1  # In place of the id of somebody who is not in the study.
 
 
 @dataclass(frozen=True)
@@ -33,18 +38,21 @@ class Evaluation:
 
     @property
     def caption(self) -> str:
-        again = " Each split had its own second round, from the catalogue and the counts." * self.second_round
-        return (
-            f"Mean over {self.people:,} people of {self.tested:,} held-out picks in {self.groups:,} groups; "
-            f"{self.splits} splits by group, seed {self.seed}. Each person trains on up to the labels shown. "
-            f"Intervals are 95%. Feature set {self.feature_set}, scored by {self.scored_by}.{again}"
+        caption = (
+            f"Mean over {self.people:,} people of {self.tested:,} held-out picks in "
+            f"{self.groups:,} groups; {self.splits} splits by group, seed {self.seed}. "
+            "Each person trains on up to the labels shown. Intervals are 95%. "
+            f"Feature set {self.feature_set}, scored by {self.scored_by}."
         )
+        if self.second_round:
+            caption += " Each split had its own second round, from the catalogue and the counts."
+        return caption
 
 
 @dataclass(frozen=True)
 class Prediction:
     annotator: str
-    p_a: float  # The chance that the first response is picked, given that one is.
+    p_a: float  # The probability that the first response is picked, given that one is.
     chances: tuple[float, ...]
     labels: int  # The person's own. With none, the prediction is what the other people prefer.
     method: str
@@ -52,54 +60,105 @@ class Prediction:
     cut: bool
 
 
-def evaluate(work: Work) -> Evaluation:
-    analysis = steps.analyse(work)
-    scored, seed = analysis.scored, work.space.settings.seed
-    embeddings = work.embed(scored.embedder, [r.text for r in scored.questionnaire.responses], work.report).values
-    first = [scored.features[column] for column in scored.blind]
+def evaluate(study: LiveStudy, client: ModelClient, analysis: Analysis) -> Evaluation:
+    scored = analysis.scored
+    seed = study.settings.seed
+    backend = CachingBackend(study, client)
+    response_texts = [response.text for response in scored.questionnaire.responses]
+    embeddings = backend.embed(scored.embedder, response_texts, client.report).values
     texts = replace(scored.blind_texts, embeddings=embeddings.astype(float))
-    again = len(first) < len(scored.features)  # Then each split has a second round of its own.
-    spare, spare_z = feature_sets.spare_features(work, scored) if again else ([], None)
+
+    # The study's second round has seen held-out labels, so each split gets one of its own.
+    had_second_round = len(scored.blind) < len(scored.features)
+    if had_second_round:
+        spare, spare_z = feature_sets.spare_features(backend, scored)
 
     def refine(train: Choices) -> Texts:
-        if spare_z is None:
+        if not had_second_round:
             return texts
-        found = second_round.missing_features(texts.z, spare_z, *second_round.surprises(texts.z, train, texts.start))
-        start = Start.of(first + [spare[column] for column in found])
-        return replace(texts, z=np.hstack([texts.z, spare_z[:, found]]), start=start)
+        picks, surprise = second_round.surprises(texts.z, train, texts.start)
+        columns = second_round.missing_features(texts.z, spare_z, picks, surprise)
+        start = Start.of(scored.blind_features + [spare[column] for column in columns])
+        return replace(texts, z=np.hstack([texts.z, spare_z[:, columns]]), start=start)
 
-    results, test = accuracy.evaluate(texts, analysis.counted, seed=seed, refine=refine, report=work.report)
-    people_count, groups = (len(np.unique(ids)) for ids in (test.person, test.group))
-    made = seed, scored.feature_set.version, again, scored.scored_by
-    return Evaluation(results, people_count, len(test), groups, min(accuracy.SPLITS, groups), *made)
+    results, test = accuracy.evaluate(
+        texts, analysis.counted, seed=seed, refine=refine, report=client.report
+    )
+    groups = len(np.unique(test.group))
+    return Evaluation(
+        results=results,
+        people=len(np.unique(test.person)),
+        tested=len(test),
+        groups=groups,
+        splits=min(accuracy.SPLITS, groups),
+        seed=seed,
+        feature_set=scored.feature_set.version,
+        second_round=had_second_round,
+        scored_by=scored.scored_by,
+    )
 
 
-def predict(work: Work, rows: Sequence[Row]) -> list[Prediction]:
+def annotators_of(study: LiveStudy, rows: Sequence[Row]) -> dict[str, Person | None]:
+    """Check rows that are to be predicted, and find who each name in them is."""
     for number, row in enumerate(rows, 1):
         if len(row.responses) < 2:
-            raise StudioError(f"Row {number} has fewer than two responses. Give response_a and response_b.")
-    everybody = stored.annotators(work.space.study)
-    by_id, in_files = {person.id: person for person in everybody}, stored.by_file_name(work.space.study)
-    names = dict.fromkeys(row.annotator or UNNAMED for row in rows)
-    named = {name: by_id[in_files[name]] if name in in_files else people.match(everybody, name) for name in names}
-    if not any(named.values()):  # A few newcomers are normal; nobody known means the wrong file or study.
-        people.find(work.space, next(iter(named)))
-    analysis = steps.analyse(work)
+            raise StudioError(
+                f"Row {number} has fewer than two responses. Give response_a and response_b."
+            )
+    everybody = people.annotators(study)
+    by_id = {person.id: person for person in everybody}
+    id_by_file_name = people.by_file_name(study)
+    named: dict[str, Person | None] = {}
+    for name in dict.fromkeys(row.annotator or UNNAMED for row in rows):
+        if name in id_by_file_name:
+            named[name] = by_id[id_by_file_name[name]]
+        else:
+            named[name] = match_name(everybody, name)
+    # A few newcomers are normal. Nobody known means the wrong file or study, which this refuses.
+    if not any(named.values()):
+        study.person_named(next(iter(named)))
+    return named
+
+
+def predict(
+    study: LiveStudy,
+    client: ModelClient,
+    analysis: Analysis,
+    rows: Sequence[Row],
+    named: Mapping[str, Person | None],
+) -> list[Prediction]:
+    """Predict each row's choice. `named` comes from `annotators_of`."""
     if not len(analysis.choices):
-        profiles.require_labels(work.space, next(filter(None, named.values())))
+        profiles.require_labels(study, next(filter(None, named.values())))
 
     scored = analysis.scored
-    rated = work.score(scored.features, [Response(row.prompt, text) for row in rows for text in row.responses])
-    ids = {name: person.id if person else -1 for name, person in named.items()}
-    owns = {name: analysis.own(person_id) for name, person_id in ids.items()}
-    beliefs = {name: analysis.fit(ids[name], own) for name, own in owns.items()}
+    responses = [Response(row.prompt, text) for row in rows for text in row.responses]
+    rated = CachingBackend(study, client).score(scored.features, responses)
     bounds = np.cumsum([len(row.responses) for row in rows])[:-1]
+    z_by_row = np.split(scored.scale(rated.values), bounds)
+    cut_by_row = np.split(rated.cut, bounds)
+
+    beliefs = {}
+    label_counts = {}
+    for name, person in named.items():
+        person_id = person.id if person else NEWCOMER
+        choices = analysis.choices_of(person_id)
+        beliefs[name] = analysis.fit(person_id, choices)
+        label_counts[name] = len(choices)
+
     predictions = []
-    for row, z, cut in zip(
-        rows, np.split(scored.scale(rated.values), bounds), np.split(rated.cut, bounds), strict=True
-    ):
+    for row, z, cut in zip(rows, z_by_row, cut_by_row, strict=True):
         name = row.annotator or UNNAMED
-        chances = tuple(beliefs[name].chances_among(z).tolist())
-        made = len(owns[name]), analysis.method, scored.scored_by, bool(cut.any())
-        predictions.append(Prediction(name, chances[0], chances, *made))
+        probabilities = tuple(beliefs[name].chances_among(z).tolist())
+        predictions.append(
+            Prediction(
+                annotator=name,
+                p_a=probabilities[0],
+                chances=probabilities,
+                labels=label_counts[name],
+                method=analysis.method,
+                scored_by=scored.scored_by,
+                cut=bool(cut.any()),
+            )
+        )
     return predictions

@@ -1,13 +1,13 @@
 """One person's profile: their weights, how far to trust them, and the labels behind them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from annotation.labelling import people
 from annotation.learning.analysis import Analysis
-from annotation.workspace import Workspace
+from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Prompt
 from fast_core.errors import StudioError
 from fast_core.evaluation import checks
@@ -18,6 +18,7 @@ from fast_core.tuning.ranking import steerable
 from storage import features, labels, profiles
 from storage.people import Person
 from storage.profiles import SavedProfile
+from storage.study import Study
 
 
 @dataclass(frozen=True)
@@ -59,151 +60,206 @@ class Evidence:
     gap: float  # In standard deviations of the feature.
 
 
-def weights_of(described: tuple[Feature, ...], values: np.ndarray, errors: np.ndarray) -> tuple[Weight, ...]:
-    found = [
+@dataclass(frozen=True)
+class Fitted:
+    """A person's labels, and the belief over their weights that those give."""
+
+    person: Person
+    choices: Choices
+    belief: Belief
+
+
+def weights_of(
+    described: Sequence[Feature], values: np.ndarray, errors: np.ndarray
+) -> tuple[Weight, ...]:
+    """Put each weight beside its feature, largest first."""
+    weights = [
         Weight(
-            feature.name,
-            value,
-            value - Z_90 * error if error else None,
-            value + Z_90 * error if error else None,
-            feature.high if value >= 0 else feature.low,
-            feature.question,
-            feature.rated_by,
-            feature.origin,
+            feature=feature.name,
+            weight=value,
+            low=value - Z_90 * error if error else None,
+            high=value + Z_90 * error if error else None,
+            prefers=feature.high if value >= 0 else feature.low,
+            question=feature.question,
+            scorer=feature.rated_by,
+            source=feature.origin,
         )
         for feature, value, error in zip(described, values.tolist(), errors.tolist(), strict=True)
     ]
-    return tuple(sorted(found, key=lambda weight: -abs(weight.weight)))
+    return tuple(sorted(weights, key=lambda weight: -abs(weight.weight)))
 
 
-def leanings(described: tuple[Feature, ...], belief: Belief, count: int = 3) -> list[Weight]:
+def leanings(described: Sequence[Feature], belief: Belief, count: int = 3) -> list[Weight]:
     """The strongest weights on style. Those against faults are much the same for everybody."""
     style = {feature.name for feature in described if steerable(feature)}
-    return [w for w in weights_of(described, belief.weights, belief.errors) if w.feature in style][:count]
+    weights = weights_of(described, belief.weights, belief.errors)
+    return [weight for weight in weights if weight.feature in style][:count]
 
 
-def require_labels(space: Workspace, person: Person) -> None:
-    if not len(labels.choices(space.study, space.questionnaire, person.id)):
-        raise StudioError(f"{person.name} has no labels yet. Label a few pairs in the app, or import some.")
+def require_labels(study: LiveStudy, person: Person) -> None:
+    if not len(labels.choices(study, study.questionnaire, person.id)):
+        raise StudioError(
+            f"{person.name} has no labels yet. Label a few pairs in the app, or import some."
+        )
 
 
-def fitted(space: Workspace, analysis: Analysis, person: Person) -> tuple[Choices, Belief]:
-    """With every label the person has given up to now."""
-    own = labels.choices(space.study, analysis.scored.questionnaire, person.id)
-    if not len(own):
-        require_labels(space, person)
-        raise StudioError("The responses behind these labels are still being scored. Try again in a moment.")
-    return own, analysis.fit(person.id, own)
+def fit(study: LiveStudy, analysis: Analysis, person: Person) -> Fitted:
+    """Fit a person to every label that they have given up to now."""
+    choices = labels.choices(study, analysis.scored.questionnaire, person.id)
+    if not len(choices):
+        require_labels(study, person)
+        raise StudioError(
+            "The responses behind these labels are still being scored. Try again in a moment."
+        )
+    return Fitted(person, choices, analysis.fit(person.id, choices))
 
 
-def describe(analysis: Analysis, person: Person, own: Choices, belief: Belief) -> Profile:
+def as_analysed(analysis: Analysis, person_id: int) -> Fitted:
+    """A person's fit as it stood when the analysis was made."""
+    choices = analysis.choices_of(person_id)
+    return Fitted(analysis.people[person_id], choices, analysis.beliefs[person_id])
+
+
+def describe(analysis: Analysis, fitted: Fitted) -> Profile:
     scored = analysis.scored
-    held_out = checks.held_out(scored.texts, own, partial(analysis.fit, person.id))
+    person = fitted.person
+    held_out = checks.held_out(scored.texts, fitted.choices, partial(analysis.fit, person.id))
     return Profile(
-        person.name,
-        len(own),
-        analysis.method,
-        analysis.others(person.id),
-        scored.feature_set.version,
-        scored.scored_by,
-        held_out.verdict,
-        held_out,
-        weights_of(scored.features, belief.weights, belief.errors),
+        person=person.name,
+        labels=len(fitted.choices),
+        method=analysis.method,
+        others=analysis.others(person.id),
+        feature_set=scored.feature_set.version,
+        scored_by=scored.scored_by,
+        verdict=held_out.verdict,
+        held_out=held_out,
+        weights=weights_of(scored.features, fitted.belief.weights, fitted.belief.errors),
     )
 
 
-def profile(space: Workspace, analysis: Analysis, person: Person) -> Profile:
+def profile(study: LiveStudy, analysis: Analysis, person: Person) -> Profile:
     """The current profile. It is saved if its labels, features or method are new."""
-    own, belief = fitted(space, analysis, person)
-    save(space, analysis, person, own, belief, exact=False)
-    return describe(analysis, person, own, belief)
+    fitted = fit(study, analysis, person)
+    save(study, analysis, fitted, exact=False)
+    return describe(analysis, fitted)
 
 
-def snapshot(analysis: Analysis, person_id: int, own: Choices, belief: Belief) -> SavedProfile:
+def snapshot(analysis: Analysis, fitted: Fitted) -> SavedProfile:
     scored = analysis.scored
-    numbers = (part.tolist() for part in (belief.weights, belief.errors, scored.scale.centre, scored.scale.deviation))
-    version, others = scored.feature_set.version, analysis.others(person_id)
-    return SavedProfile(person_id, version, analysis.method, own.label.tolist(), others, *numbers)
+    return SavedProfile(
+        person_id=fitted.person.id,
+        feature_set=scored.feature_set.version,
+        method=analysis.method,
+        label_ids=fitted.choices.label.tolist(),
+        others=analysis.others(fitted.person.id),
+        weights=fitted.belief.weights.tolist(),
+        errors=fitted.belief.errors.tolist(),
+        centre=scored.scale.centre.tolist(),
+        deviation=scored.scale.deviation.tolist(),
+    )
 
 
-def save(space: Workspace, analysis: Analysis, person: Person, own: Choices, belief: Belief, exact: bool = True) -> int:
-    """Returns the saved profile's id. Unless `exact`, one that differs only through the prior will do."""
-    new = snapshot(analysis, person.id, own, belief)
-    with space.turns[person.id]:
-        people.get(space, person.id)  # They may have been erased meanwhile.
-        for old in profiles.history(space.study, person.id)[:1]:
-            same_inputs = (old.feature_set, old.method, old.label_ids) == (new.feature_set, new.method, new.label_ids)
-            if same_inputs and (not exact or replace(old, id=0, created_at=None) == new):
-                return old.id
-        profiles.save(space.study, [new])
-        return profiles.history(space.study, person.id)[0].id
+def save(study: LiveStudy, analysis: Analysis, fitted: Fitted, exact: bool = True) -> int:
+    """Save a profile unless the latest is the same, and return its id.
+
+    Unless `exact`, a latest one that differs only through the prior will do.
+    """
+    new = snapshot(analysis, fitted)
+    with study.person_locks[new.person_id]:
+        study.person(new.person_id)  # They may have been erased meanwhile.
+        if history := profiles.history(study, new.person_id):
+            latest = history[0]
+            same_inputs = (
+                latest.feature_set == new.feature_set
+                and latest.method == new.method
+                and latest.label_ids == new.label_ids
+            )
+            identical = replace(latest, id=0, created_at=None) == new
+            if identical or (same_inputs and not exact):
+                return latest.id
+        profiles.save(study, [new])
+        return profiles.history(study, new.person_id)[0].id
 
 
-def saved(space: Workspace, person_id: int, profile_id: int) -> SavedProfile:
-    for old in profiles.history(space.study, person_id):
+def saved(study: Study, person_id: int, profile_id: int) -> SavedProfile:
+    for old in profiles.history(study, person_id):
         if old.id == profile_id:
             return old
     raise StudioError("Choose one of this person's saved profiles.")
 
 
-def saved_weights(space: Workspace, saved: SavedProfile) -> tuple[Weight, ...]:
-    """An old profile, under the features that it was fitted with."""
-    feature_set = features.load(space.study, saved.feature_set)
+def saved_features(study: Study, old: SavedProfile) -> tuple[Feature, ...]:
+    """The features that a saved profile was fitted with."""
+    feature_set = features.load(study, old.feature_set)
     assert feature_set
-    return weights_of(feature_set.features, np.array(saved.weights), np.array(saved.errors))
+    return feature_set.features
 
 
-def what_changed(space: Workspace, saved: SavedProfile) -> list[str]:
+def saved_weights(study: Study, old: SavedProfile) -> tuple[Weight, ...]:
+    return weights_of(saved_features(study, old), np.array(old.weights), np.array(old.errors))
+
+
+def what_changed(study: LiveStudy, old: SavedProfile) -> list[str]:
     """Why a saved profile is out of date; empty if it is not."""
-    now = labels.choices(space.study, space.questionnaire, saved.person_id).label.tolist()
-    latest = features.load(space.study)
-    changes = {
-        "the labels have changed": now != saved.label_ids,
-        "the features have changed": latest is not None and latest.version != saved.feature_set,
-        "the study's fit has changed": space.settings.fit != saved.method,
-    }
-    return [change for change, happened in changes.items() if happened]
+    changes = []
+    if labels.choices(study, study.questionnaire, old.person_id).label.tolist() != old.label_ids:
+        changes.append("the labels have changed")
+    latest = features.load(study)
+    if latest is not None and latest.version != old.feature_set:
+        changes.append("the features have changed")
+    if study.settings.fit != old.method:
+        changes.append("the study's fit has changed")
+    return changes
 
 
 def with_corrections(
-    space: Workspace, described: tuple[Feature, ...], person: Person, learned: np.ndarray
+    study: Study, described: Sequence[Feature], person: Person, learned: np.ndarray
 ) -> np.ndarray:
-    by_hand, keys = profiles.corrections(space.study, person.id), (f.key for f in described)
-    return np.array([by_hand.get(key, weight) for key, weight in zip(keys, learned, strict=True)])
+    """Lay the weights that a person set with the sliders over the learned ones."""
+    by_hand = profiles.corrections(study, person.id)
+    pairs = zip(described, learned, strict=True)
+    return np.array([by_hand.get(feature.key, weight) for feature, weight in pairs])
 
 
-def corrected(space: Workspace, analysis: Analysis, person: Person) -> tuple[np.ndarray, np.ndarray]:
-    """The learned weights, and the same with the person's own corrections laid over them."""
-    learned = fitted(space, analysis, person)[1].weights
-    return learned, with_corrections(space, analysis.scored.features, person, learned)
+def corrected_weights(study: LiveStudy, analysis: Analysis, person: Person) -> np.ndarray:
+    """The weights that a person's answers follow."""
+    learned = fit(study, analysis, person).belief.weights
+    return with_corrections(study, analysis.scored.features, person, learned)
 
 
 def evidence(
-    analysis: Analysis, own: Choices, belief: Belief, column: int, count: int = 3
+    analysis: Analysis, fitted: Fitted, column: int, count: int = 3
 ) -> tuple[list[Evidence], list[Evidence], tuple[int, int]]:
-    """The picks that most support a weight's sign, those that most contradict it, and how many do each."""
-    picks, responses = own[own.chosen != TIE], analysis.scored.questionnaire.responses
+    """The picks that most support a weight's sign, those most against it, and how many do each."""
+    picks = fitted.choices[fitted.choices.chosen != TIE]
+    responses = analysis.scored.questionnaire.responses
     gaps = checks.leanings(analysis.scored.z, picks)[:, column]
-    agreement = gaps * (1 if belief.weights[column] >= 0 else -1)
+    support = gaps if fitted.belief.weights[column] >= 0 else -gaps
+
+    def as_evidence(row: int) -> Evidence:
+        shown = [responses[place] for place in picks.shown[row] if place >= 0]
+        picked = shown.pop(picks.chosen[row])
+        passed_over = tuple(response.text for response in shown)
+        return Evidence(picked.prompt, picked.text, passed_over, float(gaps[row]))
 
     def strongest(amounts: np.ndarray) -> list[Evidence]:
-        found = []
-        for row in (row for row in np.argsort(-amounts)[:count] if amounts[row] > 0):
-            shown = [responses[place] for place in picks.shown[row] if place >= 0]
-            picked = shown.pop(picks.chosen[row])
-            found.append(Evidence(picked.prompt, picked.text, tuple(r.text for r in shown), float(gaps[row])))
-        return found
+        return [as_evidence(row) for row in np.argsort(-amounts)[:count] if amounts[row] > 0]
 
-    return (strongest(agreement), strongest(-agreement), (int((agreement > 0).sum()), int((agreement < 0).sum())))
+    counts = int((support > 0).sum()), int((support < 0).sum())
+    return strongest(support), strongest(-support), counts
 
 
-def explain(analysis: Analysis, belief: Belief, first: int, second: int) -> tuple[dict[str, float], float]:
-    """Each feature's share of R(first) - R(second), and the chance that the first is picked."""
+def explain(
+    analysis: Analysis, belief: Belief, first: int, second: int
+) -> tuple[dict[str, float], float]:
+    """Each feature's share of R(first) - R(second), and the probability that first is picked."""
     scored = analysis.scored
     difference = scored.z[first] - scored.z[second]
-    shares = dict(zip((f.name for f in scored.features), (difference * belief.weights).tolist(), strict=True))
+    names = [feature.name for feature in scored.features]
+    shares = dict(zip(names, (difference * belief.weights).tolist(), strict=True))
     return shares, float(belief.chance_of_first(difference))
 
 
-def learning_curve(analysis: Analysis, person: Person, own: Choices) -> dict[str, dict[int, float]]:
-    return checks.learning_curve(analysis.scored.texts, own, partial(analysis.fit, person.id))
+def learning_curve(analysis: Analysis, person: Person) -> dict[str, dict[int, float]]:
+    choices = analysis.choices_of(person.id)
+    return checks.learning_curve(analysis.scored.texts, choices, partial(analysis.fit, person.id))

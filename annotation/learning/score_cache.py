@@ -1,18 +1,18 @@
 """Rate only what the study has no score for, and save as it goes so that stopping loses little."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from fast_core.data import Progress, Report, Response, response_id
+from fast_core.data import Progress, Rated, Report, Response, response_id
 from fast_core.errors import Cancelled
 from fast_core.features import Feature
 from fast_core.models import served
-from fast_core.scoring.scorers import Rated
+from fast_core.scoring import rating
 from storage import scores
 from storage.study import Study
 
@@ -20,68 +20,99 @@ from storage.study import Study
 @dataclass(frozen=True)
 class Rater:
     rate: Callable[[list[Feature], list[Response], Report], Rated]
-    device: Callable[[], str]
+    device: Callable[[], str]  # Asked only once something is rated, as it may start the worker.
     chunk: int  # Responses between two saves.
     width: int  # Chunks that can be rated at once.
 
 
+@dataclass(frozen=True)
+class _Chunk:
+    """A block of the score matrix that is missing."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    responses: list[Response]
+    features: list[Feature]
+
+
+def _missing_chunks(
+    missing: np.ndarray, features: Sequence[Feature], responses: Sequence[Response], size: int
+) -> Iterator[_Chunk]:
+    """Group responses by which features they lack: new ones lack all, and old ones the new."""
+    for pattern in np.unique(missing[missing.any(axis=1)], axis=0):
+        columns = np.flatnonzero(pattern)
+        alike = np.flatnonzero((missing == pattern).all(axis=1))
+        for start in range(0, len(alike), size):
+            rows = alike[start : start + size]
+            yield _Chunk(
+                rows=rows,
+                columns=columns,
+                responses=[responses[row] for row in rows.tolist()],
+                features=[features[column] for column in columns.tolist()],
+            )
+
+
 def cached_scores(
-    study: Study, features: Sequence[Feature], responses: Sequence[Response], rater: Rater, report: Report
+    study: Study,
+    features: Sequence[Feature],
+    responses: Sequence[Response],
+    rater: Rater,
+    report: Report,
 ) -> Rated:
-    ids = np.array([response_id(response) for response in responses], dtype=np.int64)
-    _, first, place = np.unique(ids, return_index=True, return_inverse=True)
-    held = scores.load(study, [feature.key for feature in features], ids[first])
-    lacking = np.isnan(held.values)
-    # New responses lack every feature and old ones lack the new features: one pass for each such pattern.
-    chunks = [
-        (part, np.flatnonzero(pattern))
-        for pattern in np.unique(lacking[lacking.any(axis=1)], axis=0)
-        for rows in [np.flatnonzero((lacking == pattern).all(axis=1))]
-        for part in np.split(rows, range(rater.chunk, len(rows), rater.chunk))
-    ]
-    work = [([features[i] for i in columns.tolist()], [responses[i] for i in first[rows]]) for rows, columns in chunks]
-    stage, sizes = "", np.array([len(rows) for rows, _ in chunks])
+    all_ids = np.array([response_id(response) for response in responses], dtype=np.int64)
+    ids, first_seen, row_of = np.unique(all_ids, return_index=True, return_inverse=True)
+    distinct = [responses[i] for i in first_seen.tolist()]
+    matrix = scores.load(study, [feature.key for feature in features], ids)
+    chunks = list(_missing_chunks(np.isnan(matrix.values), features, distinct, rater.chunk))
+
+    server_stage = ""
     if features and served.is_served(features[0].model):
-        stage = f"Sending the server about {sum(served.tokens_to_rate(*pair) for pair in work):,} tokens"
-    done = np.zeros(len(chunks))
+        tokens = sum(rating.tokens_to_rate(chunk.features, chunk.responses) for chunk in chunks)
+        server_stage = f"Sending the server about {tokens:,} tokens"
+    total = sum(len(chunk.rows) for chunk in chunks)
+    done = np.zeros(len(chunks))  # Responses rated so far in each.
 
     def rate(number: int, report: Report) -> None:
-        def progress(step: Progress) -> None:
-            done[number] = sizes[number] * step.done / step.total if step.total else done[number]
-            whole = Progress(stage or step.stage, float(done.sum()), int(sizes.sum()))
-            report(whole if step.total else step)
+        chunk = chunks[number]
 
-        (rows, columns), (these, those) = chunks[number], work[number]
-        progress(Progress("Scoring responses", 0, 1))
-        rated = rater.rate(these, those, progress)
-        scores.save(study, [feature.key for feature in these], ids[first[rows]], rated, rater.device())
-        held.values[np.ix_(rows, columns)] = rated.values
-        held.cut[rows] |= rated.cut
-        done[number] = sizes[number]
+        def report_on_whole(step: Progress) -> None:
+            if step.total:
+                done[number] = len(chunk.rows) * step.done / step.total
+                step = Progress(server_stage or step.stage, float(done.sum()), total)
+            report(step)
 
-    _spread([partial(rate, number) for number in range(len(chunks))], rater.width, report)
-    return Rated(held.values[place], held.cut[place])
+        report_on_whole(Progress("Scoring responses", 0, 1))
+        rated = rater.rate(chunk.features, chunk.responses, report_on_whole)
+        keys = [feature.key for feature in chunk.features]
+        scores.save(study, keys, ids[chunk.rows], rated, rater.device())
+        matrix.values[np.ix_(chunk.rows, chunk.columns)] = rated.values
+        matrix.cut[chunk.rows] |= rated.cut
+        done[number] = len(chunk.rows)
+
+    _run_side_by_side([partial(rate, i) for i in range(len(chunks))], rater.width, report)
+    return Rated(matrix.values[row_of], matrix.cut[row_of])
 
 
-def _spread(tasks: Sequence[Callable[[Report], None]], width: int, report: Report) -> None:
-    """Run so many at a time. When one fails or the caller gives up, the others stop at their next report."""
-    stopped, reporting = threading.Event(), threading.Lock()
+def _run_side_by_side(
+    pieces: Sequence[Callable[[Report], None]], width: int, report: Report
+) -> None:
+    """Run `width` at a time. When one fails or the caller gives up, the others stop too."""
+    if width == 1:
+        for piece in pieces:
+            piece(report)
+        return
 
-    def checked(progress: Progress) -> None:
+    stopped = threading.Event()
+    reporting = threading.Lock()
+
+    def report_unless_stopped(progress: Progress) -> None:
         if stopped.is_set():
             raise Cancelled("Cancelled.")
         with reporting:
             report(progress)
 
-    with ThreadPoolExecutor(width) as pool:
+    with ThreadPoolExecutor(width) as threads:
         try:
-            list((pool.map if width > 1 else map)(lambda task: task(checked), tasks))
+            list(threads.map(lambda piece: piece(report_unless_stopped), pieces))
         finally:
             stopped.set()
-
-
-def part_of(report: Report, done: int, size: int, total: int) -> Report:
-    """Present progress on one chunk as progress on the whole."""
-    return lambda step: report(
-        replace(step, done=done + size * step.done / step.total, total=total) if step.total else step
-    )

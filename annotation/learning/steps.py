@@ -7,118 +7,198 @@ import numpy as np
 
 from annotation.learning import candidates
 from annotation.learning.analysis import Analysis, Scored
-from annotation.workspace import EMBEDDER, Work, Workspace
+from annotation.learning.backend import CachingBackend
+from annotation.learning.caches import Caches
+from annotation.runtime.client import ModelClient
+from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.options import Options
 from fast_core.data import Progress, Response
 from fast_core.discovery import first_round
 from fast_core.discovery.proposals import NoProposals
-from fast_core.errors import Unavailable
 from fast_core.features import Feature, relevance, with_unique_names
 from fast_core.models import served
 from fast_core.reward.population import fit_population
 from fast_core.scoring import scorers
 from storage import answers, features, labels, people, scores
 from storage.features import FeatureSet
+from storage.questions import Questionnaire
+
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def discover(work: Work) -> FeatureSet:
-    """Find features afresh. Those that a researcher added are kept."""
-    space = work.space
-    with work.preparing():
-        candidates.write_missing(work)
-        questionnaire, previous = space.questionnaire, features.load(space.study)
-        first_round.usable(questionnaire.asked_questions)
-        method, notes = _method(work)
+def embedder_of(current: Sequence[Feature], options: Options) -> str:
+    """The embedder that these features were found with, which the study then keeps."""
+    for feature in current:
+        if feature.scorer == "embedding":
+            return feature.model
+    return options.embedder or EMBEDDER
+
+
+def discover(study: LiveStudy, caches: Caches, client: ModelClient) -> FeatureSet:
+    """Step 1: find features afresh. Those that a researcher added are kept."""
+    backend = CachingBackend(study, client)
+    with caches.preparing(client.report):
+        candidates.write_missing(study, client)
+        questionnaire = study.questionnaire
+        questions = questionnaire.asked_questions
+        previous = features.load(study)
+        first_round.usable(questions)  # Refuses before any model is loaded.
+
+        method, notes = _discovery_method(backend, study.settings.seed)
         try:
-            found = first_round.discover(questionnaire.asked_questions, method, work, work.report)
+            discovered = first_round.discover(questions, method, backend, client.report)
         except NoProposals:
-            if work.options.discovery:
+            if client.options.discovery:
                 raise
             notes.append(f"{method.model} named no usable feature, so the catalogue was used.")
             method = replace(method, route="catalogue")
-            found = first_round.discover(questionnaire.asked_questions, method, work, work.report)
-        source = f"proposed by {method.model}" if method.route == "model" else "from the catalogue and embeddings"
-        notes.insert(0, f"Discovered on {work.machine}, seed {method.seed}: counted features, and features {source}.")
-        added = [f for f in previous.features if f.source == "researcher"] if previous else []
-        found = with_unique_names([*found, *(f for f in added if f.key not in {g.key for g in found})])
-        if previous and previous == FeatureSet(previous.version, found, tuple(notes), len(questionnaire.responses)):
-            return previous
-        return features.save(space.study, found, notes, len(questionnaire.responses))
+            discovered = first_round.discover(questions, method, backend, client.report)
+
+        if method.route == "model":
+            source = f"proposed by {method.model}"
+        else:
+            source = "from the catalogue and embeddings"
+        origin = (
+            f"Discovered on {client.machine}, seed {method.seed}: "
+            f"counted features, and features {source}."
+        )
+        feature_set = FeatureSet(
+            version=previous.version if previous else 0,
+            features=_with_researchers_features(discovered, previous),
+            notes=(origin, *notes),
+            responses=len(questionnaire.responses),
+        )
+        if feature_set == previous:
+            return feature_set
+        return features.save(study, feature_set.features, feature_set.notes, feature_set.responses)
 
 
-def _method(work: Work) -> tuple[first_round.Method, list[str]]:
-    options, notes = work.options, []
+def _with_researchers_features(
+    discovered: Sequence[Feature], previous: FeatureSet | None
+) -> tuple[Feature, ...]:
+    keys = {feature.key for feature in discovered}
+    added = [
+        feature
+        for feature in (previous.features if previous else ())
+        if feature.source == "researcher" and feature.key not in keys
+    ]
+    return with_unique_names([*discovered, *added])
+
+
+def _discovery_method(backend: CachingBackend, seed: int) -> tuple[first_round.Method, list[str]]:
+    """Choose what proposes features and what rates them, with notes on that choice."""
+    client = backend.client
+    options = client.options
     judge = ""
-    if options.scorer == "judge" or (work.capable and not options.scorer):
-        work.report(Progress("Checking the judge on known pairs"))
-        right = scorers.check_judge(work.model, work, work.report)
-        notes.append(f"The judge {work.model} put {right:.0%} of known pairs in the right order (chance is 50%).")
-        if work.model.endswith(served.WITHOUT_CHANCES):
-            notes.append("The server gives no log-probabilities, so its ratings are whole numbers, which are coarser.")
-        judge = work.model if options.scorer or right >= scorers.TRUSTED_JUDGE else ""
-        if right < scorers.TRUSTED_JUDGE:
-            outcome = "Its scores are used as asked; do not trust them." if judge else "The embedder scores instead."
-            notes.append(f"That fails the check. {outcome}")
+    notes: list[str] = []
+    if options.scorer == "judge" or (client.capable and not options.scorer):
+        judge, notes = _checked_judge(backend)
     # A model's proposals come with no examples, and without a judge they could hardly be scored.
-    route = work.discovery if judge or options.discovery else "catalogue"
+    route = client.discovery if judge or options.discovery else "catalogue"
     embedder = options.embedder or EMBEDDER
-    return first_round.Method(embedder, route, work.model, judge, seed=work.space.settings.seed), notes
+    return first_round.Method(embedder, route, client.model, judge, seed=seed), notes
 
 
-def embedder_of(work: Work, current: Sequence[Feature]) -> str:
-    """A study keeps the embedder that its features were found with."""
-    return next((f.model for f in current if f.scorer == "embedding"), work.options.embedder or EMBEDDER)
+def _checked_judge(backend: CachingBackend) -> tuple[str, list[str]]:
+    """Try the model on known pairs. Its name is returned if it passes or was asked for."""
+    client = backend.client
+    client.report(Progress("Checking the judge on known pairs"))
+    right = scorers.check_judge(client.model, backend, client.report)
+    notes = [
+        f"The judge {client.model} put {right:.0%} of known pairs in the right order "
+        "(chance is 50%)."
+    ]
+    if client.model.endswith(served.WITHOUT_CHANCES):
+        notes.append(
+            "The server gives no log-probabilities, so its ratings are whole numbers, "
+            "which are coarser."
+        )
+    if right >= scorers.TRUSTED_JUDGE:
+        return client.model, notes
+    if client.options.scorer:
+        notes.append("That fails the check. Its scores are used as asked; do not trust them.")
+        return client.model, notes
+    notes.append("That fails the check. The embedder scores instead.")
+    return "", notes
 
 
-def score(work: Work) -> Scored:
-    space = work.space
-    with work.preparing():
-        candidates.write_missing(work)
-        questionnaire, feature_set = space.questionnaire, features.load(space.study)
-        # Features found before most of the questions arrived describe some other questionnaire.
-        if feature_set is None or (
-            feature_set.responses and questionnaire.asked[: feature_set.responses].sum() < questionnaire.asked.sum() / 2
+def _outgrown(feature_set: FeatureSet, questionnaire: Questionnaire) -> bool:
+    """Whether most of the responses arrived after these features were found."""
+    if not feature_set.responses:
+        return False
+    asked = questionnaire.asked
+    return asked[: feature_set.responses].sum() < asked.sum() / 2
+
+
+def score(study: LiveStudy, caches: Caches, client: ModelClient) -> Scored:
+    """Step 2: rate the questionnaire and the pool on the current features."""
+    with caches.preparing(client.report):
+        candidates.write_missing(study, client)
+        questionnaire = study.questionnaire
+        feature_set = features.load(study)
+        if feature_set is None or _outgrown(feature_set, questionnaire):
+            feature_set = discover(study, caches, client)
+        pool = tuple(answers.pool(study))
+
+        cached = caches.scored
+        if (
+            cached
+            and cached.questionnaire is questionnaire
+            and cached.feature_set == feature_set
+            and cached.pool == pool
         ):
-            feature_set = discover(work)
-        pool, held = tuple(answers.pool(space.study)), space.scored
-        if held and held.questionnaire is questionnaire and (held.feature_set, held.pool) == (feature_set, pool):
-            return held
+            return cached
+
+        backend = CachingBackend(study, client)
         current = feature_set.features
-        embedder = embedder_of(work, current)
-        rated = work.score(current, questionnaire.responses)
-        pooled = work.score([*current, relevance(embedder)], [Response(a.prompt, a.text) for a in pool])
-        devices = tuple(scores.devices(space.study, [feature.key for feature in current]))
-        cut = int(rated.cut.sum())
-        space.scored = Scored(feature_set, questionnaire, rated.values, cut, embedder, devices, pool, pooled.values)
-        return space.scored
+        embedder = embedder_of(current, client.options)
+        rated = backend.score(current, questionnaire.responses)
+        pooled = [Response(answer.prompt, answer.text) for answer in pool]
+        pool_rated = backend.score([*current, relevance(embedder)], pooled)
+        caches.scored = Scored(
+            feature_set=feature_set,
+            questionnaire=questionnaire,
+            scores=rated.values,
+            cut=int(rated.cut.sum()),
+            embedder=embedder,
+            devices=tuple(scores.devices(study, [feature.key for feature in current])),
+            pool=pool,
+            pool_scores=pool_rated.values,
+        )
+        return caches.scored
 
 
-def analyse(work: Work) -> Analysis:
-    """Up to date with every label."""
-    score(work)
-    work.report(Progress("Fitting profiles"))
-    return refit(work.space)
+def analyse(study: LiveStudy, caches: Caches, client: ModelClient) -> Analysis:
+    """Steps 1 to 3, up to date with every label."""
+    score(study, caches, client)
+    client.report(Progress("Fitting profiles"))
+    return refit(study, caches)
 
 
-def refit(space: Workspace) -> Analysis:
-    with space.fitting:
-        scored, revision, held = space.scored, space.revision, space.analysis
+def refit(study: LiveStudy, caches: Caches) -> Analysis:
+    """Step 3 alone: learn the prior from everybody's labels, on the scores already cached."""
+    with caches.fitting:
+        scored = caches.scored
         assert scored
-        if held and held.scored is scored and held.revision == revision:
-            return held
-        everybody = {person.id: person for person in people.annotators(space.study)}
-        choices = labels.choices(space.study, scored.questionnaire)
+        revision = study.revision  # Read first, so that a label which arrives meanwhile is refitted.
+        cached = caches.analysis
+        if cached and cached.scored is scored and cached.revision == revision:
+            return cached
+
+        everybody = {person.id: person for person in people.annotators(study)}
+        choices = labels.choices(study, scored.questionnaire)
         choices = choices[np.isin(choices.person, list(everybody))]
-        counted = choices[np.isin(choices.person, [person.id for person in everybody.values() if person.counts])]
-        population = fit_population(scored.z, counted, scored.texts.start, space.clicks.give_way)
-        analysis = Analysis(scored, everybody, choices, population, space.settings.fit, revision)
-        if space.serving:
+        counted_ids = [person.id for person in everybody.values() if person.counts]
+        counted = choices[np.isin(choices.person, counted_ids)]
+        analysis = Analysis(
+            scored=scored,
+            people=everybody,
+            choices=choices,
+            population=fit_population(scored.z, counted, scored.texts.start, caches.give_way),
+            method=study.settings.fit,
+            revision=revision,
+        )
+        if caches.ahead_of_need:
             analysis.beliefs  # noqa: B018  Computed here, so that no page waits for it.
-        space.analysis = analysis
+        caches.analysis = analysis
         return analysis
-
-
-def ready(space: Workspace) -> Analysis:
-    """The latest analysis, for a page that must not wait for a model."""
-    if space.analysis is None:
-        raise Unavailable("The features are not ready yet. Labelling works meanwhile; this page will follow.")
-    return space.analysis

@@ -30,18 +30,21 @@ def tastes(
     include: Callable[[Person], bool] = lambda person: not person.excluded,
     name: Callable[[Person], str] = lambda person: person.name,
 ) -> Tastes | None:
-    """None while nobody included has a label."""
-    shown = [analysis.people[person_id] for person_id in analysis.rows if include(analysis.people[person_id])]
+    """Gather the included people's weights, or None while none of them has a label."""
+    labelled = [analysis.people[person_id] for person_id in analysis.rows]
+    shown = [person for person in labelled if include(person)]
     if not shown:
         return None
     weights = np.array([analysis.beliefs[person.id].weights for person in shown])
+    points, axes = taste_map(weights)
     return Tastes(
-        tuple(person.id for person in shown),
-        tuple(map(name, shown)),
-        np.array([person.origin == "simulated" for person in shown]),
-        np.array([len(analysis.rows[person.id]) for person in shown]),
-        tuple(feature.name for feature in analysis.scored.features),
-        weights,
-        np.array([analysis.beliefs[person.id].errors for person in shown]),
-        *taste_map(weights),
+        ids=tuple(person.id for person in shown),
+        names=tuple(map(name, shown)),
+        simulated=np.array([person.origin == "simulated" for person in shown]),
+        labels=np.array([len(analysis.rows[person.id]) for person in shown]),
+        features=tuple(feature.name for feature in analysis.scored.features),
+        weights=weights,
+        errors=np.array([analysis.beliefs[person.id].errors for person in shown]),
+        points=points,
+        axes=axes,
     )

@@ -6,40 +6,53 @@ import time
 
 from annotation.answering import pool
 from annotation.learning import steps
+from annotation.learning.caches import Caches
+from annotation.runtime.client import ModelClient
+from annotation.runtime.jobs import Jobs
+from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import Priority
-from annotation.workspace import Work, Workspace
+from fast_core.data import Report
 
 RETRY_SECONDS = 20.0  # Doubled after each failure.
 log = logging.getLogger(__name__)
 
 
-def prepare(work: Work) -> None:
-    """Bring the features and scores up to date, and then the pool."""
-    space = work.space
+def prepare(study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient) -> None:
+    """Start a job that brings the features and scores up to date, and then one for the pool."""
 
-    def task(job: Work) -> None:
-        steps.analyse(job)
-        if space.serving:
-            work.as_job("pool", pool.fill, Priority.IDLE)
+    def fill_pool(report: Report) -> None:
+        pool.fill(study, caches, client.for_job(report, Priority.IDLE))
 
-    if space.serving:
-        work.as_job("prepare", task)
+    def analyse(report: Report) -> None:
+        steps.analyse(study, caches, client.for_job(report))
+        if caches.ahead_of_need:
+            jobs.submit("pool", fill_pool)
+
+    if caches.ahead_of_need:
+        jobs.submit("prepare", analyse)
 
 
-def keep_fitting(space: Workspace, stop: threading.Event) -> None:
-    """Refit the prior as labels arrive, using at most a tenth of one core, and retry what failed to prepare."""
-    pause, patience, tried_at = 0.0, RETRY_SECONDS, time.monotonic()
+def keep_fitting(
+    study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient, stop: threading.Event
+) -> None:
+    """Refit the prior as labels arrive, on a tenth of a core at most, and retry a failed prepare."""
+    pause = 0.0
+    patience = RETRY_SECONDS
+    tried_at = time.monotonic()
     while not stop.wait(max(pause, 1.0)):
         started = time.monotonic()
         try:
-            if space.jobs.active():
+            if jobs.active():
                 tried_at = started
-            elif started - tried_at > patience and (last := space.jobs.latest("prepare")) and last.state == "failed":
-                log.warning("%s Trying again.", last.message)
-                patience, tried_at = 2 * patience, started
-                prepare(space.work())
-            if space.scored:
-                steps.refit(space)
+            elif started - tried_at > patience:
+                last = jobs.latest("prepare")
+                if last and last.state == "failed":
+                    log.warning("%s Trying again.", last.message)
+                    patience *= 2
+                    tried_at = started
+                    prepare(study, caches, jobs, client)
+            if caches.scored:
+                steps.refit(study, caches)
         except Exception:
             log.exception("Could not refit the prior; the previous one stays in use.")
         pause = 9 * (time.monotonic() - started)

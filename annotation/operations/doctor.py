@@ -1,7 +1,7 @@
 """Report on the device, the models, the disk and the study. Nothing is downloaded."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,13 +11,17 @@ from huggingface_hub import try_to_load_from_cache
 
 from annotation.learning import steps
 from annotation.operations.report import software
-from annotation.workspace import Work
+from annotation.runtime.client import ModelClient
+from annotation.runtime.jobs import Jobs
 from fast_core.errors import StudioError
+from fast_core.features import Feature
 from fast_core.models import served
 from storage import backups, features, health
-from storage.study import migrations
+from storage.study import Study, migrations
 
-LEAST_DISK, LEAST_MEMORY = 1e9, 4e9
+# In bytes.
+LEAST_DISK = 1e9
+LEAST_MEMORY = 4e9
 
 
 @dataclass(frozen=True)
@@ -37,55 +41,76 @@ def _on_disk(name: str) -> bool:
         return False
 
 
-def _models(work: Work) -> Iterator[Finding]:
+def _about_models(client: ModelClient, current: Sequence[Feature]) -> Iterator[Finding]:
     try:
-        yield Finding("device", "ok", str(work.machine))
+        yield Finding("device", "ok", str(client.machine))
     except StudioError as error:
         yield Finding("device", "problem", str(error))
         return
-    feature_set = features.load(work.space.study)
-    current, reached = feature_set.features if feature_set else (), ""
-    if work.options.server:
+
+    served_model = ""
+    if client.options.server:
         try:
-            reached = work.model
-            yield Finding("server", "ok", f"{reached} answers")
+            served_model = client.model
+            yield Finding("server", "ok", f"{served_model} answers")
         except StudioError as error:
             yield Finding("server", "problem", str(error))
-    for name in dict.fromkeys([work.local_model, steps.embedder_of(work, current), *(f.model for f in current)]):
-        if served.is_served(name):
-            if name != reached:
-                yield Finding("model", "problem", f"{name} rates this study's features; give its --server")
-        elif name and work.options.ray:
-            yield Finding("model", "note", f"{name} is loaded on the cluster's nodes, which were not checked")
-        elif name:
-            missing = Finding("model", "note", f"{name} is not on this disk, so its first use needs the network")
-            yield Finding("model", "ok", f"{name} is on this disk") if _on_disk(name) else missing
+
+    names = [client.local_model, steps.embedder_of(current, client.options)]
+    names += [feature.model for feature in current if feature.model]
+    for name in dict.fromkeys(names):
+        if name != served_model:
+            yield _about_model(name, on_cluster=bool(client.options.ray))
 
 
-def about_machine(work: Work, folder: Path) -> list[Finding]:
-    nearest = next(place for place in (folder, *folder.parents) if place.exists())
-    free, memory = shutil.disk_usage(nearest).free, psutil.virtual_memory()
+def _about_model(name: str, on_cluster: bool) -> Finding:
+    if served.is_served(name):
+        return Finding("model", "problem", f"{name} rates this study's features; give its --server")
+    if on_cluster:
+        text = f"{name} is loaded on the cluster's nodes, which were not checked"
+        return Finding("model", "note", text)
+    if _on_disk(name):
+        return Finding("model", "ok", f"{name} is on this disk")
+    text = f"{name} is not on this disk, so its first use needs the network"
+    return Finding("model", "note", text)
+
+
+def _about_memory() -> Finding:
+    memory = psutil.virtual_memory()
+    text = (
+        f"{memory.available / 1e9:.1f} GB free of {memory.total / 1e9:.1f}; "
+        "tuning on a CPU takes about 3"
+    )
+    return Finding("memory", "ok" if memory.total >= LEAST_MEMORY else "note", text)
+
+
+def _about_disk(folder: Path) -> Finding:
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    free = shutil.disk_usage(nearest).free
+    text = f"{free / 1e9:.1f} GB free for the study"
+    return Finding("disk", "ok" if free >= LEAST_DISK else "problem", text)
+
+
+def about_machine(
+    client: ModelClient, folder: Path, current: Sequence[Feature] = ()
+) -> list[Finding]:
+    """Check what can be checked without a study. `current` are its features, if it has any."""
     return [
         Finding("software", "ok", software()),
-        *_models(work),
-        Finding(
-            "memory",
-            "ok" if memory.total >= LEAST_MEMORY else "note",
-            f"{memory.available / 1e9:.1f} GB free of {memory.total / 1e9:.1f}; tuning on a CPU takes about 3",
-        ),
-        Finding("disk", "ok" if free >= LEAST_DISK else "problem", f"{free / 1e9:.1f} GB free for the study"),
+        *_about_models(client, current),
+        _about_memory(),
+        _about_disk(folder),
     ]
 
 
-def examine(work: Work) -> list[Finding]:
-    study = work.space.study
-    faults = health.faults(study) + ["the last write failed"] * (not study.can_write())
-    return [
-        *about_machine(work, study.folder),
-        Finding("study", "ok", f"format {len(migrations())}; {backups.contents(study)}"),
-        *(Finding("study", "problem", fault) for fault in faults),
-        *(
-            Finding("study", "note", f"the last {job.kind} job failed: {job.message}")
-            for job in work.space.jobs.failed()
-        ),
-    ]
+def examine(study: Study, jobs: Jobs, client: ModelClient) -> list[Finding]:
+    feature_set = features.load(study)
+    findings = about_machine(client, study.folder, feature_set.features if feature_set else ())
+    contents = f"format {len(migrations())}; {backups.contents(study)}"
+    findings.append(Finding("study", "ok", contents))
+    findings += [Finding("study", "problem", fault) for fault in health.faults(study)]
+    if not study.can_write():
+        findings.append(Finding("study", "problem", "the last write failed"))
+    for job in jobs.failed():
+        findings.append(Finding("study", "note", f"the last {job.kind} job failed: {job.message}"))
+    return findings

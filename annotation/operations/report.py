@@ -8,9 +8,11 @@ import numpy as np
 
 from annotation.answering import adapters
 from annotation.labelling.overview import overview
-from annotation.learning import evaluating, feature_sets, profiles, steps
+from annotation.learning import evaluating, feature_sets, profiles
+from annotation.learning.analysis import Analysis
 from annotation.learning.tastes import Tastes, tastes
-from annotation.workspace import Work
+from annotation.runtime.client import ModelClient
+from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
 from storage.features import FeatureSet
 from storage.study import now
@@ -43,35 +45,48 @@ def software() -> str:
     return ", ".join([f"Python {platform.python_version()}", *map(_version, PACKAGES)])
 
 
-def gather(work: Work) -> StudyReport:
-    space, analysis = work.space, steps.analyse(work)
-    scored, state = analysis.scored, overview(space)
-    evaluation: evaluating.Evaluation | str
-    try:
-        evaluation = evaluating.evaluate(work)
-    except StudioError as error:
-        evaluation = str(error)
-    shown = [analysis.people[i] for i in analysis.rows if not analysis.people[i].excluded]
-    busiest = sorted(shown, key=lambda person: -len(analysis.rows[person.id]))[:MOST_PROFILES]
-    facts = {
+def _facts(study: LiveStudy, analysis: Analysis) -> dict[str, str]:
+    scored = analysis.scored
+    state = overview(study)
+    authors = dict.fromkeys(author or "imported files" for author in scored.questionnaire.authors)
+    counted = len(analysis.population.people)
+    alpha = "no pair has two labels" if state.alpha is None else f"{state.alpha:.2f}"
+    return {
         "Made": f"{now():%Y-%m-%d %H:%M} UTC",
         "Questions": f"{len(scored.questionnaire.prompts):,}",
         "Responses": f"{len(scored.scores):,}, of which {scored.cut:,} were cut for a model",
-        "Responses from": ", ".join({author or "imported files": None for author in scored.questionnaire.authors}),
-        "People": f"{len(analysis.population.people):,} in the analyses, of {len(analysis.people):,}",
+        "Responses from": ", ".join(authors),
+        "People": f"{counted:,} in the analyses, of {len(analysis.people):,}",
         "Labels": f"{state.labels:,}",
-        "Krippendorff's alpha": "no pair has two labels" if state.alpha is None else f"{state.alpha:.2f}",
+        "Krippendorff's alpha": alpha,
         "Scored by": scored.scored_by,
         "Software": software(),
     }
+
+
+def gather(study: LiveStudy, client: ModelClient, analysis: Analysis) -> StudyReport:
+    evaluation: evaluating.Evaluation | str
+    try:
+        evaluation = evaluating.evaluate(study, client, analysis)
+    except StudioError as error:
+        evaluation = str(error)
+
+    labelled = [analysis.people[person_id] for person_id in analysis.rows]
+    shown = [person for person in labelled if not person.excluded]
+    busiest = sorted(shown, key=lambda person: -len(analysis.rows[person.id]))[:MOST_PROFILES]
+    fits = [profiles.as_analysed(analysis, person.id) for person in busiest]
+    tunings = {person.name: adapters.latest(study, person) for person in shown}
+    settings = asdict(study.settings)
+    del settings["completion_code"]
+    _, with_length = feature_sets.correlations(analysis.scored)
     return StudyReport(
-        space.settings.title,
-        facts,
-        {name: value for name, value in asdict(space.settings).items() if name != "completion_code"},
-        scored.feature_set,
-        feature_sets.correlations(scored)[1],
-        evaluation,
-        tastes(analysis),
-        tuple(profiles.describe(analysis, p, analysis.own(p.id), analysis.beliefs[p.id]) for p in busiest),
-        {person.name: tuning for person in shown if (tuning := adapters.latest(space, person))},
+        title=study.settings.title,
+        facts=_facts(study, analysis),
+        settings=settings,
+        feature_set=analysis.scored.feature_set,
+        with_length=with_length,
+        evaluation=evaluation,
+        tastes=tastes(analysis),
+        profiles=tuple(profiles.describe(analysis, fitted) for fitted in fits),
+        adapters={name: tuning for name, tuning in tunings.items() if tuning},
     )

@@ -1,6 +1,6 @@
 """Run work that outlives a request: logged to a file, and cancellable.
 
-Jobs of one kind take turns, except that people's own run side by side when there are several workers.
+Jobs of one kind take turns, except that people's own run side by side on several workers.
 """
 
 import logging
@@ -11,18 +11,20 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Generic, TypeVar
 
 from fast_core.data import Progress, Report
 from fast_core.errors import Cancelled, StudioError
 from storage import jobs
 from storage.study import Study, now
 
+Result = TypeVar("Result")
+LEAST_TO_ESTIMATE = 0.03  # The share of a job that must be done before its time left is guessed.
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Running:
+class Running(Generic[Result]):
     """A job of this process, from its submission to its end."""
 
     id: int
@@ -30,24 +32,29 @@ class Running:
     person_id: int | None
     progress: Progress = field(default_factory=lambda: Progress("Waiting for its turn"))
     cancelled: bool = False
-    outcome: Future = field(default_factory=Future)
-    _first: tuple[float, Progress] | None = None
+    outcome: Future[Result] = field(default_factory=Future)
+    # Where and when the present count began, from which its pace is judged.
+    _first: Progress | None = None
+    _first_at: float = 0.0
 
     def note(self, progress: Progress) -> None:
-        if not self._first or progress.total != self._first[1].total or progress.done < self._first[1].done:
-            self._first = time.monotonic(), progress
+        first = self._first
+        if first is None or progress.total != first.total or progress.done < first.done:
+            self._first_at = time.monotonic()
+            self._first = progress
         self.progress = progress
 
     @property
     def seconds_left(self) -> float | None:
-        if not self._first or not self.progress.total:
+        progress = self.progress
+        if self._first is None or not progress.total:
             return None
-        made = self.progress.done - self._first[1].done
-        if made < 0.03 * self.progress.total:
+        done_since = progress.done - self._first.done
+        if done_since < LEAST_TO_ESTIMATE * progress.total:
             return None
-        return (time.monotonic() - self._first[0]) * (self.progress.total - self.progress.done) / made
+        return (time.monotonic() - self._first_at) * (progress.total - progress.done) / done_since
 
-    def follow(self, report: Report) -> Any:
+    def follow(self, report: Report) -> Result:
         """Wait for the result. If the waiter gives up, the job is cancelled."""
         try:
             while not wait([self.outcome], timeout=0.2).done:
@@ -60,27 +67,38 @@ class Running:
 
 class Jobs:
     def __init__(self, study: Study, width: int) -> None:
-        self._study, self._width = study, width
+        self._study = study
+        self._width = width
         self._lock = threading.RLock()
         self._lanes: dict[str, ThreadPoolExecutor] = {}
         self._running: dict[int, Running] = {}
-        self._failed: list[jobs.Job] | None = None  # Every open page asks, every few seconds.
+        self._failed: list[jobs.Job] | None = None  # Kept, as every open page keeps asking.
         jobs.fail_unfinished(study)
 
-    def submit(self, kind: str, work: Callable[[Report], Any], person_id: int | None = None) -> Running:
+    def submit(
+        self, kind: str, work: Callable[[Report], Result], person_id: int | None = None
+    ) -> Running[Result]:
         with self._lock:
             if person_id is not None and self.active(person_id, kind):
-                raise StudioError("A tuning job is already under way for this person. Wait for it, or cancel it.")
-            job = Running(jobs.add(self._study, kind, person_id), kind, person_id)
-            self._running[job.id], self._failed = job, None
-            lane = self._lanes.setdefault(kind, ThreadPoolExecutor(1 if person_id is None else self._width))
-            job.outcome = lane.submit(self._run, job, work)
+                raise StudioError(
+                    "A tuning job is already under way for this person. Wait for it, or cancel it."
+                )
+            job: Running[Result] = Running(jobs.add(self._study, kind, person_id), kind, person_id)
+            self._running[job.id] = job
+            self._failed = None
+            if kind not in self._lanes:
+                self._lanes[kind] = ThreadPoolExecutor(1 if person_id is None else self._width)
+            job.outcome = self._lanes[kind].submit(self._run, job, work)
         return job
 
     def active(self, person_id: int | None = None, kind: str | None = None) -> list[Running]:
         """One person's jobs, or by default those that serve everybody."""
         with self._lock:
-            return [j for j in self._running.values() if j.person_id == person_id and kind in (None, j.kind)]
+            return [
+                job
+                for job in self._running.values()
+                if job.person_id == person_id and kind in (None, job.kind)
+            ]
 
     def latest(self, kind: str, person_id: int | None = None) -> jobs.Job | None:
         return jobs.latest(self._study, kind, person_id)
@@ -89,7 +107,8 @@ class Jobs:
         """Of the jobs that serve everybody, those whose latest run failed."""
         with self._lock:
             if self._failed is None:
-                self._failed = [job for job in map(self.latest, ("prepare", "pool")) if job and job.state == "failed"]
+                latest = [self.latest("prepare"), self.latest("pool")]
+                self._failed = [job for job in latest if job and job.state == "failed"]
             return self._failed
 
     def cancel(self, job: Running) -> None:
@@ -102,12 +121,12 @@ class Jobs:
 
     def cancel_for(self, person_id: int) -> bool:
         """Stop a person's jobs, and say whether there were any."""
-        found = self.active(person_id)
-        for job in found:
+        theirs = self.active(person_id)
+        for job in theirs:
             self.cancel(job)
-        return bool(found)
+        return bool(theirs)
 
-    def _run(self, job: Running, work: Callable[[Report], Any]) -> Any:
+    def _run(self, job: Running[Result], work: Callable[[Report], Result]) -> Result:
         def report(progress: Progress) -> None:
             if job.cancelled:
                 raise Cancelled("Cancelled.")
@@ -123,7 +142,9 @@ class Jobs:
             self._end(job, "cancelled" if isinstance(error, Cancelled) else "failed", str(error))
             raise
         except Exception as error:
-            message = f"The job failed ({type(error).__name__}: {error}). See logs/job-{job.id}.log."
+            message = (
+                f"The job failed ({type(error).__name__}: {error}). See logs/job-{job.id}.log."
+            )
             self._end(job, "failed", message, traceback.format_exc())
             raise StudioError(message) from error
         self._end(job, "done", "")

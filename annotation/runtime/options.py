@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from fast_core.errors import StudioError
 from fast_core.models.served import KEY_VARIABLE, Server
@@ -13,8 +13,12 @@ File = str | PathLike[str]
 
 
 def model_name(name: File | None) -> str | None:
-    """A local folder is made absolute, so that it means the same to the app and on the next run."""
-    return None if not name else str(Path(name).resolve()) if Path(name).is_dir() else str(name)
+    """Make a local folder absolute, so that it means the same to the app and on the next run."""
+    if not name:
+        return None
+    if Path(name).is_dir():
+        return str(Path(name).resolve())
+    return str(name)
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,17 @@ class Options:
     ray: str | None = None
 
     def __post_init__(self) -> None:
-        if self.scorer not in (None, "embedding", "judge") or self.discovery not in (None, "catalogue", "model"):
-            raise StudioError("The scorer must be embedding or judge, and the discovery catalogue or model.")
+        known_scorer = self.scorer in (None, "embedding", "judge")
+        known_discovery = self.discovery in (None, "catalogue", "model")
+        if not (known_scorer and known_discovery):
+            raise StudioError(
+                "The scorer must be embedding or judge, and the discovery catalogue or model."
+            )
 
     @classmethod
-    def given(
+    def from_flags(
         cls,
+        *,
         model: File | None,
         embedder: File | None,
         scorer: Literal["embedding", "judge"] | None,
@@ -40,14 +49,25 @@ class Options:
         server: str | None,
         server_model: str | None,
         ray: str | None,
-    ) -> "Options":
-        """From the flags. The key comes from the environment, which keeps it out of shell history and `ps`."""
-        key = os.environ.get(KEY_VARIABLE, "").strip()
-        named = Server(server or "", server_model or "", key) if server or server_model else None
-        return cls(model_name(model), model_name(embedder), scorer, discovery, named, ray)
+    ) -> Self:
+        named_server = None
+        if server or server_model:
+            # The key comes from the environment, which keeps it out of shell history and `ps`.
+            key = os.environ.get(KEY_VARIABLE, "").strip()
+            named_server = Server(server or "", server_model or "", key)
+        return cls(
+            model=model_name(model),
+            embedder=model_name(embedder),
+            scorer=scorer,
+            discovery=discovery,
+            server=named_server,
+            ray=ray,
+        )
 
     def over(self, app: "Options") -> "Options":
-        """A command's options, where it goes through a running app."""
+        """Lay a command's options over those of the running app that it goes through."""
         if self.ray and self.ray != app.ray:
-            raise StudioError("The app that holds this study was not started with that --ray. Restart it with it.")
+            raise StudioError(
+                "The app that holds this study was not started with that --ray. Restart it with it."
+            )
         return replace(app, **{name: value for name, value in vars(self).items() if value})

@@ -7,55 +7,80 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import httpx
 
 from annotation.runtime import wire
+from annotation.runtime.options import Options
+from annotation.runtime.streaming import Event, Failed, Finished
 from fast_core.data import Report
 from fast_core.errors import StudioError
 from storage.study import in_use
 
+Result = TypeVar("Result")
 FILE = "server.json"
+
+
+@dataclass(frozen=True)
+class CommandCall(Generic[Result]):
+    """A call of one of the functions in `annotation.commands`, as it is posted to the app."""
+
+    name: str
+    options: Options
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class App:
     url: str
-    key: str  # Not the researcher's secret: commands name files on this machine, which a browser must not.
+    # Not the researcher's secret: commands name files on this machine, which a browser must not.
+    key: str
 
-    def run(self, report: Report, command: str, *arguments: object) -> Any:
+    def run(self, call: CommandCall[Result], report: Report) -> Result:
         try:
             with httpx.stream(
                 "POST",
                 f"{self.url}/api/command",
-                content=wire.dumps((command, *arguments)),
+                content=wire.dumps(call),
                 headers={"Authorization": f"Bearer {self.key}"},
                 timeout=httpx.Timeout(None, connect=5),
                 trust_env=False,
             ) as response:
                 for line in response.raise_for_status().iter_lines():
-                    kind, value = wire.loads(line)
-                    if kind == "result":
-                        return value
-                    if kind == "error":
-                        raise StudioError(value)
-                    report(value)
+                    event: Event[Result] = wire.loads(line)
+                    if isinstance(event, Finished):
+                        return event.result
+                    if isinstance(event, Failed):
+                        raise StudioError(event.message)
+                    report(event)
         except httpx.HTTPError as error:
-            raise StudioError(f"Lost the app at {self.url} ({error}). Run the command again.") from None
-        raise StudioError(f"The app at {self.url} stopped before it finished. Run the command again.")
+            raise StudioError(
+                f"Lost the app at {self.url} ({error}). Run the command again."
+            ) from None
+        raise StudioError(
+            f"The app at {self.url} stopped before it finished. Run the command again."
+        )
 
 
 def running_app(folder: Path) -> App | None:
-    """The file is left behind by an app that was killed, so it counts only while the study is held."""
+    """Find the app that serves this study, if one does.
+
+    An app that was killed leaves its file behind, so that counts only while the study is held.
+    """
+    file = folder / FILE
     try:
-        return App(**json.loads((folder / FILE).read_text())) if (folder / FILE).exists() and in_use(folder) else None
+        if file.exists() and in_use(folder):
+            return App(**json.loads(file.read_text()))
     except (OSError, ValueError):
-        return None
+        pass
+    return None
 
 
 @contextmanager
 def announce(folder: Path, url: str) -> Iterator[App]:
+    """Let commands find this app for as long as the block lasts."""
     app = App(url, secrets.token_urlsafe(24))
     with open(folder / FILE, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         json.dump(asdict(app), file)

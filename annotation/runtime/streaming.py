@@ -1,40 +1,61 @@
-"""Turn a task that reports progress into a stream that a page or a route can pass on."""
+"""The events of a piece of work, and turning work into a stream of them.
+
+The worker's pipe, the commands' route and the pages all pass on the same three: any number of
+`Progress`, then one `Finished` or one `Failed`.
+"""
 
 import queue
 import threading
 from collections.abc import Callable, Generator
-from typing import Any
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
 
 from fast_core.data import Progress, Report
 from fast_core.errors import Cancelled, StudioError
 
+Result = TypeVar("Result")
 
-def events(task: Callable[[Report], Any]) -> Generator[tuple[str, Any], None, None]:
-    """Run a task beside the caller, yielding its progress and then its result or its error.
 
-    When the caller stops listening, the task is cancelled at its next report.
+@dataclass(frozen=True)
+class Finished(Generic[Result]):
+    result: Result
+
+
+@dataclass(frozen=True)
+class Failed:
+    message: str
+
+
+Event: TypeAlias = Progress | Finished[Result] | Failed
+
+
+def events(work: Callable[[Report], Result]) -> Generator[Event[Result], None, None]:
+    """Run work beside the caller, yielding its progress and then how it ended.
+
+    When the caller stops listening, the work is cancelled at its next report.
     """
-    inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+    inbox: queue.SimpleQueue[Event[Result]] = queue.SimpleQueue()
     abandoned = threading.Event()
 
     def report(progress: Progress) -> None:
         if abandoned.is_set():
             raise Cancelled("Cancelled.")
         if inbox.empty():  # A slow listener gets the latest progress, not a backlog.
-            inbox.put(("progress", progress))
+            inbox.put(progress)
 
     def run() -> None:
         try:
-            inbox.put(("result", task(report)))
+            inbox.put(Finished(work(report)))
         except StudioError as error:
-            inbox.put(("error", str(error)))
+            inbox.put(Failed(str(error)))
         except Exception as error:
-            inbox.put(("error", f"The app failed ({type(error).__name__}: {error}). Its terminal has the details."))
+            cause = f"{type(error).__name__}: {error}"
+            inbox.put(Failed(f"The app failed ({cause}). Its terminal has the details."))
             raise
 
     threading.Thread(target=run, daemon=True).start()
     try:
-        while (event := inbox.get())[0] == "progress":
+        while isinstance(event := inbox.get(), Progress):
             yield event
         yield event
     finally:

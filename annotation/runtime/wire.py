@@ -1,4 +1,4 @@
-"""Plain data as lines of JSON, for the pipe to the model worker and the route that commands take.
+"""Plain data as lines of JSON, for the pipe to the model worker and the commands' route.
 
 Unlike pickle, reading a line can build nothing but arrays and this project's dataclasses.
 """
@@ -27,7 +27,8 @@ def _plain(value: Any) -> Any:
         values = [_plain(getattr(value, field.name)) for field in dataclasses.fields(value)]
         return {"dataclass": [type(value).__module__, type(value).__name__, values]}
     if isinstance(value, np.ndarray):
-        return {"array": [value.dtype.str, value.shape, base64.b64encode(value.tobytes()).decode()]}
+        data = base64.b64encode(value.tobytes()).decode()
+        return {"array": [value.dtype.str, value.shape, data]}
     if isinstance(value, dict):
         return {"dict": [[_plain(key), _plain(item)] for key, item in value.items()]}
     if isinstance(value, tuple):
@@ -44,8 +45,13 @@ def _rebuild(tagged: dict[str, Any]) -> Any:
         return np.frombuffer(base64.b64decode(data), dtype).reshape(shape).copy()
     if tag == "dataclass":
         module, name, values = content
-        kind = getattr(importlib.import_module(module), name) if module.split(".")[0] in OUR_PACKAGES else None
-        if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
-            raise ValueError(f"{module}.{name} is not one of our dataclasses")
-        return kind(*values)
+        return _our_dataclass(module, name)(*values)
     return dict(content) if tag == "dict" else tuple(content)
+
+
+def _our_dataclass(module: str, name: str) -> type:
+    if module.split(".")[0] in OUR_PACKAGES:
+        kind = getattr(importlib.import_module(module), name)
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            return kind
+    raise ValueError(f"{module}.{name} is not one of our dataclasses")

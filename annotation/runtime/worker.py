@@ -1,4 +1,4 @@
-"""The web process's end of the model worker: start it when needed, call it, notice when it dies."""
+"""The web process's end of the model worker: start it, call it, and notice when it dies."""
 
 import itertools
 import os
@@ -10,12 +10,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 from annotation.runtime import wire
+from annotation.runtime.streaming import Event, Failed, Finished
+from annotation.runtime.tasks import Task
 from fast_core.data import Progress, Report
 from fast_core.errors import StudioError
 from fast_core.models.served import Server
+
+Result = TypeVar("Result")
+Inboxes = dict[int, queue.SimpleQueue[Event]]  # By the number of the call that waits on each.
 
 QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -36,16 +41,14 @@ class Priority(IntEnum):
 
 
 @dataclass(frozen=True)
-class Call:
-    task: str
-    arguments: tuple
+class Call(Generic[Result]):
+    task: Task[Result]
     priority: int
     server: Server | None = None
-    folders: tuple[str, ...] = ()  # Those among the arguments that the task reads, or makes if they are not there.
 
 
 class Stopped(StudioError):
-    pass
+    """The worker's process ended in the middle of a call."""
 
 
 class Worker:
@@ -56,62 +59,31 @@ class Worker:
         self._lock = threading.Lock()
         self._numbers = itertools.count()
         self._process: subprocess.Popen[bytes] | None = None
-        self._inboxes: dict[int, queue.SimpleQueue[tuple[str, Any]]] = {}
+        self._inboxes: Inboxes = {}
 
-    def call(self, call: Call, report: Report) -> Any:
+    def call(self, call: Call[Result], report: Report) -> Result:
         """Run a task and wait for its result. If `report` raises, the task is cancelled."""
-        inbox: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        inbox: queue.SimpleQueue[Event[Result]] = queue.SimpleQueue()
         with self._lock:
-            process, inboxes, number = self._start(), self._inboxes, next(self._numbers)
+            process = self._running_process()
+            number = next(self._numbers)
+            inboxes = self._inboxes  # A new process gets new ones.
             inboxes[number] = inbox
-        self._send(process, (number, call))
-        latest = Progress("Waiting for the model")
+        _send(process, number, call)
         try:
-            while True:
-                try:
-                    kind, value = inbox.get(timeout=0.5)
-                except queue.Empty:
-                    if process.poll() is not None:
-                        raise Stopped(
-                            f"The model worker stopped (exit code {process.returncode}), perhaps for lack of "
-                            "memory. No label was lost. Try again, or choose a smaller model with --model."
-                        ) from None
-                    kind, value = "progress", latest  # Gives the caller a chance to cancel.
-                if kind == "result":
-                    return value
-                if kind == "error":
-                    raise StudioError(value)
-                report(latest := value)
+            return _wait(process, inbox, report)
         except BaseException:
-            self._send(process, (number, None))
+            _send(process, number, None)
             raise
         finally:
             del inboxes[number]
 
-    def _send(self, process: subprocess.Popen[bytes], message: tuple) -> None:
-        line = wire.dumps(message)
-        assert process.stdin
-        with suppress(OSError, ValueError):  # A dead worker is reported by the wait for its reply.
-            process.stdin.write(line)  # A buffered writer takes a whole line under its own lock.
-            process.stdin.flush()
-
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _running_process(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
-            self._log.parent.mkdir(exist_ok=True)
-            # With -P and this path the worker runs our code, whatever lies in the current folder.
-            path = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
-            with self._log.open("ab") as log:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "annotation.runtime.worker_process"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    env=QUIET | os.environ | {"PYTHONPATH": path},
-                    process_group=0 if os.name == "posix" else None,  # Ctrl+C is the web process's to handle.
-                )
-            _give_way(self._process.pid)
+            self._process = _start(self._log)
             self._inboxes = {}
-            threading.Thread(target=_deliver, args=(self._process, self._inboxes), daemon=True).start()
+            arguments = (self._process, self._inboxes)
+            threading.Thread(target=_deliver, args=arguments, daemon=True).start()
         return self._process
 
     def close(self) -> None:
@@ -124,8 +96,29 @@ class Worker:
                     self._process.stdin.close()
 
 
-def _give_way(pid: int) -> None:
-    """Clicks come first. A process that is merely nice still finishes its time slice at each of a click's wake-ups."""
+def _start(log: Path) -> subprocess.Popen[bytes]:
+    # With -P and this path the worker runs our code, whatever lies in the current folder.
+    folders = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
+    path = os.pathsep.join(filter(None, folders))
+    log.parent.mkdir(exist_ok=True)
+    with log.open("ab") as log_file:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "annotation.runtime.worker_process"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log_file,
+            env=QUIET | os.environ | {"PYTHONPATH": path},
+            process_group=0 if os.name == "posix" else None,  # Ctrl+C is the web process's.
+        )
+    _lower_priority(process.pid)
+    return process
+
+
+def _lower_priority(pid: int) -> None:
+    """Give the process only the CPU time that clicks leave.
+
+    One that is merely nice still finishes its time slice at each of a click's wake-ups.
+    """
     if os.name == "posix":
         os.setpriority(os.PRIO_PROCESS, pid, min(os.nice(0) + 10, 19))
     if sys.platform == "linux":
@@ -133,11 +126,44 @@ def _give_way(pid: int) -> None:
             os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
 
 
-def _deliver(process: subprocess.Popen[bytes], inboxes: dict[int, queue.SimpleQueue]) -> None:
+def _send(process: subprocess.Popen[bytes], number: int, call: Call | None) -> None:
+    """Send a call, or None to cancel the one with this number."""
+    line = wire.dumps((number, call))
+    assert process.stdin
+    with suppress(OSError, ValueError):  # A dead worker is reported by the wait for its reply.
+        process.stdin.write(line)  # A buffered writer takes a whole line under its own lock.
+        process.stdin.flush()
+
+
+def _wait(
+    process: subprocess.Popen[bytes], inbox: queue.SimpleQueue[Event[Result]], report: Report
+) -> Result:
+    progress = Progress("Waiting for the model")
+    while True:
+        try:
+            event = inbox.get(timeout=0.5)
+        except queue.Empty:
+            if process.poll() is not None:
+                raise Stopped(
+                    f"The model worker stopped (exit code {process.returncode}), perhaps for lack "
+                    "of memory. No label was lost. Try again, or choose a smaller model with "
+                    "--model."
+                ) from None
+            event = progress  # Reporting it again gives the caller a chance to cancel.
+        if isinstance(event, Finished):
+            return event.result
+        if isinstance(event, Failed):
+            raise StudioError(event.message)
+        progress = event
+        report(progress)
+
+
+def _deliver(process: subprocess.Popen[bytes], inboxes: Inboxes) -> None:
+    """Hand each of the worker's events to the call that waits for it."""
     assert process.stdout
     with process.stdout:
         for line in process.stdout:
             if line.endswith(b"\n"):  # A worker that is killed may leave half a line.
-                number, kind, value = wire.loads(line)
+                number, event = wire.loads(line)
                 if (inbox := inboxes.get(number)) is not None:
-                    inbox.put((kind, value))
+                    inbox.put(event)

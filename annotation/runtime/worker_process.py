@@ -1,7 +1,7 @@
-"""The model worker: the only process that imports torch. It takes plain data and returns plain data.
+"""The model worker: the only process that imports torch. It takes tasks and returns plain data.
 
-There is one thread of model work. Whenever a task reports progress, any more urgent task runs to its
-end right there, so a typed prompt waits for one training step and not for the whole job.
+There is one thread of model work. Whenever a task reports progress, any more urgent task runs to
+its end right there, so a typed prompt waits for one training step and not for the whole job.
 """
 
 import os
@@ -9,58 +9,39 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO
 
 from annotation.runtime import wire
+from annotation.runtime.streaming import Event, Failed, Finished
 from annotation.runtime.worker import Call
 from fast_core.data import Progress
 from fast_core.errors import StudioError
-from fast_core.models.loaded import Models
-from fast_core.tuning import generation, rft
+from fast_core.scoring.local_backend import LocalBackend
 
-
-def _run_method(*arguments: Any) -> Any:
-    from fast_core.evaluation.comparison.running import run  # Only a benchmark needs the baselines.
-
-    return run(*arguments)
-
-
-TASKS: dict[str, Callable[..., Any]] = {
-    "machine": lambda models, report: models.machine,
-    "served_name": Models.served_name,
-    "embed": Models.embed,
-    "judge": Models.judge,
-    "choose": Models.choose,
-    "context": Models.context,
-    "complete": Models.complete,
-    "tune": rft.tune,
-    "write": generation.write,
-    "sample_many": generation.sample_many,
-    "best_of": generation.best_of,
-    "run_method": _run_method,
-    "prompt_size": generation.prompt_size,
-}
 REPORT_SECONDS = 0.1
 
 
+class _Abandoned(BaseException):
+    """Ends a cancelled task. Not an Exception, so that no library's error handling swallows it."""
+
+
 def _reason(error: Exception) -> str:
-    if isinstance(error, MemoryError) or any(words in str(error) for words in ("allocate memory", "out of memory")):
-        return "The model worker ran out of memory. No label was lost. Choose a smaller model with --model."
+    about_memory = any(words in str(error) for words in ("allocate memory", "out of memory"))
+    if isinstance(error, MemoryError) or about_memory:
+        return (
+            "The model worker ran out of memory. No label was lost. "
+            "Choose a smaller model with --model."
+        )
     return f"The model failed ({type(error).__name__}: {error}). See logs/worker.log."
-
-
-class Cancelled(BaseException):
-    """Not an Exception, so that no library's error handling swallows it."""
 
 
 class Dispatcher:
     def __init__(self, replies: IO[bytes]) -> None:
         self._replies = replies
-        self._models = Models()
+        self._backend = LocalBackend()
         self._arrived = threading.Condition()
-        self._waiting: list[tuple[int, int, Call]] = []
+        self._waiting: list[tuple[int, int, Call]] = []  # Priority, number, call.
         self._cancelled: set[int] = set()
 
     def listen(self) -> None:
@@ -78,8 +59,8 @@ class Dispatcher:
         while True:
             with self._arrived:
                 self._arrived.wait_for(lambda: self._waiting)
-            self._models.regain_room()
-            self._run_waiting(sys.maxsize)
+            self._backend.models.reset_memory_budgets()
+            self._run_waiting(more_urgent_than=sys.maxsize)
 
     def _run_waiting(self, more_urgent_than: int) -> None:
         while True:
@@ -87,35 +68,39 @@ class Dispatcher:
                 if not self._waiting or min(self._waiting)[0] >= more_urgent_than:
                     return
                 self._waiting.sort()
-                request = self._waiting.pop(0)
-            self._run(*request)
+                _, number, call = self._waiting.pop(0)
+            self._run(number, call)
 
-    def _run(self, priority: int, number: int, call: Call) -> None:
-        stage, sent_at = "", 0.0
+    def _run(self, number: int, call: Call) -> None:
+        sent_stage = ""
+        sent_at = 0.0
 
         def report(progress: Progress) -> None:
-            nonlocal stage, sent_at
-            if progress.stage != stage or time.monotonic() - sent_at > REPORT_SECONDS:
-                stage, sent_at = progress.stage, time.monotonic()
-                self._send(number, "progress", progress)
-            self._run_waiting(priority)
+            nonlocal sent_stage, sent_at
+            if progress.stage != sent_stage or time.monotonic() - sent_at > REPORT_SECONDS:
+                sent_stage = progress.stage
+                sent_at = time.monotonic()
+                self._send(number, progress)
+            self._run_waiting(more_urgent_than=call.priority)
             if number in self._cancelled:
-                raise Cancelled
+                raise _Abandoned
 
+        if number in self._cancelled:
+            return
         try:
-            if number not in self._cancelled:
-                self._send(number, "result", TASKS[call.task](self._models.using(call.server), *call.arguments, report))
-        except Cancelled:
+            result = call.task.run(self._backend.using(call.server), report)
+            self._send(number, Finished(result))
+        except _Abandoned:
             pass
         except StudioError as error:
-            self._send(number, "error", str(error))
+            self._send(number, Failed(str(error)))
         except Exception as error:
             with suppress(OSError):  # The log's disk may be what is full.
                 traceback.print_exc()
-            self._send(number, "error", _reason(error))
+            self._send(number, Failed(_reason(error)))
 
-    def _send(self, number: int, kind: str, value: object) -> None:
-        self._replies.write(wire.dumps((number, kind, value)))
+    def _send(self, number: int, event: Event) -> None:
+        self._replies.write(wire.dumps((number, event)))
         self._replies.flush()
 
 

@@ -1,0 +1,1 @@
+"""The command line: its flags, what each command prints, and serving until Ctrl+C."""

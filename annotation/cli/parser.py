@@ -1,0 +1,188 @@
+"""The commands' names, flags and help."""
+
+import argparse
+
+from annotation.answering.answers import ROUTES
+from annotation.operations.exporting import TABLES
+from fast_core.evaluation.comparison.plans import METHODS, PLANS
+from fast_core.models.served import KEY_VARIABLE
+from fast_core.tuning.presets import PRESETS
+
+MODEL_FLAGS = ("model", "embedder", "scorer", "discovery", "server", "server_model", "ray")
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    left, equals, right = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} needs an equals sign, as in prompt=Question or 0=a"
+        )
+    return left, right
+
+
+class _Commands:
+    """Adds commands to a parser, each with the flags that all of them take."""
+
+    def __init__(self, parser: argparse.ArgumentParser) -> None:
+        self._parsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def add(
+        self, name: str, does: str, *arguments: str, study: str = "study"
+    ) -> argparse.ArgumentParser:
+        description = f"{does[0].upper()}{does[1:]}."
+        command = self._parsers.add_parser(name, help=does, description=description)
+        for argument in arguments:
+            command.add_argument(argument, metavar=argument.upper())
+        command.add_argument(
+            "--study", default=study, metavar="DIR", help="the study's folder (default: %(default)s)"
+        )
+        _add_model_flags(command)
+        return command
+
+
+def _add_model_flags(command: argparse.ArgumentParser) -> None:
+    flag = command.add_argument_group("models, by default chosen to suit this machine").add_argument
+    flag("--model", metavar="NAME", help="language model: a hub name or a folder")
+    flag("--embedder", metavar="NAME", help="sentence-transformer for newly discovered features")
+    flag("--scorer", choices=["embedding", "judge"], help="what rates newly discovered features")
+    flag("--discovery", choices=["catalogue", "model"], help="what proposes features")
+    flag("--server", metavar="URL", help=f"an OpenAI-compatible API; its key is in {KEY_VARIABLE}")
+    flag("--server-model", metavar="NAME", help="the server's model: it discovers, judges, samples")
+    flag("--ray", metavar="ADDRESS", help="run the models on this Ray cluster")
+
+
+def _add_address_flags(command: argparse.ArgumentParser, host: str) -> None:
+    flag = command.add_argument
+    flag("--host", default=host, help="the address to listen on (default: %(default)s)")
+    flag("--port", type=int, default=7860, help="default: %(default)s")
+    flag("--public-url", metavar="URL", help="where people reach the app, prefix included")
+
+
+def _add_encoding_flag(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--encoding", metavar="NAME", help="the file's encoding, as in cp1252 (default: guessed)"
+    )
+
+
+def _add_serving(commands: _Commands) -> None:
+    _add_address_flags(commands.add("serve", "start the app"), host="127.0.0.1")
+    demo = commands.add(
+        "demo", "prepare a live demo, check it, and open the projector view", study="demo-study"
+    )
+    _add_address_flags(demo, host="0.0.0.0")
+
+
+def _add_files(commands: _Commands) -> None:
+    importing = commands.add(
+        "import", "add questions and labels, creating the study if need be", "file"
+    )
+    flag = importing.add_argument
+    flag("--preview", action="store_true", help="show how the file is read, and import nothing")
+    for name, shape, does in (
+        ("--column", "FIELD=COLUMN", "correct how a column is read"),
+        ("--choice", "VALUE=MEANING", "say what a label means, as in 0=a"),
+    ):
+        flag(name, metavar=shape, help=does, action="append", default=[], type=_assignment)
+    flag("--skip-bad-rows", action="store_true", help="import the good rows of a broken file")
+    _add_encoding_flag(importing)
+
+    export = commands.add(
+        "export", "write the current labels; the extension picks the format", "file"
+    )
+    export.add_argument(
+        "--table", choices=TABLES, default="labels", help="what to write (default: labels)"
+    )
+
+
+def _add_learning(commands: _Commands) -> None:
+    commands.add("write", "have the model write responses for prompts with fewer than two")
+    discover = commands.add("discover", "find the features on which the responses differ")
+    discover.add_argument(
+        "--second-round",
+        action="store_true",
+        help="add features that explain the picks now predicted wrongly",
+    )
+    commands.add("score", "rate every response on every feature")
+    fit = commands.add("fit", "fit and save everybody's profile")
+    fit.add_argument(
+        "--method", choices=["bayesian", "paper"], help="change the study's fit (at first bayesian)"
+    )
+    profile = commands.add("profile", "print a person's weights", "name")
+    profile.add_argument("--json", action="store_true", help="print JSON")
+    predict = commands.add(
+        "predict", "print, for each row of a file, the chance that its annotator picks A", "file"
+    )
+    _add_encoding_flag(predict)
+    evaluate = commands.add("evaluate", "print held-out accuracy beside the baselines")
+    evaluate.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _add_answering(commands: _Commands) -> None:
+    tune = commands.add("tune", "train the adapter of one person or several")
+    tune.add_argument("names", metavar="NAME", nargs="+")
+    tune.add_argument(
+        "--preset", choices=list(PRESETS), help="default: paper on CUDA, quick elsewhere"
+    )
+    generate = commands.add("generate", "print a person's answer to a prompt", "name", "prompt")
+    generate.add_argument(
+        "--route",
+        choices=ROUTES,
+        help="default: their adapter if they have one, else the pool or a steered prompt",
+    )
+    commands.add(
+        "download",
+        "write a person's adapter, model card and profile to a new folder or a .zip",
+        "name",
+        "path",
+    )
+    key = commands.add("key", "print the key that /v1/chat/completions takes")
+    key.add_argument(
+        "--renew", action="store_true", help="make a new key; the old one stops working"
+    )
+
+
+def _add_benchmark(commands: _Commands) -> None:
+    benchmark = commands.add(
+        "benchmark", "compare FaST with the alternatives; run it again to resume"
+    )
+    flag = benchmark.add_argument
+    methods = f"predictors, generators, or any of: {', '.join(METHODS)}"
+    labels = "the numbers of training labels to try"
+    flag("--preset", choices=list(PLANS), help="default: paper on a large GPU, quick elsewhere")
+    flag("--methods", metavar="METHOD", nargs="+", default=(), help=methods)
+    flag("--labels", metavar="N", nargs="+", default=(), type=int, help=labels)
+    flag("--splits", metavar="N", type=int, help="how many random splits")
+    flag("--people", metavar="NAME", nargs="+", default=(), help="whom the generators write for")
+    flag("--judge", metavar="NAME", help="the model that judges generated answers")
+    flag(
+        "--personas", metavar="FILE", help="JSON that describes people, for the oracle and the judge"
+    )
+    flag("--out", default="benchmark-results", metavar="DIR", help="default: %(default)s")
+
+
+def _add_upkeep(commands: _Commands) -> None:
+    commands.add("backup", "write the whole study as a new zip file; the app may be running", "file")
+    commands.add("restore", "make a study from a backup, in a new folder", "file")
+    commands.add("doctor", "check the device, the models, the disk and the study")
+    commands.add("report", "write the study as one self-contained HTML file", "file")
+
+
+def build() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fast-studio",
+        description=(
+            "Learn what one person likes from a few dozen clicks, and make a model write that way."
+        ),
+        epilog=(
+            "With no command, the app starts. "
+            "Each command runs whichever earlier steps are missing."
+        ),
+    )
+    commands = _Commands(parser)
+    _add_serving(commands)
+    _add_files(commands)
+    _add_learning(commands)
+    _add_answering(commands)
+    _add_benchmark(commands)
+    _add_upkeep(commands)
+    return parser

@@ -1,0 +1,161 @@
+"""Results as text for a terminal, and progress as a bar on standard error."""
+
+import re
+import sys
+from collections.abc import Sequence
+
+from tqdm import tqdm
+
+from annotation.answering.adapters import Tuning
+from annotation.commands import Scoring
+from annotation.learning.evaluating import Evaluation
+from annotation.learning.profiles import Profile, Weight
+from fast_core.data import Progress, Row, prompt_text
+from fast_core.evaluation.accuracy import Estimate
+from storage.features import FeatureSet
+from storage.files import Reading
+
+PREVIEW_ROWS = 3
+PREVIEW_CHARACTERS = 100
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str) -> None:
+    """Print a result. People's text cannot send escape codes to the terminal."""
+    print(CONTROLS.sub("\ufffd", text), flush=True)
+
+
+def note(*lines: str) -> None:
+    for line in lines:
+        tqdm.write(CONTROLS.sub("\ufffd", line), file=sys.stderr)
+
+
+def _new_bar(total: float) -> tqdm:
+    shape = "{desc} {percentage:3.0f}%|{bar}| {remaining} left" if total else "{desc} {elapsed}"
+    return tqdm(total=total or None, bar_format=shape, leave=False, smoothing=0, miniters=0)
+
+
+class ProgressBar:
+    """A bar on a terminal; a line for each stage when standard error is a file or a pipe."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm | None = None
+        self._stages: set[str] = set()
+
+    def __call__(self, progress: Progress) -> None:
+        if not sys.stderr.isatty():
+            if progress.stage not in self._stages:
+                self._stages.add(progress.stage)
+                note(f"{progress.stage}…")
+            return
+        if self._bar is None or self._bar.total != (progress.total or None):
+            self.close()
+            self._bar = _new_bar(progress.total)
+        remark = f", {progress.remark}" if progress.remark else ""
+        self._bar.set_description_str(CONTROLS.sub("\ufffd", progress.stage + remark), refresh=False)
+        self._bar.update(min(progress.done, progress.total) - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _row_lines(row: Row) -> list[str]:
+    if row.chosen_index is not None:
+        label = f"response {row.chosen_index + 1}"
+    else:
+        label = row.choice or "none"
+    lines = [
+        f"prompt: {prompt_text(row.prompt)[:PREVIEW_CHARACTERS]!r}",
+        f"label: {label}, by {row.annotator or 'nobody'}",
+    ]
+    for number, text in enumerate(row.responses, 1):
+        lines.append(f"response {number}: {text[:PREVIEW_CHARACTERS]!r}")
+    return lines
+
+
+def preview(reading: Reading) -> str:
+    columns = ", ".join(f"{field} ← {column}" for field, column in reading.columns.items())
+    lines = [
+        f"{len(reading.rows):,} rows; {reading.format}; {reading.shape}.",
+        f"Columns: {columns}",
+    ]
+    for row in reading.rows[:PREVIEW_ROWS]:
+        lines += ["", *_row_lines(row)]
+    return "\n".join(lines)
+
+
+def features(feature_set: FeatureSet) -> str:
+    rows = [("feature", "source", "scorer", "low → high")]
+    for feature in feature_set.features:
+        ends = f"{feature.low} → {feature.high}"
+        rows.append((feature.name, feature.origin, feature.scorer, ends))
+    return f"Feature set {feature_set.version}\n{table(rows)}"
+
+
+def scores(scoring: Scoring) -> str:
+    return (
+        f"{scoring.responses:,} responses scored on {scoring.features} features "
+        f"(set {scoring.feature_set}) by {scoring.scored_by}. "
+        f"{scoring.cut:,} were cut for the model; all are stored whole."
+    )
+
+
+def _interval(weight: Weight) -> str:
+    return "none" if weight.low is None else f"{weight.low:+.2f} to {weight.high:+.2f}"
+
+
+def weights(profile: Profile) -> str:
+    rows = [("feature", "weight", "90% interval", "leans to")]
+    for weight in profile.weights:
+        rows.append((weight.feature, f"{weight.weight:+.2f}", _interval(weight), weight.prefers))
+    verdict = profile.verdict
+    held_out = profile.held_out
+    if held_out.picks:
+        verdict += (
+            f" Held-out picks predicted: {held_out.right:g} of {held_out.picks}; "
+            f"the longer one wins: {held_out.longer_right:g}."
+        )
+    return (
+        f"{profile.person}: {profile.labels} labels, {profile.method} fit, "
+        f"prior from {profile.others} other people.\n"
+        f"Feature set {profile.feature_set}, scored by {profile.scored_by}.\n"
+        f"{verdict}\n\n{table(rows)}"
+    )
+
+
+def rounds(tuning: Tuning) -> list[str]:
+    lines = [
+        f"After {measured.number} rounds: reward {measured.reward:+.2f}, "
+        f"{measured.words:.0f} words, {measured.repetition:.0%} repeated, "
+        f"drift {measured.drift:.2f}."
+        for measured in tuning.rounds
+    ]
+    lines += [f"WARNING: tuning made things worse: {warning}." for warning in tuning.warnings]
+    return lines
+
+
+def _with_interval(estimate: Estimate, shape: str, scale: float = 1) -> str:
+    value, low, high = (scale * number for number in (estimate.value, estimate.low, estimate.high))
+    return f"{value:{shape}} ({low:{shape}} to {high:{shape}})"
+
+
+def accuracies(evaluation: Evaluation) -> str:
+    rows = [("labels", "method", "accuracy", "points over longer", "log loss")]
+    for result in evaluation.results:
+        rows.append(
+            (
+                str(result.labels),
+                result.method,
+                _with_interval(result.accuracy, ".1%"),
+                _with_interval(result.over_longer, "+.1f", scale=100),
+                _with_interval(result.log_loss, ".3f"),
+            )
+        )
+    return f"{evaluation.caption}\n\n{table(rows)}"

@@ -1,0 +1,95 @@
+"""The models as the web process sees them: where they run, and one caller's way to ask them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
+
+from annotation.runtime import tasks
+from annotation.runtime.options import Options
+from annotation.runtime.worker import Call, Priority, Worker
+from fast_core.data import Machine, Report, silent
+from fast_core.errors import StudioError
+from fast_core.models import served
+
+if TYPE_CHECKING:
+    from annotation.runtime.cluster import Cluster
+
+Result = TypeVar("Result")
+
+
+def _cluster(address: str) -> "Cluster":
+    try:
+        from annotation.runtime.cluster import Cluster
+    except ImportError:
+        raise StudioError(
+            '--ray needs Ray. Install it with `pip install ".[ray]"` in the checkout.'
+        ) from None
+    return Cluster(address)
+
+
+class ModelHost:
+    """The local worker or a Ray cluster, and what it has said about itself so far."""
+
+    def __init__(self, log: Path, ray_address: str | None = None) -> None:
+        self.worker = _cluster(ray_address) if ray_address else Worker(log)
+        self.machine: Machine | None = None
+        self.served_names: dict[served.Server, str] = {}
+
+    def close(self) -> None:
+        self.worker.close()
+
+
+@dataclass(frozen=True)
+class ModelClient:
+    """One caller's use of the host: which models, how urgently, and where progress goes."""
+
+    host: ModelHost
+    options: Options
+    report: Report = silent
+    priority: Priority = Priority.SHARED
+
+    def run(self, task: tasks.Task[Result], report: Report | None = None) -> Result:
+        """Run a task in the worker and wait for its result."""
+        call = Call(task, int(self.priority), self.options.server)
+        return self.host.worker.call(call, report or self.report)
+
+    def for_job(self, report: Report, priority: Priority = Priority.SHARED) -> Self:
+        """The same models, for a job that reports to its own log and not to this caller."""
+        return replace(self, report=report, priority=priority)
+
+    @property
+    def machine(self) -> Machine:
+        if self.host.machine is None:
+            self.host.machine = self.run(tasks.DescribeMachine())
+        return self.host.machine
+
+    @property
+    def local_model(self) -> str:
+        """The language model that is tuned."""
+        return self.options.model or self.machine.default_model
+
+    @property
+    def model(self) -> str:
+        """The language model that discovers, judges and writes with no adapter."""
+        server = self.options.server
+        if server is None:
+            return self.local_model
+        if server not in self.host.served_names:
+            self.host.served_names[server] = self.run(tasks.NameServedModel())
+        return self.host.served_names[server]
+
+    def device_of(self, model: str) -> str:
+        return served.DEVICE if served.is_served(model) else str(self.machine)
+
+    @property
+    def model_and_device(self) -> str:
+        return f"{self.model} on {self.device_of(self.model)}"
+
+    @property
+    def capable(self) -> bool:
+        """Whether `model` is taken to be strong enough to discover and judge features."""
+        return bool(self.options.server) or self.machine.capable
+
+    @property
+    def discovery(self) -> Literal["catalogue", "model"]:
+        return self.options.discovery or ("model" if self.capable else "catalogue")

@@ -1,0 +1,216 @@
+"""Everything that can be asked of the model worker.
+
+A task is plain data with the type of its result. It is built in the web process, and its `run` is
+called in the worker, on this machine or on a Ray node. `run` imports what it needs itself, so that
+building a task loads no model library.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
+
+import numpy as np
+
+from fast_core.data import Decoding, Machine, Prompt, Rated, Report, Response, Sample
+from fast_core.evaluation.comparison.cases import Commission, Cost, Generation, Quiz
+from fast_core.features import Feature
+from fast_core.tuning.planning import TuningPlan
+from fast_core.tuning.presets import Tuned
+from fast_core.tuning.ranking import RewardModel
+
+if TYPE_CHECKING:
+    from fast_core.scoring.local_backend import LocalBackend
+
+Result = TypeVar("Result")
+
+
+class Task(ABC, Generic[Result]):
+    @abstractmethod
+    def run(self, backend: "LocalBackend", report: Report) -> Result: ...
+
+    def folders(self) -> list[str]:
+        """The folders that the task reads or makes. A Ray node shares no disk, so they travel."""
+        return []
+
+    def with_folders(self, moved: Mapping[str, str]) -> Self:
+        """The same task, with each of its folders in a new place."""
+        return self
+
+
+@dataclass(frozen=True)
+class DescribeMachine(Task[Machine]):
+    def run(self, backend: "LocalBackend", report: Report) -> Machine:
+        return backend.models.machine
+
+
+@dataclass(frozen=True)
+class NameServedModel(Task[str]):
+    """Try the caller's server, and return the name that a study knows its model by."""
+
+    def run(self, backend: "LocalBackend", report: Report) -> str:
+        return backend.models.served_name(report)
+
+
+@dataclass(frozen=True)
+class Embed(Task[Rated]):
+    model: str
+    texts: Sequence[str]
+
+    def run(self, backend: "LocalBackend", report: Report) -> Rated:
+        return backend.embed(self.model, self.texts, report)
+
+
+@dataclass(frozen=True)
+class Judge(Task[Rated]):
+    features: Sequence[Feature]
+    responses: Sequence[Response]
+
+    def run(self, backend: "LocalBackend", report: Report) -> Rated:
+        return backend.judge(self.features, self.responses, report)
+
+
+@dataclass(frozen=True)
+class Choose(Task[np.ndarray]):
+    """The probability that the reply to each request is each of the digits 1 to `count`."""
+
+    model: str
+    requests: Sequence[str]
+    count: int
+
+    def run(self, backend: "LocalBackend", report: Report) -> np.ndarray:
+        return backend.choose(self.model, self.requests, self.count, report)
+
+
+@dataclass(frozen=True)
+class MeasureContext(Task[int]):
+    model: str
+
+    def run(self, backend: "LocalBackend", report: Report) -> int:
+        return backend.context(self.model, report)
+
+
+@dataclass(frozen=True)
+class Complete(Task[str]):
+    model: str
+    request: str
+    opening: str
+    max_tokens: int
+
+    def run(self, backend: "LocalBackend", report: Report) -> str:
+        return backend.complete(self.model, self.request, self.opening, self.max_tokens, report)
+
+
+@dataclass(frozen=True)
+class MeasurePrompt(Task[tuple[int, bool]]):
+    """How many tokens the model is given, and whether the prompt had to be cut."""
+
+    model: str
+    prompt: Prompt
+
+    def run(self, backend: "LocalBackend", report: Report) -> tuple[int, bool]:
+        from fast_core.tuning import generation
+
+        return generation.prompt_size(backend, self.model, self.prompt, report)
+
+
+@dataclass(frozen=True)
+class Write(Task[list[Sample]]):
+    """Answer a few prompts side by side, reporting `Drafts` as they grow."""
+
+    model: str
+    requests: Sequence[tuple[Prompt, str | None]]  # Each prompt with its adapter's folder, if any.
+    decoding: Decoding
+    seed: int
+
+    def run(self, backend: "LocalBackend", report: Report) -> list[Sample]:
+        from fast_core.tuning import generation
+
+        return generation.write(backend, self.model, self.requests, self.decoding, self.seed, report)
+
+    def folders(self) -> list[str]:
+        return [folder for _, folder in self.requests if folder]
+
+    def with_folders(self, moved: Mapping[str, str]) -> Self:
+        requests = [(prompt, moved[folder] if folder else None) for prompt, folder in self.requests]
+        return replace(self, requests=requests)
+
+
+@dataclass(frozen=True)
+class SampleMany(Task[list[Sample]]):
+    model: str
+    prompts: Sequence[Prompt]
+    decoding: Decoding
+    seed: int
+
+    def run(self, backend: "LocalBackend", report: Report) -> list[Sample]:
+        from fast_core.tuning import generation
+
+        return generation.sample_many(
+            backend, self.model, self.prompts, self.decoding, self.seed, report
+        )
+
+
+@dataclass(frozen=True)
+class BestOf(Task[Sample]):
+    model: str
+    prompt: Prompt
+    reward: RewardModel
+    count: int
+    decoding: Decoding
+    seed: int
+
+    def run(self, backend: "LocalBackend", report: Report) -> Sample:
+        from fast_core.tuning import generation
+
+        [best] = generation.best_of(
+            backend,
+            self.model,
+            [self.prompt],
+            self.reward,
+            count=self.count,
+            decoding=self.decoding,
+            seed=self.seed,
+            report=report,
+        )
+        return best
+
+
+@dataclass(frozen=True)
+class Tune(Task[Tuned]):
+    plan: TuningPlan
+    folder: str  # Where the adapter is written.
+
+    def run(self, backend: "LocalBackend", report: Report) -> Tuned:
+        from fast_core.tuning import rft
+
+        return rft.tune(backend, self.plan, Path(self.folder), report)
+
+    def folders(self) -> list[str]:
+        return [self.folder]
+
+    def with_folders(self, moved: Mapping[str, str]) -> Self:
+        return replace(self, folder=moved[self.folder])
+
+
+@dataclass(frozen=True)
+class RunPredictor(Task[tuple[np.ndarray, Cost]]):
+    method: str
+    quiz: Quiz
+
+    def run(self, backend: "LocalBackend", report: Report) -> tuple[np.ndarray, Cost]:
+        from fast_core.evaluation.comparison import running
+
+        return running.predict(backend, self.method, self.quiz, report)
+
+
+@dataclass(frozen=True)
+class RunGenerator(Task[tuple[Generation, Cost]]):
+    method: str
+    commission: Commission
+
+    def run(self, backend: "LocalBackend", report: Report) -> tuple[Generation, Cost]:
+        from fast_core.evaluation.comparison import running
+
+        return running.generate(backend, self.method, self.commission, report)
