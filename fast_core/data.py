@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
+
+import numpy as np
 
 Choice = Literal["pick", "tie", "both_bad", "skip"]
 
@@ -58,6 +60,14 @@ class Decoding:
     repetition_penalty: float = 1.1
 
 
+@dataclass(frozen=True)
+class Rated:
+    """A row of values per text, and which texts had to be cut to fit the model."""
+
+    values: np.ndarray
+    cut: np.ndarray
+
+
 @dataclass(frozen=True, slots=True)
 class Machine:
     device: str
@@ -74,7 +84,14 @@ class Progress:
     stage: str
     done: float = 0
     total: float = 0  # Zero when the amount of work is not known.
-    detail: Any = None  # What there is to show so far: a remark, a reward curve, or answers being written.
+    remark: str = ""  # Shown after the stage, such as "120 MB so far".
+
+
+@dataclass(frozen=True, slots=True)
+class Drafts(Progress):
+    """The progress of writing: each answer as far as it has got."""
+
+    samples: tuple[Sample, ...] = ()
 
 
 Report = Callable[[Progress], None]
@@ -84,9 +101,13 @@ def silent(progress: Progress) -> None:
     """A report for callers that show no progress."""
 
 
-def within(report: Report, stage: str, done: float, span: float, total: float, detail: Any = None) -> Report:
-    """Present a step's own progress as the stretch from `done` to `done + span` of a larger task."""
-    return lambda step: report(Progress(stage, done + span * step.done / (step.total or 1), total, detail))
+def within(report: Report, stage: str, done: float, span: float, total: float) -> Report:
+    """Present a step's progress as the stretch from `done` to `done + span` of a larger task."""
+
+    def report_step(step: Progress) -> None:
+        report(Progress(stage, done + span * step.done / (step.total or 1), total))
+
+    return report_step
 
 
 def ask(text: str) -> Prompt:
@@ -111,7 +132,10 @@ def content_id(*parts: object) -> int:
 
 
 def question_id(prompt: Prompt) -> int:
-    return content_id(*(part for turn in prompt for part in (turn.role, turn.content)))
+    texts: list[str] = []
+    for turn in prompt:
+        texts += [turn.role, turn.content]
+    return content_id(*texts)
 
 
 def response_id(response: Response) -> int:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from sentence_transformers import SentenceTransformer
 
-from fast_core.data import Machine, Progress, Report
+from fast_core.data import Machine, Progress, Rated, Report
 from fast_core.scoring.measured import sentences
-from fast_core.scoring.scorers import Rated
 
 MAX_SENTENCES = 64
 TEXTS_PER_REPORT = 64

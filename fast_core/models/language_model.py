@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, Dyna
 from fast_core.data import Machine, Message, Prompt
 from fast_core.errors import StudioError
 from fast_core.models import cpu_kernels
-from fast_core.models.memory import Room
+from fast_core.models.memory import MemoryBudget
 
 EXCHANGES_KEPT = 2  # Of a conversation that is too long for the model.
 
@@ -37,7 +37,7 @@ class LanguageModel:
         # Windowed and recurrent layers cannot be told what to attend to, so such a model reads texts one by one.
         layers = DynamicCache(config=self.network.config).layers
         self.shares_prefixes = all(type(layer) is DynamicLayer for layer in layers)
-        self.room = self._measure_room()
+        self.memory_budget = self._estimate_memory_budget()
         declared = self.network.generation_config.eos_token_id
         declared = declared if isinstance(declared, list) else [declared]
         self.stop_ids = {self.tokenizer.eos_token_id, *declared} - {None}
@@ -47,12 +47,12 @@ class LanguageModel:
         self._peft: Any = None
         self._active: str | None = None
 
-    def _measure_room(self) -> Room:
+    def _estimate_memory_budget(self) -> MemoryBudget:
         config, size = self.network.config.get_text_config(), self.network.dtype.itemsize
         width, layers, heads = config.hidden_size, config.num_hidden_layers, config.num_attention_heads
         cached = 2 * getattr(config, "num_key_value_heads", heads) * (getattr(config, "head_dim", 0) or width // heads)
-        trained = 40 * width * layers * size + 12 * config.vocab_size  # A rough figure; `Room.attempt` corrects it.
-        return Room(self.device, cached * layers * size, trained)
+        trained = 40 * width * layers * size + 12 * config.vocab_size  # A rough figure; `MemoryBudget.attempt` corrects it.
+        return MemoryBudget(self.device, cached * layers * size, trained)
 
     def _find_end_of_turn(self) -> int:
         """The stop token that the chat template puts after an answer, which need not be its EOS."""

@@ -16,7 +16,7 @@ SMALLEST_SHARE = 1 / 64
 
 
 @dataclass
-class Room:
+class MemoryBudget:
     device: str
     cached_token_bytes: int
     trained_token_bytes: int  # The activations and logits that a backward pass needs.

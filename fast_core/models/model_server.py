@@ -13,13 +13,10 @@ from typing import Any, TypeVar
 import numpy as np
 import openai
 
-from fast_core.data import Decoding, Progress, Prompt, Report, Response, Sample, ask, content_id, prompt_text
+from fast_core.data import Decoding, Progress, Prompt, Report, Sample, ask, content_id
 from fast_core.errors import StudioError
-from fast_core.features import Feature
 from fast_core.models import served
 from fast_core.models.served import Server
-from fast_core.scoring import rating
-from fast_core.scoring.scorers import Rated
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -140,13 +137,6 @@ class ModelServer:
             return digit_chances(self._ask(ask(text), max_tokens=DIGIT_TOKENS, temperature=0, **more), count)
 
         return np.array(self._each(requests, chances, "Judging on the server", report, chain)).reshape(-1, count)
-
-    def rate(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated:
-        read = [served.shortened(response) for response in responses]
-        requests = [rating.request(*texts, feature) for texts in read for feature in features]
-        mass = self.choose(requests, 5, report, chain=len(features))
-        cut = [texts != (prompt_text(r.prompt), r.text) for texts, r in zip(read, responses, strict=True)]
-        return Rated(rating.expected_rating(mass).reshape(len(responses), -1), np.array(cut, dtype=bool))
 
     def sample(self, prompts: Sequence[Prompt], decoding: Decoding, seed: int, report: Report) -> list[Sample]:
         """Top-k and the repetition penalty are no part of the API, and are left to the server."""

@@ -63,7 +63,7 @@ def passes(model: LanguageModel, adapter: str | None, tree: Tree, wanted: np.nda
     """
     size, is_wanted = len(tree.tokens), np.isin(np.arange(len(tree.tokens)), wanted)
     if model.shares_prefixes:
-        stretches = np.array_split(np.arange(size), -(-size // model.room.pass_tokens))
+        stretches = np.array_split(np.arange(size), -(-size // model.memory_budget.pass_tokens))
     else:
         stretches = sorted(tree.paths, key=lambda path: path[0])
     cache, held = DynamicCache(), np.zeros(0, int)

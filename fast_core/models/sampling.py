@@ -95,7 +95,7 @@ def sample(
 
     def next_batch() -> None:
         waiting = sorted(set(range(len(prompts))) - set(samples), key=lambda i: (-len(prompts[i]), prompts[i]))
-        most = max(model.room.cached_tokens // (len(prompts[waiting[0]]) + decoding.max_tokens), 1)
+        most = max(model.memory_budget.cached_tokens // (len(prompts[waiting[0]]) + decoding.max_tokens), 1)
         batch = np.array_split(waiting, -(-len(waiting) // most))[0].tolist()
         for answers in steps(model, [prompts[i] for i in batch], decoding, [seeds[i] for i in batch], adapter):
             done = len(samples) + len(batch) * max(map(len, answers)) / decoding.max_tokens
@@ -103,5 +103,5 @@ def sample(
         samples.update({i: as_sample(model, tokens) for i, tokens in zip(batch, answers, strict=True)})
 
     while len(samples) < len(prompts):
-        model.room.attempt(next_batch)
+        model.memory_budget.attempt(next_batch)
     return [samples[i] for i in range(len(prompts))]

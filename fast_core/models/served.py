@@ -1,13 +1,9 @@
 """Where a model server is, and how its model is named in a study. Light enough to import anywhere."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from fast_core.data import Response, prompt_text
 from fast_core.errors import StudioError
-from fast_core.features import Feature
-from fast_core.scoring import rating
 
 KEY_VARIABLE = "FAST_STUDIO_SERVER_KEY"
 DEVICE = "a model server"
@@ -44,20 +40,3 @@ def is_served(name: str) -> bool:
 
 def server_name(name: str) -> str:
     return name.removesuffix(WITH_CHANCES).removesuffix(WITHOUT_CHANCES)
-
-
-def shortened(response: Response) -> tuple[str, str]:
-    """The prompt and the text as a served judge reads them: where too long, their starts and their ends."""
-
-    def cut(text: str, tokens: int) -> str:
-        half = tokens * CHARACTERS_PER_TOKEN // 2
-        return text if len(text) <= 2 * half else f"{text[:half]} […] {text[-half:]}"
-
-    return cut(prompt_text(response.prompt), rating.PROMPT_TOKENS), cut(response.text, rating.RESPONSE_TOKENS)
-
-
-def tokens_to_rate(features: Sequence[Feature], responses: Sequence[Response]) -> int:
-    """Roughly what a server is sent, and a hosted one may charge for."""
-    questions = sum(len(rating.request("", "", feature)) for feature in features)
-    texts = sum(len(text) for response in responses for text in shortened(response))
-    return (questions * len(responses) + texts * len(features)) // CHARACTERS_PER_TOKEN

@@ -1,13 +1,18 @@
-"""What a judge is asked about one response and one feature, and the score that its reply gives."""
+"""What a judge is asked about a response and a feature, and the score that its reply gives."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
 import numpy as np
 
+from fast_core.data import Response, prompt_text
 from fast_core.features import Feature
+from fast_core.models.served import CHARACTERS_PER_TOKEN
 
-PROMPT_TOKENS, RESPONSE_TOKENS = 512, 1024  # What a judge reads of each.
+# What a judge reads of each.
+PROMPT_TOKENS = 512
+RESPONSE_TOKENS = 1024
 
 
 @cache
@@ -17,11 +22,39 @@ def template(name: str) -> str:
 
 
 def request(prompt: str, response: str, feature: Feature) -> str:
-    question = {"question": feature.question, "low": feature.low, "high": feature.high}
-    return template("judge").format(prompt=prompt, response=response, **question)
+    """The text that asks a judge for one rating."""
+    return template("judge").format(
+        prompt=prompt,
+        response=response,
+        question=feature.question,
+        low=feature.low,
+        high=feature.high,
+    )
 
 
-def expected_rating(mass: np.ndarray) -> np.ndarray:
+def expected_rating(probabilities: np.ndarray) -> np.ndarray:
     """φ = Σ s·p(s) / Σ p(s) over the digits 1 to 5, or 3 where none has any mass."""
-    total = mass.sum(axis=1, dtype=float)
-    return np.divide(mass @ np.arange(1.0, 6.0), total, out=np.full(len(mass), 3.0), where=total > 0)
+    total = probabilities.sum(axis=1, dtype=float)
+    weighted = probabilities @ np.arange(1.0, 6.0)
+    return np.divide(weighted, total, out=np.full(len(total), 3.0), where=total > 0)
+
+
+def shortened(response: Response) -> tuple[str, str]:
+    """The prompt and the text as a served judge reads them: if too long, the start and the end."""
+
+    def shorten(text: str, tokens: int) -> str:
+        half = tokens * CHARACTERS_PER_TOKEN // 2
+        if len(text) <= 2 * half:
+            return text
+        return f"{text[:half]} […] {text[-half:]}"
+
+    prompt = shorten(prompt_text(response.prompt), PROMPT_TOKENS)
+    return prompt, shorten(response.text, RESPONSE_TOKENS)
+
+
+def tokens_to_rate(features: Sequence[Feature], responses: Sequence[Response]) -> int:
+    """Roughly how many tokens a server is sent, and a hosted one may charge for."""
+    question_characters = sum(len(request("", "", feature)) for feature in features)
+    text_characters = sum(len(prompt) + len(text) for prompt, text in map(shortened, responses))
+    characters = question_characters * len(responses) + text_characters * len(features)
+    return characters // CHARACTERS_PER_TOKEN

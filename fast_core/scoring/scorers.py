@@ -4,26 +4,18 @@ The models sit behind `Backend`, so this module runs with or without torch in it
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from fast_core.data import Report, Response, ask, prompt_text, silent
+from fast_core.data import Rated, Report, Response, ask, prompt_text, silent
 from fast_core.features import Feature, catalogue
 from fast_core.scoring import measured
 from fast_core.scoring.scale import Scale
 
 LEAST_JUDGE_DEVIATION = 0.25
 TRUSTED_JUDGE = 0.75  # The share of known pairs that a judge must put in the right order.
-
-
-@dataclass(frozen=True)
-class Rated:
-    """A row of values per text, and which texts had to be cut to fit the model."""
-
-    values: np.ndarray
-    cut: np.ndarray
 
 
 class Backend(Protocol):

@@ -1,81 +1,97 @@
-"""Write answers: streamed, from an adapter or a hint; as the best of N; or as varied samples for a pool."""
+"""Write answers: streamed, with or without an adapter; many at once; or as the best of N."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import zip_longest
 from pathlib import Path
 
-from fast_core.data import Decoding, Progress, Prompt, Report, Sample, prompt_text
+from fast_core.data import Decoding, Drafts, Prompt, Report, Sample, prompt_text
 from fast_core.models import sampling, served
-from fast_core.models.loaded import Models
+from fast_core.scoring.local_backend import LocalBackend
 from fast_core.tuning.ranking import Reward, rank, steer
 
 PROMPT_TOKENS = 1_024
 
 
 def write(
-    models: Models,
-    name: str,
+    backend: LocalBackend,
+    model: str,
     requests: Sequence[tuple[Prompt, str | None]],
     decoding: Decoding,
     seed: int,
     report: Report,
 ) -> list[Sample]:
-    """Answer each (prompt, adapter folder) in turns of one token, reporting all the drafts as they grow."""
-    if server := models.server_of(name, report):
+    """Answer each (prompt, adapter folder) in turns of one token, reporting the `Drafts`."""
+    if server := backend.models.server_of(model, report):
         return server.sample([prompt for prompt, _ in requests], decoding, seed, report)
-    model = models.language_model(name, report)
-    with ExitStack() as loaded:
+    local = backend.models.language_model(model, report)
+    with ExitStack() as adapters:
         streams = []
         for prompt, folder in requests:
-            adapter = model.load_adapter(Path(folder)) if folder else None
-            if adapter:
-                loaded.callback(model.drop_adapter, adapter)
-            ids = model.encode_prompt(model.fit_prompt(prompt, PROMPT_TOKENS))
-            streams.append(sampling.steps(model, [ids], decoding, [seed], adapter))
-        drafts = [Sample("", False)] * len(requests)
+            adapter = None
+            if folder:
+                adapter = local.load_adapter(Path(folder))
+                adapters.callback(local.drop_adapter, adapter)
+            tokens = local.encode_prompt(local.fit_prompt(prompt, PROMPT_TOKENS))
+            streams.append(sampling.steps(local, [tokens], decoding, [seed], adapter))
+
+        drafts = [Sample("", finished=False)] * len(requests)
         for step in zip_longest(*streams):
-            drafts = [
-                sampling.as_sample(model, rows[0]) if rows else draft for rows, draft in zip(step, drafts, strict=True)
-            ]
-            report(Progress("Writing", detail=tuple(drafts)))
+            for index, rows in enumerate(step):
+                if rows:  # A stream that has ended gives None.
+                    drafts[index] = sampling.as_sample(local, rows[0])
+            report(Drafts("Writing", samples=tuple(drafts)))
     return drafts
 
 
 def sample_many(
-    models: Models, name: str, prompts: Sequence[Prompt], decoding: Decoding, seed: int, report: Report
+    backend: LocalBackend,
+    model: str,
+    prompts: Sequence[Prompt],
+    decoding: Decoding,
+    seed: int,
+    report: Report,
 ) -> list[Sample]:
-    if server := models.server_of(name, report):
+    """Draw one sample for each prompt, with no adapter."""
+    if server := backend.models.server_of(model, report):
         return server.sample(prompts, decoding, seed, report)
-    model = models.language_model(name, report)
-    requests = [model.encode_prompt(model.fit_prompt(prompt, PROMPT_TOKENS)) for prompt in prompts]
-    return sampling.sample(model, requests, decoding, seed, report=report)
+    local = backend.models.language_model(model, report)
+    requests = [local.encode_prompt(local.fit_prompt(prompt, PROMPT_TOKENS)) for prompt in prompts]
+    return sampling.sample(local, requests, decoding, seed, report=report)
 
 
 def best_of(
-    models: Models,
-    name: str,
+    backend: LocalBackend,
+    model: str,
     prompts: Sequence[Prompt],
     reward: Reward,
+    *,
     count: int,
     decoding: Decoding,
     seed: int,
     report: Report,
-    prefer_finished: bool = True,
+    trim: bool = True,
 ) -> list[Sample]:
-    """Each prompt's best of `count` samples. Most are hinted, or a small model's would be too alike to choose among."""
+    """Return the best of `count` samples for each prompt.
+
+    The samples are hinted with no wish, one, two and so on in turn, as a small model's plain
+    samples are too alike to choose among.
+    """
     wishes = reward.wishes()
-    hinted = [steer(prompt, wishes[: i % (len(wishes) + 1)]) for prompt in prompts for i in range(count)]
-    samples = sample_many(models, name, hinted, decoding, seed, report)
-    candidates = [samples[start : start + count] for start in range(0, len(samples), count)]
-    ranked = rank(reward, prompts, candidates, models, report, prefer_finished, winners_only=True)
-    return [pool.samples[0] for pool in ranked]
+    hints = [wishes[: i % (len(wishes) + 1)] for i in range(count)]
+    hinted = [steer(prompt, hint) for prompt in prompts for hint in hints]
+    drawn = sample_many(backend, model, hinted, decoding, seed, report)
+    samples = [drawn[start : start + count] for start in range(0, len(drawn), count)]
+    rankings = rank(reward, prompts, samples, backend, report, trim=trim, winners_only=True)
+    return [ranked.samples[0] for ranked in rankings]
 
 
-def prompt_size(models: Models, name: str, prompt: Prompt, report: Report) -> tuple[int, bool]:
-    """How many tokens the model is given, and whether that is less than the whole prompt."""
-    if served.is_served(name):
+def prompt_size(
+    backend: LocalBackend, model: str, prompt: Prompt, report: Report
+) -> tuple[int, bool]:
+    """Return how many tokens the model is given, and whether the prompt was cut to fit."""
+    if served.is_served(model):
         return len(prompt_text(prompt)) // served.CHARACTERS_PER_TOKEN, False
-    model = models.language_model(name, report)
-    fitted = model.fit_prompt(prompt, PROMPT_TOKENS)
-    return len(model.encode_prompt(fitted)), fitted != prompt
+    local = backend.models.language_model(model, report)
+    fitted = local.fit_prompt(prompt, PROMPT_TOKENS)
+    return len(local.encode_prompt(fitted)), fitted != prompt

@@ -1,4 +1,4 @@
-"""Every training loss, as a function of log-chances or rewards. An answer is a vector with an entry per token."""
+"""Every training loss, from log-probs or rewards. An answer is a vector with an entry per token."""
 
 import torch
 from torch import Tensor
@@ -9,9 +9,9 @@ DPO_SFT_SHARE = 0.2  # DPO alone can unlearn stopping.
 PPO_CLIP, GAE_LAMBDA = 0.2, 0.95
 
 
-def sft(log_chances: Tensor) -> Tensor:
+def sft(log_probs: Tensor) -> Tensor:
     """The mean of -log p(token)."""
-    return -log_chances.mean()
+    return -log_probs.mean()
 
 
 def dpo(chosen: Tensor, rejected: Tensor, base_margin: float) -> Tensor:
@@ -25,9 +25,9 @@ def choice(rewards: Tensor, chosen: int) -> Tensor:
     return -rewards.log_softmax(dim=0)[chosen]
 
 
-def ppo_policy(log_chances: Tensor, old: Tensor, advantages: Tensor) -> Tensor:
+def ppo_policy(log_probs: Tensor, old: Tensor, advantages: Tensor) -> Tensor:
     """The mean of -min(r·A, clip(r, 1 ± ε)·A), where r = p(token) / p_old(token)."""
-    ratio = (log_chances - old).exp()
+    ratio = (log_probs - old).exp()
     return -torch.minimum(ratio * advantages, ratio.clamp(1 - PPO_CLIP, 1 + PPO_CLIP) * advantages).mean()
 
 

@@ -2,24 +2,25 @@
 
 from dataclasses import dataclass
 
-from fast_core.data import Decoding, Machine, Prompt
+from fast_core.data import Decoding, Machine, Progress, Prompt
 
 
 @dataclass(frozen=True)
 class Preset:
-    prompts: int
+    """How much a run samples and trains."""
+
+    prompts: int  # To train on, at most.
     prompt_tokens: int  # Longer prompts are cut for the model.
     rounds: int
-    plain_samples: int
-    steered_samples: int
+    plain_samples: int  # For each prompt and round.
+    steered_samples: int  # Likewise, drawn with a hint.
     decoding: Decoding
     epochs: int
     batch_size: int
-    rate: float
+    rate: float  # The learning rate.
     validation_prompts: int
-    rank: int = 8
-    # Whether samples are `tidied` before ranking. Where they must stay as drawn, a cut-off one ranks last instead.
-    tidy: bool = True
+    rank: int = 8  # Of LoRA.
+    trim_samples: bool = True  # Whether samples are `ranking.trimmed` before they are ranked.
 
 
 PRESETS = {
@@ -47,7 +48,7 @@ PRESETS = {
         batch_size=16,
         rate=2e-4,
         validation_prompts=16,
-        tidy=False,
+        trim_samples=False,
     ),
 }
 
@@ -65,7 +66,7 @@ class TrainingPrompt:
 
 @dataclass(frozen=True)
 class Round:
-    """The model's own unhinted answers to the validation prompts after this many rounds of training.
+    """Figures of the model's unhinted answers to the validation prompts after `number` rounds.
 
     An adapter stored in format 3 lacks the last three figures.
     """
@@ -81,11 +82,20 @@ class Round:
 
 
 @dataclass(frozen=True)
+class TuningProgress(Progress):
+    """The progress of tuning, with the rounds measured so far."""
+
+    rounds: tuple[Round, ...] = ()
+
+
+@dataclass(frozen=True)
 class Tuned:
+    """What a finished run reports. It is stored with the adapter, under these field names."""
+
     rounds: tuple[Round, ...]
     prompts: int
     cut: int  # Prompts and answers that were shortened for the model.
     kept: int = -1  # The place in `rounds` of the one that the adapter is from.
     held_out: int = 0  # Validation prompts. With none to spare, training prompts stand in.
     warnings: tuple[str, ...] = ()  # What tuning made worse.
-    distilled: int = 0  # Judged features for which a distilled head stood in.
+    distilled: int = 0  # Above zero only in older studies, where a head could replace the judge.

@@ -1,9 +1,9 @@
-"""Put a profile to work on new answers: reward them, pick the best, and word a hint from its weights."""
+"""Put a profile to work on new answers: reward them, rank them, and word a hint from it."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,19 +15,27 @@ from fast_core.scoring.scorers import Backend, score
 
 # These make poor instructions: either nobody wants their low end, or they name no style.
 UNSTEERABLE = ("relevance", "empty", "ending", "repetition", "copied", "overlap", "tidy")
-HINT_FEATURES, HINT_SHARE = 3, 0.4  # At most so many, each at least this share of the largest weight.
-ECHO_SHARE, RELEVANT_SHARE, MOST_REPETITION = 0.5, 0.6, 0.2
+HINT_FEATURES = 3  # At most.
+HINT_SHARE = 0.4  # Of the largest weight, which a feature must pass to be in a hint.
+ECHO_SHARE = 0.5  # Of the prompt's words. An answer with more, and no others, is an echo.
+RELEVANT_SHARE = 0.6  # Of the best closeness to the prompt. An answer with less is off topic.
+MOST_REPETITION = 0.2
 QUOTED = re.compile(r'"([^"]+)"')
 
 
 class Reward(Protocol):
     @property
-    def embedder(self) -> str: ...
+    def embedder(self) -> str:
+        """The model that measures closeness to the prompt."""
 
     def rate(
-        self, responses: Sequence[Response], backend: Backend, report: Report, contests: np.ndarray | None = None
+        self,
+        responses: Sequence[Response],
+        backend: Backend,
+        report: Report,
+        contests: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Each response's reward. `contests` numbers groups of responses of which only the best matters."""
+        """Each response's reward. `contests` numbers groups of which only the best matters."""
 
     def wishes(self) -> list[str]:
         """What to ask of an answer, strongest wish first."""
@@ -35,6 +43,8 @@ class Reward(Protocol):
 
 @dataclass(frozen=True)
 class RewardModel:
+    """The feature-aware reward, R = λ·z, for answers that have yet to be scored."""
+
     features: tuple[Feature, ...]
     scale: Scale
     weights: np.ndarray
@@ -47,32 +57,33 @@ class RewardModel:
         report: Report = silent,
         contests: np.ndarray | None = None,
     ) -> np.ndarray:
-        return self.scale.in_order(score(self.features, responses, backend, report).values) @ self.weights
+        scores = score(self.features, responses, backend, report).values
+        return self.scale.in_order(scores) @ self.weights
 
     def only(self, columns: Sequence[int]) -> "RewardModel":
+        """The same reward on these features alone."""
         kept = list(columns)
-        scale = Scale(self.scale.centre[kept], self.scale.deviation[kept])
-        return RewardModel(tuple(self.features[i] for i in kept), scale, self.weights[kept], self.embedder)
+        return RewardModel(
+            features=tuple(self.features[column] for column in kept),
+            scale=Scale(self.scale.centre[kept], self.scale.deviation[kept]),
+            weights=self.weights[kept],
+            embedder=self.embedder,
+        )
 
     def wishes(self) -> list[str]:
         """The wanted ends of the strongest features, strongest first."""
-        ranked = [i for i in np.argsort(-np.abs(self.weights)) if steerable(self.features[i])][:HINT_FEATURES]
-        return [
-            self.features[i].high if self.weights[i] > 0 else self.features[i].low
-            for i in ranked
-            if abs(self.weights[i]) > HINT_SHARE * abs(self.weights[ranked[0]])
-        ]
-
-
-@dataclass(frozen=True)
-class Ranked:
-    """One prompt's samples, best first."""
-
-    samples: list[Sample]
-    rewards: np.ndarray
+        strengths = np.abs(self.weights)
+        strongest = [i for i in np.argsort(-strengths) if steerable(self.features[i])]
+        wishes = []
+        for column in strongest[:HINT_FEATURES]:
+            if strengths[column] > HINT_SHARE * strengths[strongest[0]]:
+                feature = self.features[column]
+                wishes.append(feature.high if self.weights[column] > 0 else feature.low)
+        return wishes
 
 
 def steerable(feature: Feature) -> bool:
+    """Whether the feature's ends can be asked for in a hint."""
     return feature.measure not in UNSTEERABLE and feature.source != "embedding direction"
 
 
@@ -81,67 +92,128 @@ def steer(prompt: Prompt, wishes: Sequence[str]) -> Prompt:
     if not wishes:
         return prompt
     last = prompt[-1]
-    return (*prompt[:-1], Message(last.role, f"{last.content}\n\nMake your answer {'; '.join(wishes)}."))
+    hinted = Message(last.role, f"{last.content}\n\nMake your answer {'; '.join(wishes)}.")
+    return (*prompt[:-1], hinted)
 
 
-def tidied(sample: Sample) -> Sample:
-    """The sample up to its last whole sentence, and without the quotes around it that a hint often brings on.
+def trimmed(sample: Sample) -> Sample:
+    """Trim a cut-off sample to its last whole sentence, and drop quotes around any whole sample.
 
-    A small model's answers mostly run past the token limit. If those always lost, everybody would be taught brevity.
+    A small model's answers mostly run past the token limit. If those always lost, everybody would
+    be taught brevity. The quotes are something that a hint often brings on.
     """
-    quoted = QUOTED.fullmatch(text := measured.whole_sentences(sample))
-    return replace(sample, text=quoted[1] if quoted else text)
+    text = measured.whole_sentences(sample)
+    if quoted := QUOTED.fullmatch(text):
+        text = quoted[1]
+    return replace(sample, text=text)
 
 
-def closeness(embedder: str, responses: Sequence[Response], backend: Backend, report: Report) -> np.ndarray:
-    """Of each response to its prompt."""
+def closeness(
+    embedder: str, responses: Sequence[Response], backend: Backend, report: Report
+) -> np.ndarray:
+    """The cosine similarity of each response to its prompt."""
     return score([relevance(embedder)], responses, backend, report).values[:, 0]
 
 
-def fitness(prompt: Prompt, samples: Sequence[Sample], close: np.ndarray, prefer_finished: bool = True) -> list[tuple]:
-    """How fit each sample is to show or to learn from; a greater tuple is fitter.
+class Fitness(NamedTuple):
+    """The guards that a sample passes. It compares as a tuple, so earlier guards matter more.
 
-    A reward for style is blind to an answer that only echoes the prompt, is off topic, loops or is cut off.
-    So those guards come before the reward, in that order, and one gives way only when no sample passes it.
+    A reward for style is blind to an answer that echoes the prompt, is off topic or loops. So the
+    guards come before the reward, and one gives way only when no sample passes it.
     """
-    asked, words = set(measured.words(prompt[-1].content)), [measured.words(sample.text) for sample in samples]
-    answers = np.array(
-        [bool(own) and not (set(own) <= asked and len(set(own)) > ECHO_SHARE * len(asked)) for own in words]
-    )
+
+    has_words: bool
+    answers: bool  # It is more than an echo of the prompt.
+    on_topic: bool
+    no_loop: bool
+
+
+def fitness(prompt: Prompt, samples: Sequence[Sample], close: np.ndarray) -> list[Fitness]:
+    """Check one prompt's samples against the guards. `close` is their `closeness`."""
+    prompt_words = set(measured.words(prompt[-1].content))
+
+    def is_echo(words: set[str]) -> bool:
+        return words <= prompt_words and len(words) > ECHO_SHARE * len(prompt_words)
+
+    sample_words = [measured.words(sample.text) for sample in samples]
+    answers = np.array([bool(words) and not is_echo(set(words)) for words in sample_words])
     on_topic = close >= RELEVANT_SHARE * close[answers].max(initial=0)
-    fresh = [measured.repetition(own) <= MOST_REPETITION for own in words]
-    whole = [sample.finished or not prefer_finished for sample in samples]
-    return list(zip(map(bool, words), answers, on_topic, fresh, whole, strict=True))
+    return [
+        Fitness(
+            has_words=bool(words),
+            answers=bool(answers[i]),
+            on_topic=bool(on_topic[i]),
+            no_loop=measured.repetition(words) <= MOST_REPETITION,
+        )
+        for i, words in enumerate(sample_words)
+    ]
 
 
 def best(prompt: Prompt, samples: Sequence[Sample], rewards: np.ndarray, close: np.ndarray) -> int:
-    """The highest reward among the fittest samples."""
+    """The index of the highest reward among the fittest samples."""
     fit = fitness(prompt, samples, close)
     return max(range(len(samples)), key=lambda i: (fit[i], rewards[i]))
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """One prompt's candidates, best first."""
+
+    samples: list[Sample]
+    rewards: np.ndarray
 
 
 def rank(
     reward: Reward,
     prompts: Sequence[Prompt],
-    candidates: Sequence[Sequence[Sample]],
+    samples: Sequence[Sequence[Sample]],
     backend: Backend,
     report: Report,
-    prefer_finished: bool = True,
+    *,
+    trim: bool,
     winners_only: bool = False,
+    incumbents: Sequence[Sample | None] = (),
 ) -> list[Ranked]:
-    """Order each prompt's candidates by fitness, then reward. With `winners_only`, those that cannot win go unrated."""
-    owner = np.repeat(np.arange(len(prompts)), [len(own) for own in candidates])
-    samples = [sample for own in candidates for sample in own]
-    responses = [Response(prompts[i], sample.text) for i, sample in zip(owner.tolist(), samples, strict=True)]
+    """Order each prompt's samples by fitness, then by reward.
+
+    With `trim`, the samples are `trimmed` first, and come back that way. A prompt's incumbent, its
+    best answer so far, competes as it is. With `winners_only`, each ranking holds only its winner,
+    and candidates that cannot win go unrated.
+    """
+    candidates: list[Sample] = []
+    responses: list[Response] = []
+    rows_of_prompt: list[range] = []
+    for index, (prompt, drawn) in enumerate(zip(prompts, samples, strict=True)):
+        entrants = [trimmed(sample) if trim else sample for sample in drawn]
+        if incumbents and (incumbent := incumbents[index]):
+            entrants.append(incumbent)
+        rows_of_prompt.append(range(len(candidates), len(candidates) + len(entrants)))
+        candidates += entrants
+        responses += [Response(prompt, sample.text) for sample in entrants]
+
     close = closeness(reward.embedder, responses, backend, report)
-    fits = [fitness(prompts[i], own, close[owner == i], prefer_finished) for i, own in enumerate(candidates)]
-    fit = [one for own in fits for one in own]
-    rated = np.flatnonzero([not winners_only or one == max(own) for own in fits for one in own])
-    rewards = np.full(len(samples), -np.inf)
-    rewards[rated] = reward.rate([responses[i] for i in rated], backend, report, owner[rated] if winners_only else None)
-    orders = [
-        sorted(np.flatnonzero(owner == i), key=lambda row: (fit[row], rewards[row]), reverse=True)
-        for i in range(len(prompts))
-    ]
-    kept = 1 if winners_only else None
-    return [Ranked([samples[row] for row in order[:kept]], rewards[order[:kept]]) for order in orders]
+    fit: list[Fitness] = []
+    rows_to_rate: list[int] = []
+    contests: list[int] = []
+    for index, rows in enumerate(rows_of_prompt):
+        fit += fitness(prompts[index], [candidates[row] for row in rows], close[rows])
+        fittest = max(fit[row] for row in rows)
+        contenders = [row for row in rows if fit[row] == fittest or not winners_only]
+        rows_to_rate += contenders
+        contests += [index] * len(contenders)
+
+    rewards = np.full(len(candidates), -np.inf)
+    rewards[rows_to_rate] = reward.rate(
+        [responses[row] for row in rows_to_rate],
+        backend,
+        report,
+        contests=np.array(contests) if winners_only else None,
+    )
+
+    rankings = []
+    for rows in rows_of_prompt:
+        order = sorted(rows, key=lambda row: (fit[row], rewards[row]), reverse=True)
+        if winners_only:
+            order = order[:1]
+        rankings.append(Ranked([candidates[row] for row in order], rewards[order]))
+    return rankings

@@ -1,8 +1,10 @@
-"""Step 4: sample answers, rank them by the reward, train on the ranking, and repeat.
+"""The tuning loop: sample answers, rank them by the reward, train on the ranking, and repeat.
 
-What is learned from a ranking is the `Algorithm`'s business. FaST's is rejection-sampling fine-tuning (RFT).
+An `Algorithm` says what is learned from a ranking. FaST's is rejection-sampling fine-tuning (RFT),
+which trains on each prompt's winner.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,19 +15,20 @@ import torch
 from fast_core.data import Progress, Prompt, Report, Response, Sample, within
 from fast_core.models import sampling
 from fast_core.models.language_model import LanguageModel
-from fast_core.models.loaded import Models
 from fast_core.scoring import measured
+from fast_core.scoring.local_backend import LocalBackend
 from fast_core.tuning import guards, ranking, training
-from fast_core.tuning.presets import Preset, Round, TrainingPrompt, Tuned
-from fast_core.tuning.ranking import Ranked, Reward, steer
+from fast_core.tuning.planning import TuningPlan, most_server_tokens
+from fast_core.tuning.presets import Preset, Round, Tuned, TuningProgress
+from fast_core.tuning.ranking import Ranked
 from fast_core.tuning.training import Example, Schedule, answer_tokens
 
-EPOCH_COST = 1.2  # An epoch takes about as long as this many samples a prompt. Only the progress bar cares.
+EPOCH_COST = 1.2  # For the progress bar: an epoch takes about as long as so many samples a prompt.
 
 
 @dataclass(frozen=True)
-class Pool:
-    """One prompt's candidates as tokens, best first, with their rewards."""
+class Candidates:
+    """One prompt and its candidate answers as tokens, best first, with their rewards."""
 
     prompt: list[int]
     answers: list[list[int]]
@@ -34,150 +37,280 @@ class Pool:
 
 @dataclass(frozen=True)
 class Algorithm:
-    teach: Callable[[Sequence[Pool], Report], list[Example]]
-    winners_only: bool = False  # Then only the first of each pool need be found.
-    on_policy: bool = False  # Then every candidate is the model's own answer to the plain prompt.
-    parameters: tuple[torch.nn.Parameter, ...] = ()  # Trained beside the adapter.
+    """How a round's ranked candidates become training examples."""
+
+    make_examples: Callable[[Sequence[Candidates], Report], list[Example]]
+    winners_only: bool = False  # Then only each prompt's best candidate need be found.
+    on_policy: bool = False  # Then candidates are as drawn: no hint, no trimming, no incumbent.
+    extra_parameters: tuple[torch.nn.Parameter, ...] = ()  # Trained beside the adapter.
 
 
-RFT = Algorithm(lambda pools, report: [Example(pool.prompt, (pool.answers[0],)) for pool in pools], winners_only=True)
+def _imitate_winners(rankings: Sequence[Candidates], report: Report) -> list[Example]:
+    return [Example(candidates.prompt, (candidates.answers[0],)) for candidates in rankings]
 
 
-def tune(
-    models: Models,
-    name: str,
-    reward: Reward,
-    prompts: Sequence[TrainingPrompt],
-    preset: Preset,
-    seed: int,
-    folder: str,
-    report: Report,
-) -> Tuned:
-    """Train a new adapter for the model `name` by RFT, and write it to `folder`."""
-    model = models.language_model(name, report)
-    with model.fresh_adapter(preset.rank, seed) as adapter:
-        tuned = Run(models, model, adapter, reward, preset, seed, RFT).rounds(prompts, report)
-        model.save_adapter(adapter, Path(folder))
+RFT = Algorithm(_imitate_winners, winners_only=True)
+
+
+def tune(backend: LocalBackend, plan: TuningPlan, folder: Path, report: Report) -> Tuned:
+    """Train a new adapter by RFT, and write it to `folder`."""
+    report = _with_server_cost(report, plan)
+    model = backend.models.language_model(plan.model, report)
+    with model.fresh_adapter(plan.preset.rank, plan.seed) as adapter:
+        tuned = TuningLoop(backend, model, adapter, plan, RFT).run(report)
+        model.save_adapter(adapter, folder)
     return tuned
 
 
-@dataclass(frozen=True)
-class Run:
-    models: Models
-    model: LanguageModel
-    adapter: str
-    reward: Reward
-    preset: Preset
-    seed: int
-    algorithm: Algorithm
+class TuningLoop:
+    """One run of the loop on one adapter."""
 
-    def rounds(self, given: Sequence[TrainingPrompt], report: Report) -> Tuned:
-        """Train the adapter in place, and leave it as it was after its best round on the validation prompts."""
-        model, preset, algorithm = self.model, self.preset, self.algorithm
-        prompts, held_out = ([item for item in given if item.held_out == side] for side in (False, True))
-        validation = [item.prompt for item in held_out or prompts[: preset.validation_prompts]]
-        carried = [[] if p.chosen is None or algorithm.on_policy else [Sample(p.chosen, True)] for p in prompts]
-        plain = [self._encoded(item.prompt) for item in prompts]
-        cut: set[object] = {p.prompt for p in prompts if model.fit_prompt(p.prompt, preset.prompt_tokens) != p.prompt}
-        longest, parameters = 2 * preset.decoding.max_tokens, model.adapter_parameters(self.adapter)
+    def __init__(
+        self,
+        backend: LocalBackend,
+        model: LanguageModel,
+        adapter: str,
+        plan: TuningPlan,
+        algorithm: Algorithm,
+    ) -> None:
+        self.backend = backend
+        self.model = model
+        self.adapter = adapter
+        self.algorithm = algorithm
+        self.reward = plan.reward
+        self.preset = plan.preset
+        self.seed = plan.seed
+        self.longest_answer = 2 * plan.preset.decoding.max_tokens
 
-        rounds: list[Round] = []
-        samples, span = preset.plain_samples + preset.steered_samples, EPOCH_COST * preset.epochs
-        total = preset.rounds * (samples + span) + 1
+        trained_on = [item for item in plan.prompts if not item.held_out]
+        self.prompts = [item.prompt for item in trained_on]
+        self.picks = [item.chosen for item in trained_on]
+        self.held_out = [item.prompt for item in plan.prompts if item.held_out]
+        self.validation = self.held_out or self.prompts[: plan.preset.validation_prompts]
 
-        def progress(step: str, offset: float, size: float) -> Report:
-            stage = f"Round {number + 1} of {preset.rounds}" if number < preset.rounds else "Checking the result"
-            return within(report, f"{stage}: {step}", number * (samples + span) + offset, size, total, tuple(rounds))
+        self.rounds: list[Round] = []
+        self._best_weights: list[torch.Tensor] = []
 
-        for number in range(preset.rounds + 1):
-            last = number == preset.rounds  # This pass only measures what the last training did.
-            asked, cost = ([], 1) if last else ([item.prompt for item in prompts], samples)
-            checked, drawn = self._sample(number, validation, asked, progress("sampling", 0, cost))
-            ranking_progress = progress("ranking", cost, 0)
-            rounds.append(self._measure(number, validation, checked, ranking_progress))
-            if number and guards.best_round(rounds).number == number:
-                kept = [value.detach().clone() for value in parameters]
-            if last:
-                break
+    def run(self, report: Report) -> Tuned:
+        """Train the adapter in place, and leave it as it was after its best round."""
+        progress = _ProgressBar(report, self.preset, self.rounds)
+        # The answer to beat for each prompt: at first the person's pick, then the last winner.
+        incumbents = [None if pick is None else Sample(pick, finished=True) for pick in self.picks]
+        all_winners: list[Sample] = []
 
-            if preset.tidy and not algorithm.on_policy:
-                drawn = [list(map(ranking.tidied, own)) for own in drawn]
-            # Every sample is ranked, and later learned, as an answer to the prompt without its hint.
-            candidates = [own + earlier for own, earlier in zip(drawn, carried, strict=True)]
-            ranked = self._rank(asked, candidates, ranking_progress)
-            rounds[-1] = replace(rounds[-1], winners_reward=float(np.mean([pool.rewards[0] for pool in ranked])))
-            carried = [[] if algorithm.on_policy else pool.samples[:1] for pool in ranked]
-            cut |= {pool.samples[0].text for pool in ranked if len(model.encode(pool.samples[0].text)) > longest}
-            pools = [
-                Pool(ids, [answer_tokens(model, sample, longest) for sample in pool.samples], pool.rewards)
-                for ids, pool in zip(plain, ranked, strict=True)
-            ]
-            if examples := algorithm.teach(pools, ranking_progress):
-                batch_size = preset.batch_size * -(-len(examples) // len(pools))
-                schedule = Schedule(preset.epochs, batch_size, preset.rate, self.seed + number)
-                trained = progress("training", cost, span)
-                training.train(model, self.adapter, examples, schedule, trained, algorithm.parameters)
+        for number in range(self.preset.rounds):
+            # 1. Sample. The validation prompts ride along, to measure the adapter as it stands.
+            answers, samples = self._sample(number, self.prompts, progress.sampling(number))
+            self._validate(number, answers, progress.ranking(number))
 
-        for value, saved in zip(parameters, kept, strict=True):
-            value.data.copy_(saved)
-        report(Progress("Saving the adapter", total, total, tuple(rounds)))
-        best = guards.best_round(rounds)
-        warnings = guards.warnings(rounds[0], best)
-        return Tuned(tuple(rounds), len(prompts), len(cut), best.number, len(held_out), warnings)
+            # 2. Rank by the reward.
+            rankings = self._rank(samples, incumbents, progress.ranking(number))
+            winners_reward = float(np.mean([ranked.rewards[0] for ranked in rankings]))
+            self.rounds[-1] = replace(self.rounds[-1], winners_reward=winners_reward)
+            winners = [ranked.samples[0] for ranked in rankings]
+            incumbents = list(winners)
+            all_winners += winners
 
-    def _encoded(self, prompt: Prompt, hint: Sequence[str] = ()) -> list[int]:
-        return self.model.encode_prompt(steer(self.model.fit_prompt(prompt, self.preset.prompt_tokens), hint))
+            # 3. Train on the ranking.
+            examples = self._examples(rankings, progress.ranking(number))
+            self._train(number, examples, progress.training(number))
+
+        last = self.preset.rounds
+        answers, _ = self._sample(last, [], progress.sampling(last))
+        self._validate(last, answers, progress.ranking(last))
+
+        self._restore_best_weights()
+        progress.finish()
+        best = guards.best_round(self.rounds)
+        return Tuned(
+            rounds=tuple(self.rounds),
+            prompts=len(self.prompts),
+            cut=self._count_cut(all_winners),
+            kept=best.number,
+            held_out=len(self.held_out),
+            warnings=guards.warnings(self.rounds[0], best),
+        )
+
+    def _encode(self, prompt: Prompt, hint: Sequence[str] = ()) -> list[int]:
+        fitted = self.model.fit_prompt(prompt, self.preset.prompt_tokens)
+        return self.model.encode_prompt(ranking.steer(fitted, hint))
 
     def _hints(self, number: int) -> list[list[str]]:
-        """A hint for each sample of a prompt. A small model follows one wish better than three.
+        """A hint, which is a list of wishes, for each of a prompt's samples in this round.
 
-        The first round's name one feature each, so that people who share a wish share its samples.
+        A small model follows one wish better than three. The first round's hints name one wish
+        each, so that people who share a wish share its samples.
         """
-        wishes, count = [] if self.algorithm.on_policy else self.reward.wishes(), self.preset.steered_samples
-        single = [[wish] for wish in wishes] or [[]]
-        choices = [single[0], wishes] if number else single
-        return [*[[]] * self.preset.plain_samples, *(choices[i % len(choices)] for i in range(count))]
+        wishes = [] if self.algorithm.on_policy else self.reward.wishes()
+        if number == 0 and wishes:
+            choices = [[wish] for wish in wishes]
+        else:
+            choices = [wishes[:1], wishes]
+        plain: list[list[str]] = [[] for _ in range(self.preset.plain_samples)]
+        return plain + [choices[i % len(choices)] for i in range(self.preset.steered_samples)]
 
     def _sample(
-        self, number: int, validation: Sequence[Prompt], prompts: Sequence[Prompt], report: Report
+        self, number: int, prompts: Sequence[Prompt], report: Report
     ) -> tuple[list[Sample], list[list[Sample]]]:
-        """An answer to each validation prompt, from the same draws in every round, and each prompt's candidates."""
-        hints, decoding = self._hints(number), self.preset.decoding
-        checks = [self._encoded(prompt) for prompt in validation]
-        requests = [self._encoded(prompt, hint) for prompt in prompts for hint in hints]
-        seeds = sampling.row_seeds(checks, -1 - self.seed) + sampling.row_seeds(requests, self.seed + 10_000 * number)
-        if number:
-            drawn = sampling.sample(self.model, checks + requests, decoding, seeds, self.adapter, report)
-        else:  # An untrained adapter changes nothing.
-            drawn = self.models.base_samples(self.model, checks + requests, decoding, seeds, report)
-        return drawn[: len(checks)], [drawn[i : i + len(hints)] for i in range(len(checks), len(drawn), len(hints))]
+        """Return an answer to each validation prompt, and the samples for each of `prompts`."""
+        hints = self._hints(number)
+        validation_requests = [self._encode(prompt) for prompt in self.validation]
+        training_requests = [self._encode(prompt, hint) for prompt in prompts for hint in hints]
+        requests = validation_requests + training_requests
+        # Validation has the same draws in every round, so that only the adapter differs.
+        seeds = sampling.row_seeds(validation_requests, -1 - self.seed)
+        seeds += sampling.row_seeds(training_requests, self.seed + 10_000 * number)
 
-    def _rank(self, prompts: Sequence[Prompt], candidates: Sequence[list[Sample]], report: Report) -> list[Ranked]:
-        how = self.preset.tidy and self.algorithm.on_policy, self.algorithm.winners_only
-        return ranking.rank(self.reward, prompts, candidates, self.models, report, *how)
+        decoding = self.preset.decoding
+        if number == 0:  # An untrained adapter changes nothing, so these can come from the cache.
+            drawn = self.backend.models.base_samples(self.model, requests, decoding, seeds, report)
+        else:
+            drawn = sampling.sample(self.model, requests, decoding, seeds, self.adapter, report)
 
-    def _measure(self, number: int, prompts: Sequence[Prompt], samples: Sequence[Sample], report: Report) -> Round:
-        responses = [Response(prompt, sample.text) for prompt, sample in zip(prompts, samples, strict=True)]
-        words = [measured.words(sample.text) for sample in samples]
-        return Round(
-            number,
-            reward=float(self.reward.rate(responses, self.models, report).mean()),
-            words=float(np.mean([len(own) for own in words])),
-            finished=float(np.mean([sample.finished for sample in samples])),
-            winners_reward=None,
-            repetition=float(np.mean([measured.repetition(own) for own in words])),
-            closeness=float(ranking.closeness(self.reward.embedder, responses, self.models, report).mean()),
-            drift=self._drift(prompts, samples, report) if number else 0.0,
+        starts = range(len(validation_requests), len(drawn), len(hints))
+        samples = [drawn[start : start + len(hints)] for start in starts]
+        return drawn[: len(validation_requests)], samples
+
+    def _rank(
+        self, samples: list[list[Sample]], incumbents: Sequence[Sample | None], report: Report
+    ) -> list[Ranked]:
+        """Rank every sample as an answer to its prompt without the hint."""
+        on_policy = self.algorithm.on_policy
+        return ranking.rank(
+            self.reward,
+            self.prompts,
+            samples,
+            self.backend,
+            report,
+            trim=self.preset.trim_samples and not on_policy,
+            winners_only=self.algorithm.winners_only,
+            incumbents=() if on_policy else incumbents,
         )
 
-    def _drift(self, prompts: Sequence[Prompt], samples: Sequence[Sample], report: Report) -> float:
-        """The mean of log p(token) - log p_base(token) over the model's own answers: an estimate of their KL."""
-        examples = [
-            Example(self._encoded(prompt), (answer_tokens(self.model, sample, self.preset.decoding.max_tokens),))
-            for prompt, sample in zip(prompts, samples, strict=True)
+    def _examples(self, rankings: Sequence[Ranked], report: Report) -> list[Example]:
+        """Make the round's training examples, whose prompts have no hint either."""
+        candidates = []
+        for prompt, ranked in zip(self.prompts, rankings, strict=True):
+            answers = [
+                answer_tokens(self.model, sample, self.longest_answer) for sample in ranked.samples
+            ]
+            candidates.append(Candidates(self._encode(prompt), answers, ranked.rewards))
+        return self.algorithm.make_examples(candidates, report)
+
+    def _train(self, number: int, examples: Sequence[Example], report: Report) -> None:
+        if not examples:
+            return
+        # The preset's batch size counts prompts, so that every algorithm takes as many steps.
+        examples_per_prompt = math.ceil(len(examples) / len(self.prompts))
+        schedule = Schedule(
+            epochs=self.preset.epochs,
+            batch_size=self.preset.batch_size * examples_per_prompt,
+            rate=self.preset.rate,
+            seed=self.seed + number,
+        )
+        extra_parameters = self.algorithm.extra_parameters
+        training.train(self.model, self.adapter, examples, schedule, report, extra_parameters)
+
+    def _validate(self, number: int, answers: Sequence[Sample], report: Report) -> None:
+        """Record the validation answers' figures, and the weights if they are the best so far."""
+        responses = [
+            Response(prompt, answer.text)
+            for prompt, answer in zip(self.validation, answers, strict=True)
         ]
-        tuned, base = (
-            torch.cat([answer.log_chances for [answer] in training.read(self.model, adapter, examples, report)])
-            for adapter in (self.adapter, None)
+        rewards = self.reward.rate(responses, self.backend, report)
+        closeness = ranking.closeness(self.reward.embedder, responses, self.backend, report)
+        answer_words = [measured.words(answer.text) for answer in answers]
+        trained = number > 0
+        self.rounds.append(
+            Round(
+                number=number,
+                reward=float(rewards.mean()),
+                words=float(np.mean([len(words) for words in answer_words])),
+                finished=float(np.mean([answer.finished for answer in answers])),
+                winners_reward=None,
+                repetition=float(np.mean([measured.repetition(words) for words in answer_words])),
+                closeness=float(closeness.mean()),
+                drift=self._drift(answers, report) if trained else 0.0,
+            )
         )
-        return (tuned - base).mean().item()
+        if trained and guards.best_round(self.rounds).number == number:
+            parameters = self.model.adapter_parameters(self.adapter)
+            self._best_weights = [parameter.detach().clone() for parameter in parameters]
+
+    def _drift(self, answers: Sequence[Sample], report: Report) -> float:
+        """Estimate the KL from the base model: the mean of log p(token) - log p_base(token)."""
+        examples = []
+        for prompt, answer in zip(self.validation, answers, strict=True):
+            tokens = answer_tokens(self.model, answer, self.preset.decoding.max_tokens)
+            examples.append(Example(self._encode(prompt), (tokens,)))
+
+        def log_probs(adapter: str | None) -> torch.Tensor:
+            outputs = training.evaluate(self.model, adapter, examples, report)
+            return torch.cat([output.log_probs for [output] in outputs])
+
+        return (log_probs(self.adapter) - log_probs(None)).mean().item()
+
+    def _restore_best_weights(self) -> None:
+        parameters = self.model.adapter_parameters(self.adapter)
+        for parameter, best in zip(parameters, self._best_weights, strict=True):
+            parameter.data.copy_(best)
+
+    def _count_cut(self, winners: Sequence[Sample]) -> int:
+        """How many distinct training prompts and winners were too long to train on whole."""
+        limit = self.preset.prompt_tokens
+        prompts = set(self.prompts)
+        texts = {winner.text for winner in winners}
+        cut_prompts = sum(self.model.fit_prompt(prompt, limit) != prompt for prompt in prompts)
+        cut_texts = sum(len(self.model.encode(text)) > self.longest_answer for text in texts)
+        return cut_prompts + cut_texts
+
+
+class _ProgressBar:
+    """Gives each step of each round its stretch of one bar, measured in samples a prompt."""
+
+    def __init__(self, report: Report, preset: Preset, measured_rounds: list[Round]) -> None:
+        self._report = report
+        self._measured_rounds = measured_rounds  # The loop's own list, which grows.
+        self._round_count = preset.rounds
+        self._sampling_cost = preset.plain_samples + preset.steered_samples
+        self._training_cost = EPOCH_COST * preset.epochs
+        self._round_cost = self._sampling_cost + self._training_cost
+        self._total = preset.rounds * self._round_cost + 1  # The last check draws one sample.
+
+    def sampling(self, number: int) -> Report:
+        return self._step(number, "sampling", offset=0, span=self._samples_in(number))
+
+    def ranking(self, number: int) -> Report:
+        return self._step(number, "ranking", offset=self._samples_in(number), span=0)
+
+    def training(self, number: int) -> Report:
+        return self._step(number, "training", offset=self._sampling_cost, span=self._training_cost)
+
+    def finish(self) -> None:
+        self._send(Progress("Saving the adapter", self._total, self._total))
+
+    def _samples_in(self, number: int) -> int:
+        return self._sampling_cost if number < self._round_count else 1
+
+    def _step(self, number: int, step: str, offset: float, span: float) -> Report:
+        if number < self._round_count:
+            stage = f"Round {number + 1} of {self._round_count}: {step}"
+        else:
+            stage = f"Checking the result: {step}"
+        return within(self._send, stage, number * self._round_cost + offset, span, self._total)
+
+    def _send(self, step: Progress) -> None:
+        rounds = tuple(self._measured_rounds)
+        self._report(TuningProgress(step.stage, step.done, step.total, rounds=rounds))
+
+
+def _with_server_cost(report: Report, plan: TuningPlan) -> Report:
+    """Add to every stage what a served judge may be sent, as a hosted one charges for it."""
+    tokens = most_server_tokens(plan)
+    if not tokens:
+        return report
+
+    def report_with_cost(step: Progress) -> None:
+        report(replace(step, stage=f"{step.stage} (up to {tokens:,} server tokens in all)"))
+
+    return report_with_cost

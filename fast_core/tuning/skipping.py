@@ -1,8 +1,9 @@
 """A person's reward for tuning, which asks the judge only what could change the ranking.
 
-Counted, embedded and distilled features cost next to nothing and come first. Judged ones follow in order
-of how much of the reward is still unknown without them, going by how features varied together among the
-study's responses. A candidate leaves the race once it trails by more than the rest could plausibly make up.
+Counted and embedded features cost next to nothing and come first. Judged ones follow in order of
+how much of the reward is still unknown without them, going by how features varied together among
+the study's responses. A candidate leaves the race once it trails by more than the rest could
+plausibly make up.
 """
 
 from collections.abc import Sequence
@@ -14,29 +15,27 @@ import numpy as np
 from fast_core.data import Report, Response, silent
 from fast_core.discovery.first_round import within_prompts
 from fast_core.scoring.scorers import Backend, score
-from fast_core.tuning.distillation import Heads, distil
 from fast_core.tuning.ranking import RewardModel
 
 NEGLIGIBLE = 0.005  # The share of the reward's variance that may be left unrated.
-MARGIN = 1.5  # In standard deviations of what is still unknown about the gap between two candidates.
+MARGIN = 1.5  # In standard deviations of what is unknown about the gap between two candidates.
 FIRST_STAGE = 3  # Features. Each stage reads the response again, so each is twice the last.
-SHRINKAGE = 0.1  # A model's samples are not the study's responses: any feature may vary there, and on its own.
+# A model's samples are not the study's responses: any feature may vary there, and on its own.
+SHRINKAGE = 0.1
 
 
 @dataclass(frozen=True)
 class SkippingReward:
     full: RewardModel
     covariance: np.ndarray  # Of z, among responses to the same prompt.
-    heads: Heads
 
     @classmethod
-    def of(cls, full: RewardModel, scores: np.ndarray, embeddings: np.ndarray, owner: np.ndarray) -> "SkippingReward":
-        """From the study's responses: their scores, their embeddings and their prompts."""
+    def of(cls, full: RewardModel, scores: np.ndarray, owner: np.ndarray) -> "SkippingReward":
+        """Estimate the covariance from the study's scores. `owner` is each response's prompt."""
         gaps = within_prompts(full.scale(scores), owner)
-        covariance = gaps.T @ gaps / max(len(gaps) - len(np.unique(owner)), 1)
-        covariance = (1 - SHRINKAGE) * covariance + SHRINKAGE * np.eye(len(covariance))
-        judged = np.flatnonzero([feature.scorer == "judge" for feature in full.features])
-        return cls(full, covariance, distil(embeddings, scores, judged, owner))
+        degrees_of_freedom = max(len(gaps) - len(np.unique(owner)), 1)
+        covariance = gaps.T @ gaps / degrees_of_freedom
+        return cls(full, (1 - SHRINKAGE) * covariance + SHRINKAGE * np.eye(len(covariance)))
 
     @property
     def embedder(self) -> str:
@@ -53,22 +52,29 @@ class SkippingReward:
     def _cheap(self) -> list[int]:
         return [i for i, feature in enumerate(self.full.features) if feature.scorer != "judge"]
 
-    def _given(self, known: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Weights on the known features that best estimate the whole reward, and the covariance that is left."""
-        rows = self.covariance[list(known)]
-        gain = np.linalg.solve(rows[:, list(known)], rows)
-        return gain @ self.full.weights, self.covariance - rows.T @ gain
-
     @cached_property
     def needed(self) -> list[int]:
-        """The judged features that matter, the most telling first."""
-        weights, known, order = self.full.weights, [*self._cheap, *self.heads.columns.tolist()], list[int]()
-        while rest := [i for i in range(len(weights)) if i not in known + order]:
-            left = self._given(known + order)[1]
-            if weights @ left @ weights <= NEGLIGIBLE * (weights @ self.covariance @ weights):
+        """The columns of the judged features that matter, the most telling first."""
+        weights = self.weights
+        negligible_variance = NEGLIGIBLE * (weights @ self.covariance @ weights)
+        unrated = [column for column in range(len(weights)) if column not in self._cheap]
+        needed: list[int] = []
+        while unrated:
+            _, residual = self._condition_on(self._cheap + needed)
+            if weights @ residual @ weights <= negligible_variance:
                 break
-            order.append(rest[np.argmax((left @ weights)[rest] ** 2 / np.diag(left)[rest])])
-        return order
+            variance_explained = (residual @ weights)[unrated] ** 2 / np.diag(residual)[unrated]
+            needed.append(unrated.pop(np.argmax(variance_explained)))
+        return needed
+
+    def _condition_on(self, known: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Regress the reward on the known features.
+
+        Returns their weights, and the covariance of z that they leave unexplained.
+        """
+        rows = self.covariance[known]
+        gain = np.linalg.solve(rows[:, known], rows)
+        return gain @ self.weights, self.covariance - rows.T @ gain
 
     def rate(
         self,
@@ -77,28 +83,39 @@ class SkippingReward:
         report: Report = silent,
         contests: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Estimated rewards. A response that has lost its contest gets -∞."""
-        full, known, waiting = self.full, [*self._cheap, *self.heads.columns.tolist()], self.needed
-        scores = np.zeros((len(responses), len(full.features)))
-        scores[:, self._cheap] = score([full.features[i] for i in self._cheap], responses, backend, report).values
-        if len(self.heads.columns):
-            embedded = backend.embed(full.embedder, [response.text for response in responses], report)
-            scores[:, self.heads.columns] = self.heads(embedded.values)
-
-        rewards, running = np.zeros(len(responses)), np.arange(len(responses))
-        size = len(waiting) if contests is None else FIRST_STAGE
-        while True:
-            weights, left = self._given(known)
-            rewards[running] = full.scale.in_order(scores[running])[:, known] @ weights
-            if contests is not None:
-                rivals = contests[running, None] == contests[running]
-                doubt = np.sqrt(2 * max(full.weights @ left @ full.weights, 0))
-                behind = np.where(rivals, rewards[running], -np.inf).max(axis=1) - rewards[running] > MARGIN * doubt
-                rewards[running[behind]] = -np.inf
-                running = running[~behind & ((rivals & ~behind).sum(axis=1) > 1)]
-            if not waiting or not len(running):
-                return rewards
-            stage, waiting, size = waiting[:size], waiting[size:], 2 * size
-            rated = score([full.features[i] for i in stage], [responses[i] for i in running.tolist()], backend, report)
-            scores[running[:, None], stage] = rated.values
+        """Estimate each response's reward. One that has lost its contest gets -∞."""
+        scores = np.zeros((len(responses), len(self.weights)))
+        rewards = np.zeros(len(responses))
+        racing = np.arange(len(responses))
+        known: list[int] = []
+        for stage in self._stages(racing=contests is not None):
+            features = [self.full.features[column] for column in stage]
+            rated = score(features, [responses[row] for row in racing.tolist()], backend, report)
+            scores[np.ix_(racing, stage)] = rated.values
             known += stage
+            weights, residual = self._condition_on(known)
+            rewards[racing] = self.full.scale.in_order(scores[racing])[:, known] @ weights
+            if contests is None:
+                continue
+
+            rivals = contests[racing, None] == contests[racing]
+            leaders = np.where(rivals, rewards[racing], -np.inf).max(axis=1)
+            gap_deviation = np.sqrt(2 * max(self.weights @ residual @ self.weights, 0))
+            lost = leaders - rewards[racing] > MARGIN * gap_deviation
+            rewards[racing[lost]] = -np.inf
+            still_contested = (rivals & ~lost).sum(axis=1) > 1
+            racing = racing[~lost & still_contested]
+            if not len(racing):
+                break
+        return rewards
+
+    def _stages(self, racing: bool) -> list[list[int]]:
+        """The columns to score in turn. With no race to drop out of, the judge rates in one go."""
+        stages = [self._cheap]
+        waiting = self.needed
+        size = FIRST_STAGE if racing else len(waiting)
+        while waiting:
+            stages.append(waiting[:size])
+            waiting = waiting[size:]
+            size *= 2
+        return stages

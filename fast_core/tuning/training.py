@@ -1,4 +1,4 @@
-"""The one training loop, and training a LoRA adapter with it on examples that each bring their loss."""
+"""The one optimiser loop, and training a LoRA adapter on examples that each bring their loss."""
 
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +12,12 @@ import torch
 from fast_core.data import Progress, Report, Sample, silent
 from fast_core.models import packing
 from fast_core.models.language_model import LanguageModel
-from fast_core.models.memory import Room
+from fast_core.models.memory import MemoryBudget
 from fast_core.tuning import losses
 
 Item = TypeVar("Item")
+RATE_DECAY = 0.8  # The learning rate falls linearly, by this share over a whole schedule.
+MAX_GRADIENT_NORM = 1.0
 
 
 @dataclass(frozen=True)
@@ -27,47 +29,62 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One answer as the model sees it, with an entry per token."""
+class AnswerOutput:
+    """The model's output on one answer, with an entry per token."""
 
-    log_chances: torch.Tensor
-    states: torch.Tensor  # The last hidden state before each token.
+    log_probs: torch.Tensor
+    hidden_states: torch.Tensor  # The last layer's, before each token.
+
+
+def sft_loss(answer: AnswerOutput) -> torch.Tensor:
+    return losses.sft(answer.log_probs)
 
 
 @dataclass(frozen=True)
 class Example:
     prompt: list[int]
     answers: tuple[list[int], ...]
-    loss: Callable[..., torch.Tensor] = lambda answer: losses.sft(answer.log_chances)  # Of a reading per answer.
+    loss: Callable[..., torch.Tensor] = sft_loss  # Takes an `AnswerOutput` for each answer.
 
     @property
     def size(self) -> int:
+        """In tokens."""
         return len(self.prompt) + sum(map(len, self.answers))
 
 
 def answer_tokens(model: LanguageModel, sample: Sample, longest: int) -> list[int]:
-    """An answer that was cut off, by the sampler or here, is not taught as if it ended there."""
-    answer = model.encode(sample.text)
-    ends = not answer or (sample.finished and len(answer) <= longest)
-    return answer[:longest] + [model.end_of_turn] * ends
+    """Encode an answer for training, up to `longest` tokens.
+
+    One that was cut off, by the sampler or here, gets no end token: it must not be taught as if it
+    ended there. An empty one always does, as a loss over no tokens is NaN.
+    """
+    tokens = model.encode(sample.text)
+    if not tokens or (sample.finished and len(tokens) <= longest):
+        return [*tokens, model.end_of_turn]
+    return tokens[:longest]
 
 
-def descend(
+def optimise(
     parameters: Sequence[torch.Tensor],
     items: Sequence[Item],
-    losses_of: Callable[[Sequence[Item]], Iterator[torch.Tensor]],
+    batch_losses: Callable[[Sequence[Item]], Iterator[torch.Tensor]],
     schedule: Schedule,
-    room: Room,
+    memory_budget: MemoryBudget,
     report: Report,
 ) -> None:
-    """AdamW over shuffled batches. `losses_of` yields a batch's summed loss in as many parts as it likes."""
-    optimiser = torch.optim.AdamW(parameters, lr=schedule.rate, weight_decay=0, fused=True)
-    shuffler, done, total = random.Random(schedule.seed), 0, schedule.epochs * len(items)
+    """Run AdamW over shuffled batches of items.
 
-    def gradient(batch: Sequence[Item], progress: Progress) -> None:
+    `batch_losses` yields a batch's summed loss in as many terms as memory calls for.
+    """
+    optimiser = torch.optim.AdamW(parameters, lr=schedule.rate, weight_decay=0, fused=True)
+    shuffler = random.Random(schedule.seed)
+    total = schedule.epochs * len(items)
+    done = 0
+
+    def compute_gradient(batch: Sequence[Item], progress: Progress) -> None:
         optimiser.zero_grad()
         report(progress)
-        for loss in losses_of(batch):
+        for loss in batch_losses(batch):
             (loss / len(batch)).backward()
             report(progress)  # Only between backward passes: urgent work may switch the adapter.
 
@@ -75,9 +92,10 @@ def descend(
         order = shuffler.sample(items, len(items))
         for start in range(0, len(order), schedule.batch_size):
             batch = order[start : start + schedule.batch_size]
-            room.attempt(partial(gradient, batch, Progress("Training", done, total)))
-            torch.nn.utils.clip_grad_norm_(parameters, 1.0)
-            optimiser.param_groups[0]["lr"] = schedule.rate * (1 - 0.8 * done / total)
+            progress = Progress("Training", done, total)
+            memory_budget.attempt(partial(compute_gradient, batch, progress))
+            torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM)
+            optimiser.param_groups[0]["lr"] = schedule.rate * (1 - RATE_DECAY * done / total)
             optimiser.step()
             done += len(batch)
     optimiser.zero_grad()
@@ -89,50 +107,84 @@ def train(
     examples: Sequence[Example],
     schedule: Schedule,
     report: Report,
-    also: Sequence[torch.nn.Parameter] = (),
+    extra_parameters: Sequence[torch.nn.Parameter] = (),
 ) -> None:
-    def losses_of(batch: Sequence[Example]) -> Iterator[torch.Tensor]:
-        for group in _groups(batch, model.room.trained_tokens):
-            readings = _read(model, adapter, group)
-            yield torch.stack([example.loss(*own) for example, own in zip(group, readings, strict=True)]).sum()
+    """Train the adapter in place, and any extra parameters that the losses use."""
 
-    descend([*model.adapter_parameters(adapter), *also], examples, losses_of, schedule, model.room, report)
+    def batch_losses(batch: Sequence[Example]) -> Iterator[torch.Tensor]:
+        for group in _groups(batch, model.memory_budget.trained_tokens):
+            outputs = forward(model, adapter, group)
+            terms = [
+                example.loss(*answers) for example, answers in zip(group, outputs, strict=True)
+            ]
+            yield torch.stack(terms).sum()
+
+    parameters = [*model.adapter_parameters(adapter), *extra_parameters]
+    optimise(parameters, examples, batch_losses, schedule, model.memory_budget, report)
 
 
-def read(
+def evaluate(
     model: LanguageModel, adapter: str | None, examples: Sequence[Example], report: Report = silent
-) -> list[list[Reading]]:
-    """Each example's answers under an adapter or the base model, with no gradient."""
-    readings: list[list[Reading]] = []
-    for group in _groups(examples, model.room.pass_tokens):
-        report(Progress("Reading answers", len(readings), len(examples)))
+) -> list[list[AnswerOutput]]:
+    """`forward` with no gradient, on any number of examples. No adapter means the base model."""
+    outputs: list[list[AnswerOutput]] = []
+    for group in _groups(examples, model.memory_budget.pass_tokens):
+        report(Progress("Reading answers", len(outputs), len(examples)))
         with torch.no_grad():
-            readings += model.room.attempt(partial(_read, model, adapter, group))
-    return readings
+            outputs += model.memory_budget.attempt(partial(forward, model, adapter, group))
+    return outputs
 
 
-def _groups(examples: Sequence[Example], tokens: int) -> list[list[Example]]:
-    groups: list[list[Example]] = [[]]
+def forward(
+    model: LanguageModel, adapter: str | None, examples: Sequence[Example]
+) -> list[list[AnswerOutput]]:
+    """Compute the output on each answer of each example, reading them all as one prefix tree."""
+    answers = []
+    sequences = []
     for example in examples:
-        if groups[-1] and sum(held.size for held in groups[-1]) + example.size > tokens:
+        for answer in example.answers:
+            answers.append(answer)
+            sequences.append(example.prompt + answer[:-1])
+    tree = packing.Tree.of(sequences, model.shares_prefixes)
+
+    # Every answer token in a row, and for each the node before it, whose logits predict it.
+    targets = np.concatenate(answers)
+    predictors = np.concatenate(
+        [path[-len(answer) :] for path, answer in zip(tree.paths, answers, strict=True)]
+    )
+
+    target_indices = []
+    log_probs = []
+    hidden_states = []
+    for forward_pass in packing.passes(model, adapter, tree, predictors, output_hidden_states=True):
+        nodes = forward_pass.nodes
+        indices = np.flatnonzero((predictors >= nodes[0]) & (predictors <= nodes[-1]))
+        rows = np.searchsorted(nodes[forward_pass.wanted], predictors[indices])
+        all_log_probs = forward_pass.logits.float().log_softmax(dim=1)
+        last_layer = forward_pass.output.hidden_states[-1]
+        target_indices.append(indices)
+        log_probs.append(all_log_probs[model.tensor(rows), model.tensor(targets[indices])])
+        hidden_states.append(last_layer[0, model.tensor(forward_pass.wanted[rows])].detach())
+
+    # The passes went in the tree's order. Put the tokens back in the answers' order.
+    order = model.tensor(np.argsort(np.concatenate(target_indices)))
+    lengths = [len(answer) for answer in answers]
+    outputs = map(
+        AnswerOutput,
+        torch.cat(log_probs)[order].split(lengths),
+        torch.cat(hidden_states)[order].split(lengths),
+    )
+    return [[next(outputs) for _ in example.answers] for example in examples]
+
+
+def _groups(examples: Sequence[Example], most_tokens: int) -> list[list[Example]]:
+    """Split examples, in order, into groups of at most so many tokens. A larger one goes alone."""
+    groups: list[list[Example]] = []
+    group_tokens = 0
+    for example in examples:
+        if not groups or group_tokens + example.size > most_tokens:
             groups.append([])
+            group_tokens = 0
         groups[-1].append(example)
-    return groups if examples else []
-
-
-def _read(model: LanguageModel, adapter: str | None, examples: Sequence[Example]) -> list[list[Reading]]:
-    pairs = [(example.prompt, answer) for example in examples for answer in example.answers]
-    tree = packing.Tree.of([prompt + answer[:-1] for prompt, answer in pairs], model.shares_prefixes)
-    # The logits at a node predict the token after it.
-    before = np.concatenate([path[-len(answer) :] for path, (_, answer) in zip(tree.paths, pairs, strict=True)])
-    tokens = np.concatenate([answer for _, answer in pairs])
-    places, log_chances, states = [], [], []
-    for part in packing.passes(model, adapter, tree, before, output_hidden_states=True):
-        here = np.flatnonzero((before >= part.nodes[0]) & (before <= part.nodes[-1]))
-        rows = np.searchsorted(part.nodes[part.wanted], before[here])
-        places.append(here)
-        log_chances.append(part.logits.float().log_softmax(dim=1)[model.tensor(rows), model.tensor(tokens[here])])
-        states.append(part.output.hidden_states[-1][0, model.tensor(part.wanted[rows])].detach())
-    order, sizes = model.tensor(np.argsort(np.concatenate(places))), [len(answer) for _, answer in pairs]
-    readings = map(Reading, torch.cat(log_chances)[order].split(sizes), torch.cat(states)[order].split(sizes))
-    return [[next(readings) for _ in example.answers] for example in examples]
+        group_tokens += example.size
+    return groups

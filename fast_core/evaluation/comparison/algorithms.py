@@ -5,14 +5,16 @@ from dataclasses import replace
 from functools import partial
 
 import torch
+from torch import Tensor
 
 from fast_core.data import Report
 from fast_core.models.language_model import LanguageModel
 from fast_core.tuning import losses, training
-from fast_core.tuning.rft import RFT, Algorithm, Pool
-from fast_core.tuning.training import Example, Reading
+from fast_core.tuning.rft import RFT, Algorithm, Candidates
+from fast_core.tuning.training import AnswerOutput, Example
 
-KL_PRICE, VALUE_SHARE = 0.05, 0.1
+KL_PRICE = 0.05  # What a token pays for each nat of drift from the base model.
+VALUE_SHARE = 0.1  # The weight of the critic's loss.
 
 
 def rft(model: LanguageModel, adapter: str) -> Algorithm:
@@ -20,55 +22,87 @@ def rft(model: LanguageModel, adapter: str) -> Algorithm:
 
 
 def with_dpo_loss(model: LanguageModel, pairs: Sequence[Example], report: Report) -> list[Example]:
-    """Each example's answers are a better and a worse one. The reference is the base model."""
+    """Give DPO's loss to examples of a better and a worse answer, against the base model."""
 
-    def loss(base_margin: float, better: Reading, worse: Reading) -> torch.Tensor:
-        return losses.dpo(better.log_chances, worse.log_chances, base_margin)
+    def loss(better: AnswerOutput, worse: AnswerOutput, *, base_margin: float) -> Tensor:
+        return losses.dpo(better.log_probs, worse.log_probs, base_margin)
 
-    return [
-        replace(pair, loss=partial(loss, (better.log_chances.sum() - worse.log_chances.sum()).item()))
-        for pair, (better, worse) in zip(pairs, training.read(model, None, pairs, report), strict=True)
-    ]
+    examples = []
+    base_outputs = training.evaluate(model, None, pairs, report)
+    for pair, (better, worse) in zip(pairs, base_outputs, strict=True):
+        base_margin = (better.log_probs.sum() - worse.log_probs.sum()).item()
+        examples.append(replace(pair, loss=partial(loss, base_margin=base_margin)))
+    return examples
 
 
 def online_dpo(model: LanguageModel, adapter: str) -> Algorithm:
-    def teach(pools: Sequence[Pool], report: Report) -> list[Example]:
-        pairs = [Example(p.prompt, (p.answers[0], p.answers[-1])) for p in pools if p.answers[0] != p.answers[-1]]
+    """DPO on each prompt's best and worst candidate."""
+
+    def make_examples(rankings: Sequence[Candidates], report: Report) -> list[Example]:
+        pairs = []
+        for candidates in rankings:
+            best = candidates.answers[0]
+            worst = candidates.answers[-1]
+            if best != worst:
+                pairs.append(Example(candidates.prompt, (best, worst)))
         return with_dpo_loss(model, pairs, report)
 
-    return Algorithm(teach)
+    return Algorithm(make_examples)
 
 
 def ppo(model: LanguageModel, adapter: str) -> Algorithm:
-    """The critic is a linear head on the policy's last hidden state. A token pays for its drift from the base."""
-    critic = torch.nn.Linear(model.network.get_output_embeddings().in_features, 1, device=model.device)
-    for value in critic.parameters():
-        torch.nn.init.zeros_(value)
+    """PPO on every sample. The critic is a linear head on the policy's last hidden state."""
+    width = model.network.get_output_embeddings().in_features
+    critic = torch.nn.Linear(width, 1, device=model.device)
+    for parameter in critic.parameters():
+        torch.nn.init.zeros_(parameter)
 
-    def values(answer: Reading) -> torch.Tensor:
-        return critic(torch.nn.functional.layer_norm(answer.states.float(), [critic.in_features]))[:, 0]
+    def values(answer: AnswerOutput) -> Tensor:
+        return critic(torch.nn.functional.layer_norm(answer.hidden_states.float(), [width]))[:, 0]
 
-    def loss(old: torch.Tensor, advantages: torch.Tensor, returns: torch.Tensor, answer: Reading) -> torch.Tensor:
-        policy = losses.ppo_policy(answer.log_chances, old, advantages)
-        return policy + VALUE_SHARE * losses.ppo_value(values(answer), returns)
+    def loss(
+        answer: AnswerOutput, *, old_log_probs: Tensor, advantages: Tensor, returns: Tensor
+    ) -> Tensor:
+        policy_loss = losses.ppo_policy(answer.log_probs, old_log_probs, advantages)
+        return policy_loss + VALUE_SHARE * losses.ppo_value(values(answer), returns)
 
     @torch.no_grad()
-    def teach(pools: Sequence[Pool], report: Report) -> list[Example]:
-        episodes = [Example(pool.prompt, (answer,)) for pool in pools for answer in pool.answers]
-        # Only differences between answers to one prompt mean anything under either reward.
-        centred = torch.tensor([value for pool in pools for value in pool.rewards - pool.rewards.mean()])
-        final = (centred / (centred.std(correction=0) + 1e-6)).tolist()
-        bases = [answer.log_chances for [answer] in training.read(model, None, episodes, report)]
-        olds = training.read(model, adapter, episodes, report)
-        found = []
-        for [old], base, last in zip(olds, bases, final, strict=True):
-            rewards = -KL_PRICE * (old.log_chances - base)
-            rewards[-1] += last
-            found.append(losses.advantages(rewards, values(old)))
-        deviation, mean = torch.std_mean(torch.cat(found), correction=0)
-        return [
-            replace(episode, loss=partial(loss, old.log_chances, (own - mean) / (deviation + 1e-6), own + values(old)))
-            for episode, [old], own in zip(episodes, olds, found, strict=True)
-        ]
+    def make_examples(rankings: Sequence[Candidates], report: Report) -> list[Example]:
+        episodes = []
+        for candidates in rankings:
+            episodes += [Example(candidates.prompt, (answer,)) for answer in candidates.answers]
+        base_outputs = [output for [output] in training.evaluate(model, None, episodes, report)]
+        old_outputs = [output for [output] in training.evaluate(model, adapter, episodes, report)]
 
-    return Algorithm(teach, on_policy=True, parameters=tuple(critic.parameters()))
+        episode_advantages = []
+        final_rewards = _standardised_rewards(rankings)
+        for old, base, final_reward in zip(old_outputs, base_outputs, final_rewards, strict=True):
+            token_rewards = -KL_PRICE * (old.log_probs - base.log_probs)
+            token_rewards[-1] += final_reward
+            episode_advantages.append(losses.advantages(token_rewards, values(old)))
+        deviation, mean = torch.std_mean(torch.cat(episode_advantages), correction=0)
+
+        examples = []
+        for episode, old, advantages in zip(episodes, old_outputs, episode_advantages, strict=True):
+            episode_loss = partial(
+                loss,
+                old_log_probs=old.log_probs,
+                advantages=(advantages - mean) / (deviation + 1e-6),
+                returns=advantages + values(old),
+            )
+            examples.append(replace(episode, loss=episode_loss))
+        return examples
+
+    return Algorithm(make_examples, on_policy=True, extra_parameters=tuple(critic.parameters()))
+
+
+def _standardised_rewards(rankings: Sequence[Candidates]) -> list[float]:
+    """Every candidate's reward less its prompt's mean, scaled to a standard deviation of one.
+
+    Only differences between answers to one prompt mean anything under either reward.
+    """
+    differences = []
+    for candidates in rankings:
+        differences += list(candidates.rewards - candidates.rewards.mean())
+    centred = torch.tensor(differences)
+    return (centred / (centred.std(correction=0) + 1e-6)).tolist()

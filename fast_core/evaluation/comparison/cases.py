@@ -64,13 +64,20 @@ class Commission:
 
 
 @dataclass(frozen=True)
-class Made:
-    """A predictor's chances, laid out as the test's `shown`, or a generator's answer to each prompt."""
+class Forecast:
+    """What a predictor returns."""
 
-    chances: np.ndarray | None = None
-    answers: tuple[Sample, ...] = ()
+    probabilities: np.ndarray  # Laid out as the test's `shown`.
     parameters: int = 0  # Trained for one person.
+
+
+@dataclass(frozen=True)
+class Generation:
+    """What a generator returns."""
+
+    answers: tuple[Sample, ...]  # One for each of the commission's prompts.
     tuned: Tuned | None = None
+    parameters: int = 0  # Trained for one person.
 
 
 @dataclass(frozen=True)

@@ -9,98 +9,132 @@ from sklearn.linear_model import LogisticRegression
 from fast_core.data import Report, prompt_text
 from fast_core.evaluation import accuracy
 from fast_core.evaluation.accuracy import Texts, for_each_person
-from fast_core.evaluation.comparison.cases import Made, Pick, Quiz, picks
+from fast_core.evaluation.comparison.cases import Forecast, Pick, Quiz, picks
 from fast_core.evaluation.comparison.tuned_reward import TunedReward
-from fast_core.models.loaded import Models
 from fast_core.reward.farm import TIE, Choices, softmax
+from fast_core.scoring.local_backend import LocalBackend
 from fast_core.scoring.rating import template
 
-Predictor = Callable[[Models, Quiz, Report], Made]
-MOST_OPTIONS, TEXT_CHARACTERS, CHARACTERS_PER_TOKEN = 9, 1_200, 3
+Predictor = Callable[[LocalBackend, Quiz, Report], Forecast]
+# For many-shot prompting:
+MOST_OPTIONS = 9  # Each is named by one digit.
+TEXT_CHARACTERS = 1_200
+MOST_CONTEXT_TOKENS = 32_000
+CHARACTERS_PER_TOKEN = 3  # On the low side, so that the request fits.
 
 
-def _from_features(method: accuracy.Method, models: Models, quiz: Quiz, report: Report) -> Made:
-    return Made(method(quiz.texts, quiz.train, quiz.test), parameters=quiz.texts.z.shape[1])
+def _from_features(
+    method: accuracy.Method, backend: LocalBackend, quiz: Quiz, report: Report
+) -> Forecast:
+    probabilities = method(quiz.texts, quiz.train, quiz.test)
+    return Forecast(probabilities, parameters=quiz.texts.z.shape[1])
 
 
-def _alone(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    return for_each_person(test, lambda person, own: accuracy.ours(texts, train[train.person == person], own))
+def _farm_alone(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
+    """Our fit, with a prior that has seen nobody else's labels."""
+
+    def predict(person: int, tested: Choices) -> np.ndarray:
+        return accuracy.ours(texts, train[train.person == person], tested)
+
+    return for_each_person(test, predict)
 
 
-def random(models: Models, quiz: Quiz, report: Report) -> Made:
-    """Even chances, which score what guessing scores on average."""
-    return Made(softmax(np.zeros(quiz.test.shown.shape), quiz.test.shown >= 0))
+def _training_picks(quiz: Quiz, person: int) -> list[Pick]:
+    return picks(quiz.train[quiz.train.person == person], quiz.responses)
 
 
-def longer(models: Models, quiz: Quiz, report: Report) -> Made:
-    return Made(accuracy.longer(quiz.texts, quiz.train, quiz.test))
+def random(backend: LocalBackend, quiz: Quiz, report: Report) -> Forecast:
+    """Equal probabilities, which score what guessing scores on average."""
+    return Forecast(softmax(np.zeros(quiz.test.shown.shape), quiz.test.shown >= 0))
 
 
-def cpm(models: Models, quiz: Quiz, report: Report) -> Made:
-    """Go et al.'s compositional preference model: logistic regression on differences of fixed features."""
+def longer(backend: LocalBackend, quiz: Quiz, report: Report) -> Forecast:
+    return Forecast(accuracy.longer(quiz.texts, quiz.train, quiz.test))
 
-    def predict(person: int, own: Choices) -> np.ndarray:
-        seen = quiz.train[(quiz.train.person == person) & (quiz.train.chosen != TIE)]
-        picked = seen.shown[np.arange(len(seen)), seen.chosen][:, None]
-        gaps = (quiz.fixed[picked] - quiz.fixed[seen.shown])[(seen.shown >= 0) & (seen.shown != picked)]
+
+def cpm(backend: LocalBackend, quiz: Quiz, report: Report) -> Forecast:
+    """Go et al.'s compositional preference model: logistic regression on fixed features."""
+
+    def predict(person: int, tested: Choices) -> np.ndarray:
+        labels = quiz.train[(quiz.train.person == person) & (quiz.train.chosen != TIE)]
+        picked = labels.shown[np.arange(len(labels)), labels.chosen][:, None]
+        beaten = (labels.shown >= 0) & (labels.shown != picked)
+        gaps = (quiz.fixed[picked] - quiz.fixed[labels.shown])[beaten]
         weights = np.zeros(quiz.fixed.shape[1])
         if len(gaps):
-            sides = np.repeat([1, 0], len(gaps))
-            weights = LogisticRegression(fit_intercept=False).fit(np.vstack([gaps, -gaps]), sides).coef_[0]
-        return softmax(own.options(quiz.fixed) @ weights, own.shown >= 0)
+            regression = LogisticRegression(fit_intercept=False)
+            regression.fit(np.vstack([gaps, -gaps]), np.repeat([1, 0], len(gaps)))
+            weights = regression.coef_[0]
+        return softmax(tested.options(quiz.fixed) @ weights, tested.shown >= 0)
 
-    return Made(for_each_person(quiz.test, predict), parameters=quiz.fixed.shape[1])
-
-
-def reward_model(lora: bool, models: Models, quiz: Quiz, report: Report) -> Made:
-    sizes = []
-
-    def predict(person: int, own: Choices) -> np.ndarray:
-        seen = picks(quiz.train[quiz.train.person == person], quiz.responses)
-        reward = TunedReward(quiz.setting, seen, lora, models.machine.device, report)
-        sizes.append(reward.parameters)
-        places, rewards = np.unique(own.shown[own.shown >= 0]), np.zeros(len(quiz.responses))
-        rewards[places] = reward.rate([quiz.responses[place] for place in places], models, report)
-        return softmax(rewards[own.shown], own.shown >= 0)
-
-    return Made(for_each_person(quiz.test, predict), parameters=sizes[0])
+    return Forecast(for_each_person(quiz.test, predict), parameters=quiz.fixed.shape[1])
 
 
-def _listed(pick: Pick) -> str:
-    options = (f"{number}. {text[:TEXT_CHARACTERS]}" for number, text in enumerate(pick.shown[:MOST_OPTIONS], 1))
-    return "\n".join([f"Request: {prompt_text(pick.prompt)[-TEXT_CHARACTERS:]}", *options])
+def reward_model(backend: LocalBackend, quiz: Quiz, report: Report, *, lora: bool) -> Forecast:
+    """Fine-tune a text encoder on each person's picks."""
+    device = backend.models.machine.device
+    parameters = 0
+
+    def predict(person: int, tested: Choices) -> np.ndarray:
+        nonlocal parameters
+        reward = TunedReward(
+            quiz.setting, _training_picks(quiz, person), lora=lora, device=device, report=report
+        )
+        parameters = reward.parameters
+        rows = np.unique(tested.shown[tested.shown >= 0])
+        rewards = np.zeros(len(quiz.responses))
+        rewards[rows] = reward.rate([quiz.responses[row] for row in rows], backend, report)
+        return softmax(rewards[tested.shown], tested.shown >= 0)
+
+    probabilities = for_each_person(quiz.test, predict)
+    return Forecast(probabilities, parameters)
 
 
-def many_shot(models: Models, quiz: Quiz, report: Report) -> Made:
-    """The language model reads as many of the person's choices as fit, and names the option they would pick."""
+def _as_question(pick: Pick) -> str:
+    """The pick's prompt and its numbered options."""
+    lines = [f"Request: {prompt_text(pick.prompt)[-TEXT_CHARACTERS:]}"]
+    for number, text in enumerate(pick.shown[:MOST_OPTIONS], 1):
+        lines.append(f"{number}. {text[:TEXT_CHARACTERS]}")
+    return "\n".join(lines)
+
+
+def many_shot(backend: LocalBackend, quiz: Quiz, report: Report) -> Forecast:
+    """Show the language model as many of the person's picks as fit, and ask for the next."""
     model = quiz.setting.model
-    room = CHARACTERS_PER_TOKEN * min(models.context(model, report), 32_000)
+    context_tokens = min(backend.context(model, report), MOST_CONTEXT_TOKENS)
 
-    def predict(person: int, own: Choices) -> np.ndarray:
-        seen = picks(quiz.train[quiz.train.person == person], quiz.responses)
+    def predict(person: int, tested: Choices) -> np.ndarray:
         shots = [
-            f"{_listed(pick)}\nThey picked number {pick.chosen + 1}." for pick in seen if pick.chosen < MOST_OPTIONS
+            f"{_as_question(pick)}\nThey picked number {pick.chosen + 1}."
+            for pick in _training_picks(quiz, person)
+            if pick.chosen < MOST_OPTIONS
         ]
-        questions = [_listed(pick) for pick in picks(own, quiz.responses)]
-        fitting = np.cumsum([len(shot) for shot in shots]) <= room - max(map(len, questions))
-        examples = "\n\n".join(shots[: fitting.sum()])
-        requests = [template("many-shot").format(examples=examples, question=question) for question in questions]
-        mass = np.zeros(own.shown.shape)
-        mass[:, :MOST_OPTIONS] = models.choose(model, requests, min(own.shown.shape[1], MOST_OPTIONS), report)
-        mass[:, MOST_OPTIONS:] = mass[:, :MOST_OPTIONS].mean(axis=1, keepdims=True)  # These have no digit to name.
-        return softmax(np.log(mass + 1e-12), own.shown >= 0)
+        questions = [_as_question(pick) for pick in picks(tested, quiz.responses)]
+        free_characters = CHARACTERS_PER_TOKEN * context_tokens - max(map(len, questions))
+        fits = np.cumsum([len(shot) for shot in shots]) <= free_characters
+        examples = "\n\n".join(shots[: fits.sum()])
+        requests = [
+            template("many-shot").format(examples=examples, question=question)
+            for question in questions
+        ]
+        options = min(tested.shown.shape[1], MOST_OPTIONS)
+        mass = np.zeros(tested.shown.shape)
+        mass[:, :options] = backend.choose(model, requests, options, report)
+        # Any further options have no digit to name.
+        mass[:, options:] = mass[:, :options].mean(axis=1, keepdims=True)
+        return softmax(np.log(mass + 1e-12), tested.shown >= 0)
 
-    return Made(for_each_person(quiz.test, predict))
+    return Forecast(for_each_person(quiz.test, predict))
 
 
 PREDICTORS: dict[str, Predictor] = {
     "farm": partial(_from_features, accuracy.ours),
-    "farm-alone": partial(_from_features, _alone),
+    "farm-alone": partial(_from_features, _farm_alone),
     "farm-paper": partial(_from_features, accuracy.paper),
     "cpm": cpm,
     "longer": longer,
     "random": random,
     "many-shot-choice": many_shot,
-    "rm-lora": partial(reward_model, True),
-    "rm-whole": partial(reward_model, False),
+    "rm-lora": partial(reward_model, lora=True),
+    "rm-whole": partial(reward_model, lora=False),
 }

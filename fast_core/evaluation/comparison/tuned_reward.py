@@ -1,4 +1,4 @@
-"""The baseline reward: a text encoder with a scalar head, fine-tuned on one person's picks, whole or by LoRA."""
+"""The baseline reward: a text encoder with a scalar head, fine-tuned on one person's picks."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,48 +9,79 @@ from transformers import AutoModel, AutoTokenizer
 
 from fast_core.data import Progress, Report, Response, prompt_text, silent
 from fast_core.evaluation.comparison.cases import Pick, Setting
-from fast_core.models.memory import Room
+from fast_core.models.memory import MemoryBudget
 from fast_core.scoring.scorers import Backend
 from fast_core.tuning import losses
-from fast_core.tuning.training import Schedule, descend
+from fast_core.tuning.training import Schedule, optimise
 
-WHOLE_RATE, LORA_RATE, HEAD_RATE = 1e-4, 1e-3, 5e-3
-BATCH_SIZE, TEXTS_PER_PASS, MOST_TOKENS = 4, 8, 384
+WHOLE_RATE = 1e-4
+LORA_RATE = 1e-3
+HEAD_RATE = 5e-3
+BATCH_SIZE = 4
+TEXTS_PER_PASS = 8
+MOST_TOKENS = 384
 
 
 class TunedReward:
-    def __init__(self, setting: Setting, picks: Sequence[Pick], lora: bool, device: str, report: Report) -> None:
-        self.embedder, self._device = setting.embedder, device
+    """A `Reward` that is trained as it is made: all its weights, or with `lora` an adapter."""
+
+    def __init__(
+        self, setting: Setting, picks: Sequence[Pick], *, lora: bool, device: str, report: Report
+    ) -> None:
+        self.embedder = setting.embedder
+        self._device = device
+        self._rate = LORA_RATE if lora else WHOLE_RATE
+
         torch.manual_seed(setting.seed)
         # The study's embedder is on disk by now: it has scored the responses.
         options = {"local_files_only": True, "trust_remote_code": False}
         self._tokenizer = AutoTokenizer.from_pretrained(setting.embedder, **options)
-        network = AutoModel.from_pretrained(setting.embedder, dtype=torch.float32, use_safetensors=True, **options)
+        network = AutoModel.from_pretrained(
+            setting.embedder, dtype=torch.float32, use_safetensors=True, **options
+        )
         self._head = torch.nn.Linear(network.config.hidden_size, 1, bias=False, device=device)
         torch.nn.init.zeros_(self._head.weight)
         if lora:
-            network = get_peft_model(network, LoraConfig(r=8, lora_alpha=16, target_modules="all-linear"))
+            config = LoraConfig(r=8, lora_alpha=16, target_modules="all-linear")
+            network = get_peft_model(network, config)
         self._network = network.to(device)
-        self._rate = LORA_RATE if lora else WHOLE_RATE
-        trained = [self._head.weight, *(value for value in network.parameters() if value.requires_grad)]
-        self.parameters = sum(value.numel() for value in trained)
-        schedule = Schedule(setting.effort.reward_epochs, BATCH_SIZE, self._rate, setting.seed)
-        descend(trained, picks, self._losses, schedule, Room(device, 1, 1), report)
+
+        trained = [self._head.weight]
+        trained += [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self.parameters = sum(parameter.numel() for parameter in trained)
+        schedule = Schedule(
+            epochs=setting.effort.reward_epochs,
+            batch_size=BATCH_SIZE,
+            rate=self._rate,
+            seed=setting.seed,
+        )
+        # A pass is always one pick, so the budget sizes nothing. It words running out of memory.
+        memory_budget = MemoryBudget(device, cached_token_bytes=1, trained_token_bytes=1)
+        optimise(trained, picks, self._losses, schedule, memory_budget, report)
 
     def _losses(self, batch: Sequence[Pick]) -> Iterator[torch.Tensor]:
         for pick in batch:
-            yield losses.choice(self._rewards([Response(pick.prompt, text) for text in pick.shown]), pick.chosen)
+            rewards = self._rewards([Response(pick.prompt, text) for text in pick.shown])
+            yield losses.choice(rewards, pick.chosen)
 
     def _rewards(self, responses: Sequence[Response]) -> torch.Tensor:
-        """The head reads the mean of the response's tokens, which have seen the prompt."""
-        prompts, texts = [prompt_text(r.prompt) for r in responses], [r.text or " " for r in responses]
-        limit = min(MOST_TOKENS, self._tokenizer.model_max_length)
-        inputs = self._tokenizer(prompts, texts, padding=True, truncation=True, max_length=limit, return_tensors="pt")
-        own = torch.tensor([[part == 1 for part in inputs.sequence_ids(i)] for i in range(len(texts))])
-        own = own.to(self._device)[..., None]
+        """Apply the head to the mean state of each response's tokens, which see the prompt."""
+        inputs = self._tokenizer(
+            [prompt_text(response.prompt) for response in responses],
+            [response.text or " " for response in responses],
+            padding=True,
+            truncation=True,
+            max_length=min(MOST_TOKENS, self._tokenizer.model_max_length),
+            return_tensors="pt",
+        )
+        in_response = []
+        for row in range(len(responses)):
+            in_response.append([segment == 1 for segment in inputs.sequence_ids(row)])
+        mask = torch.tensor(in_response, device=self._device)[..., None]
         states = self._network(**inputs.to(self._device)).last_hidden_state
-        # Adam's steps ignore a gradient's size, so scaling the output gives the new head a higher rate.
-        return self._head((states * own).sum(dim=1) / own.sum(dim=1).clamp(min=1))[:, 0] * HEAD_RATE / self._rate
+        mean_state = (states * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
+        # Adam's steps ignore a gradient's size, so scaling the output gives the head its own rate.
+        return self._head(mean_state)[:, 0] * HEAD_RATE / self._rate
 
     def rate(
         self,
@@ -67,5 +98,5 @@ class TunedReward:
         return np.array(rewards)
 
     def wishes(self) -> list[str]:
-        """It cannot say what it likes, so its samples get no hint."""
+        """Return no wishes: it cannot say what it likes, so its samples get no hint."""
         return []

@@ -1,0 +1,137 @@
+"""Decide what a tuning run trains on: which prompts, and by which reward. It needs no torch."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fast_core.data import Prompt, Response
+from fast_core.models import served
+from fast_core.reward.farm import TIE, Choices
+from fast_core.scoring import rating
+from fast_core.tuning.presets import Preset, TrainingPrompt
+from fast_core.tuning.ranking import Reward, RewardModel
+from fast_core.tuning.skipping import SkippingReward
+
+COVARIANCE_RESPONSES = 4_000  # Enough to tell how features vary together.
+
+
+@dataclass(frozen=True)
+class ScoredResponses:
+    """A study's prompts and responses. The arrays have a row per response."""
+
+    prompts: Sequence[Prompt]
+    responses: Sequence[Response]
+    owner: np.ndarray  # The index of its prompt.
+    asked: np.ndarray  # Whether it is part of the questionnaire.
+    scores: np.ndarray  # A column per feature.
+
+
+@dataclass(frozen=True)
+class TuningPlan:
+    """Everything that a tuning run needs."""
+
+    model: str
+    reward: Reward
+    prompts: Sequence[TrainingPrompt]
+    preset: Preset
+    seed: int
+
+
+def plan_tuning(
+    *,
+    model: str,
+    study: ScoredResponses,
+    labels: Choices,
+    reward: RewardModel,
+    preset: Preset,
+    seed: int,
+) -> TuningPlan:
+    """Plan one person's run from their labels and their reward over all the study's features."""
+    ranked = ranked_prompts(study, labels, reward, preset, seed)
+    return TuningPlan(
+        model=model,
+        reward=tuning_reward(study, reward, range(len(reward.features))),
+        prompts=_split_off_validation(ranked, preset),
+        preset=preset,
+        seed=seed,
+    )
+
+
+def ranked_prompts(
+    study: ScoredResponses,
+    labels: Choices,
+    reward: RewardModel,
+    preset: Preset,
+    seed: int,
+    *,
+    labelled_only: bool = False,
+) -> list[TrainingPrompt]:
+    """Order the study's prompts by how good they are to train on.
+
+    Those that fit the preset come first. Among them, those with a pick come first, highest
+    reward first, and the rest follow in random order.
+    """
+    rewards = reward.scale(study.scores) @ reward.weights
+    picks = labels[labels.chosen != TIE]
+    picked_rows = picks.shown[np.arange(len(picks)), picks.chosen].tolist()
+    best_pick: dict[int, int] = {}  # From a prompt's index to the row of its highest-reward pick.
+    for row in sorted(picked_rows, key=lambda row: rewards[row]):
+        best_pick[int(study.owner[row])] = row
+
+    def sort_key(index: int) -> tuple[bool, float]:
+        characters = sum(len(turn.content) for turn in study.prompts[index])
+        too_long = characters > served.CHARACTERS_PER_TOKEN * preset.prompt_tokens
+        if index in best_pick:
+            return too_long, -rewards[best_pick[index]]
+        return too_long, np.inf
+
+    usable = set(best_pick)
+    if not labelled_only:
+        usable.update(study.owner[study.asked].tolist())
+    shuffled = sorted(usable)
+    random.Random(seed).shuffle(shuffled)
+
+    ranked = []
+    for index in sorted(shuffled, key=sort_key):
+        chosen = study.responses[best_pick[index]].text if index in best_pick else None
+        ranked.append(TrainingPrompt(study.prompts[index], chosen))
+    return ranked
+
+
+def _split_off_validation(ranked: list[TrainingPrompt], preset: Preset) -> list[TrainingPrompt]:
+    """Keep the best prompts for training, and mark the next best as held out.
+
+    A study with no prompts to spare gives up one in five at most.
+    """
+    spare = max(len(ranked) - preset.prompts, len(ranked) // 5)
+    validation_count = min(preset.validation_prompts, spare)
+    training_count = min(preset.prompts, len(ranked) - validation_count)
+    validation = ranked[training_count : training_count + validation_count]
+    return ranked[:training_count] + [replace(item, held_out=True) for item in validation]
+
+
+def tuning_reward(
+    study: ScoredResponses, reward: RewardModel, columns: Sequence[int]
+) -> RewardModel | SkippingReward:
+    """Restrict the reward to these features. If a judge rates any, it skips needless ratings."""
+    restricted = reward.only(columns)
+    if all(feature.scorer != "judge" for feature in restricted.features):
+        return restricted
+    rows = np.flatnonzero(study.asked)[:COVARIANCE_RESPONSES]
+    return SkippingReward.of(restricted, study.scores[rows][:, list(columns)], study.owner[rows])
+
+
+def most_server_tokens(plan: TuningPlan) -> int:
+    """How many tokens a served judge is sent if no candidate is ruled out early; else zero."""
+    if not isinstance(plan.reward, SkippingReward):
+        return 0
+    judged = [plan.reward.full.features[column] for column in plan.reward.needed]
+    if not any(served.is_served(feature.model) for feature in judged):
+        return 0
+    preset = plan.preset
+    longest_answer = "x" * served.CHARACTERS_PER_TOKEN * preset.decoding.max_tokens
+    one_answer_each = [Response(item.prompt, longest_answer) for item in plan.prompts]
+    candidates = preset.plain_samples + preset.steered_samples + 1  # With the last winner.
+    return rating.tokens_to_rate(judged, one_answer_each) * preset.rounds * candidates
