@@ -10,13 +10,17 @@ from typing import Any
 
 import torch
 
-MOST_BYTES = 2 * 2**30  # The laid-out weights are a second copy, which a larger model should not pay for.
+MOST_BYTES = (
+    2 * 2**30
+)  # The laid-out weights are a second copy, which a larger model should not pay for.
 USUAL_ROWS = 64
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: torch.Tensor, layer: torch.nn.Linear, laid_out: torch.Tensor) -> torch.Tensor:
+    def forward(
+        context: Any, inputs: torch.Tensor, layer: torch.nn.Linear, laid_out: torch.Tensor
+    ) -> torch.Tensor:
         context.layer = layer
         return torch.ops.mkldnn._linear_pointwise(inputs, laid_out, layer.bias, "none", [], "")
 

@@ -7,11 +7,12 @@ from fast_core.data import Machine
 LARGE_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
 MEDIUM_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# Two bytes or four for each of four billion weights, and more than as much again for sampling and training.
+# Two bytes or four for each of four billion weights, and more than as much again to work in.
 LARGE_MODEL_BYTES = {"bfloat16": 20 * 2**30, "float32": 40 * 2**30}
 
 
 def choose(device: str, bf16: bool, memory: int) -> Machine:
+    """Pick the number format and the default model for a device with so many bytes of memory."""
     dtype = "bfloat16" if bf16 else "float32"
     if device == "cpu":
         return Machine(device, dtype, SMALL_MODEL, capable=False)
@@ -24,7 +25,9 @@ def detect() -> Machine:
         bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         return choose("cuda", bf16, torch.cuda.get_device_properties(0).total_memory)
     if torch.backends.mps.is_available():
-        return choose("mps", torch.backends.mps.is_macos_or_newer(14, 0), torch.mps.recommended_max_memory())
+        bf16 = torch.backends.mps.is_macos_or_newer(14, 0)
+        return choose("mps", bf16, torch.mps.recommended_max_memory())
     # Without these instructions bf16 is emulated, and slower than fp32.
-    abilities = torch.cpu.get_capabilities()
-    return choose("cpu", any(abilities.get(name) for name in ("avx512_bf16", "amx_bf16")), 0)
+    capabilities = torch.cpu.get_capabilities()
+    bf16 = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return choose("cpu", bf16, memory=0)

@@ -1,6 +1,7 @@
-"""Turn texts into vectors: the mean of their sentences' embeddings, so that a long text is read through."""
+"""Turn a text into a vector: the mean of its sentences' embeddings, so a long one is read too."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from sentence_transformers import SentenceTransformer
@@ -27,19 +28,32 @@ class Embedder:
         cut = np.zeros(len(texts), dtype=bool)
         for start in range(0, len(texts), TEXTS_PER_REPORT):
             report(Progress("Reading texts", start, len(texts)))
-            parts: dict[int, list[str]] = {}
-            for row in range(start, min(start + TEXTS_PER_REPORT, len(texts))):
-                whole = sentences(texts[row]) or [texts[row]]
-                # Evenly spaced sentences stand for an article better than its opening does.
-                kept = np.linspace(0, len(whole) - 1, min(len(whole), MAX_SENTENCES)).round().astype(int)
-                parts[row] = [whole[i] for i in kept]
-                cut[row] = len(kept) < len(whole)
-            distinct = list({sentence: None for part in parts.values() for sentence in part})
-            encoded = self.network.encode(distinct, batch_size=16, normalize_embeddings=True, show_progress_bar=False)
-            tokens = self.network.tokenizer(distinct, verbose=False)["input_ids"]
-            position = {sentence: i for i, sentence in enumerate(distinct)}
-            for row, part in parts.items():
-                lengths = np.array([len(tokens[position[sentence]]) for sentence in part])
-                vectors[row] = np.average(encoded[[position[s] for s in part]], axis=0, weights=lengths)
-                cut[row] |= lengths.max() > self.network.max_seq_length
+            batch = slice(start, start + TEXTS_PER_REPORT)
+            vectors[batch], cut[batch] = self._embed_batch(texts[batch])
         return Rated(vectors, cut)
+
+    def _embed_batch(self, texts: Sequence[str]) -> tuple[list[np.ndarray], list[bool]]:
+        """Return each text's vector, and whether any of it went unread."""
+        split_texts = [sentences(text) or [text] for text in texts]
+        kept_sentences = [_evenly_spaced(split) for split in split_texts]
+        distinct = list(dict.fromkeys(chain.from_iterable(kept_sentences)))
+        row_of_sentence = {sentence: row for row, sentence in enumerate(distinct)}
+        embeddings = self.network.encode(
+            distinct, batch_size=16, normalize_embeddings=True, show_progress_bar=False
+        )
+        tokenised = self.network.tokenizer(distinct, verbose=False)["input_ids"]
+        lengths = np.array([len(tokens) for tokens in tokenised])
+
+        vectors = []
+        cut = []
+        for split, kept in zip(split_texts, kept_sentences, strict=True):
+            rows = [row_of_sentence[sentence] for sentence in kept]
+            vectors.append(np.average(embeddings[rows], axis=0, weights=lengths[rows]))
+            cut.append(len(kept) < len(split) or lengths[rows].max() > self.network.max_seq_length)
+        return vectors, cut
+
+
+def _evenly_spaced(split: list[str]) -> list[str]:
+    """Keep up to `MAX_SENTENCES`. Spread out, they stand for an article better than its opening."""
+    positions = np.linspace(0, len(split) - 1, min(len(split), MAX_SENTENCES))
+    return [split[index] for index in positions.round().astype(int)]

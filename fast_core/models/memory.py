@@ -9,41 +9,45 @@ import torch
 from fast_core.errors import StudioError
 
 Result = TypeVar("Result")
-# Attention within a packed pass grows with the square of its length, so a longer one is slower per token.
+# Attention in a packed pass grows with the square of its length, so a longer one is slower a token.
 PASS_TOKENS = {"cpu": 384, "mps": 1_024, "cuda": 2_048}
-CACHE_BYTES = 700 * 2**20  # Where free memory is shared with everything else on the machine.
+SHARED_MEMORY_BYTES = 700 * 2**20  # The budget where the device's memory is the machine's own.
 SMALLEST_SHARE = 1 / 64
 
 
 @dataclass
 class MemoryBudget:
     device: str
-    cached_token_bytes: int
-    trained_token_bytes: int  # The activations and logits that a backward pass needs.
-    share: float = 1.0
-
-    def _tokens(self, token_bytes: int) -> int:
-        free = CACHE_BYTES
-        if self.device == "cuda":  # Half of it: the rest is for logits, and for a typed prompt meanwhile.
-            free = (torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()) // 2
-        return int(free * self.share / token_bytes)
+    cached_token_bytes: int  # One token's keys and values.
+    trained_token_bytes: int  # One token's activations and logits, which a backward pass needs.
+    share: float = 1.0  # Of the full budget. It halves whenever memory runs out.
 
     @property
     def pass_tokens(self) -> int:
+        """Tokens in one forward pass."""
         return max(int(PASS_TOKENS[self.device] * self.share), 16)
 
     @property
     def cached_tokens(self) -> int:
         """Prompt and answer tokens in one batch of sampling."""
-        return self._tokens(self.cached_token_bytes)
+        return self._tokens_that_fit(self.cached_token_bytes)
 
     @property
     def trained_tokens(self) -> int:
         """Tokens between two backward passes."""
-        return min(self._tokens(self.trained_token_bytes), self.pass_tokens)
+        return min(self._tokens_that_fit(self.trained_token_bytes), self.pass_tokens)
+
+    def _tokens_that_fit(self, token_bytes: int) -> int:
+        budget = SHARED_MEMORY_BYTES
+        if self.device == "cuda":
+            free, _ = torch.cuda.mem_get_info()
+            reusable = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+            # The other half is for logits, and for a typed prompt meanwhile.
+            budget = (free + reusable) // 2
+        return int(budget * self.share / token_bytes)
 
     def attempt(self, work: Callable[[], Result]) -> Result:
-        """Do work that sizes itself by this room, halving the room until it fits."""
+        """Do work that sizes itself by this budget, halving the budget until the work fits."""
         while self.share >= SMALLEST_SHARE:
             try:
                 return work()
@@ -52,6 +56,6 @@ class MemoryBudget:
             torch.cuda.empty_cache()  # Out here, where the error no longer holds on to the tensors.
         self.share = 1.0
         raise StudioError(
-            "The device ran out of memory even on the smallest batch. Close other programs that use it, "
-            "or choose a smaller model with --model."
+            "The device ran out of memory even on the smallest batch. Close other programs that "
+            "use it, or choose a smaller model with --model."
         )

@@ -20,12 +20,19 @@ from fast_core.models.served import Server
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-AT_ONCE, RETRIES, TIMEOUT_SECONDS = 8, 5, 300.0
+AT_ONCE = 8  # Open requests.
+RETRIES = 5
+TIMEOUT_SECONDS = 300.0
 UNKNOWN_CONTEXT = 4_096  # Ollama's default, which it does not announce.
-DIGIT_TOKENS = 6  # Room for a reply like "**Rating:** 4".
+DIGIT_TOKENS = 6  # Enough for a reply like "**Rating:** 4".
+ASK_FOR_LOG_PROBS = {"logprobs": True, "top_logprobs": 20}
 LONE_DIGIT = re.compile(r"(?<![\d.])[1-9](?!\d)")
-# The server's tokeniser is unknown, so this covers the shapes of control token that chat templates use.
-MARKER = re.compile(r"<(?=[|｜]|/?(?:s|bos|eos|(?:start|end)_of_\w+|turn\|)>|<SYS>>)|\[(?=/?(?:INST|SYSTEM_PROMPT)\])")
+# The first character of a control token. The server's tokeniser is unknown, so this covers the
+# shapes that chat templates use.
+CONTROL_TOKEN_START = re.compile(
+    r"<(?=[|｜]|/?(?:s|bos|eos|(?:start|end)_of_\w+|turn\|)>|<SYS>>)"
+    r"|\[(?=/?(?:INST|SYSTEM_PROMPT)\])"
+)
 
 
 class _Refused(StudioError):
@@ -33,116 +40,182 @@ class _Refused(StudioError):
 
 
 @dataclass(frozen=True)
+class _Token:
+    text: str
+    top_probabilities: dict[str, float]  # Of the likeliest tokens in its place.
+
+
+@dataclass(frozen=True)
 class _Reply:
     sample: Sample
-    places: list[tuple[str, dict[str, float]]]  # Each token, with the chances of the likeliest in its place.
+    tokens: list[_Token]  # Empty if the server sent no log-probs.
 
+    @classmethod
+    def of(cls, completion: Any) -> "_Reply":
+        choice = completion.choices[0]
+        sample = Sample(
+            text=(choice.message.content or "").strip(),
+            finished=choice.finish_reason != "length",
+            tokens=getattr(completion.usage, "completion_tokens", 0) or 0,
+        )
+        tokens = []
+        for entry in getattr(choice.logprobs, "content", None) or []:
+            likeliest = entry.top_logprobs or [entry]
+            probabilities = {option.token: math.exp(option.logprob) for option in likeliest}
+            tokens.append(_Token(entry.token, probabilities))
+        return cls(sample, tokens)
 
-def digit_chances(reply: _Reply, count: int) -> np.ndarray:
-    """Where the reply gives its digit, else at its start. Without log-probabilities the digit has all the mass."""
-    digits = [str(digit) for digit in range(1, count + 1)]
-    if not reply.places:
-        written = next((digit for digit in LONE_DIGIT.findall(reply.sample.text) if digit in digits), None)
-        return np.array([digit == written for digit in digits], dtype=float)
-    chances = next((own for token, own in reply.places if token.strip() in digits), reply.places[0][1])
-    return np.array([sum(p for token, p in chances.items() if token.strip() == digit) for digit in digits], float)
+    def digit_probabilities(self, count: int) -> np.ndarray:
+        """The probabilities of 1 to `count` where the reply gives its digit, else at its start.
+
+        Without log-probs, the digit that was written has all the mass.
+        """
+        digits = [str(digit) for digit in range(1, count + 1)]
+        probabilities = np.zeros(count)
+        if self.tokens:
+            digit_tokens = [token for token in self.tokens if token.text.strip() in digits]
+            token = digit_tokens[0] if digit_tokens else self.tokens[0]
+            for text, probability in token.top_probabilities.items():
+                if text.strip() in digits:
+                    probabilities[digits.index(text.strip())] += probability
+        else:
+            written = [digit for digit in LONE_DIGIT.findall(self.sample.text) if digit in digits]
+            if written:
+                probabilities[digits.index(written[0])] = 1
+        return probabilities
 
 
 class ModelServer:
     def __init__(self, server: Server, timeout: float = TIMEOUT_SECONDS) -> None:
         self._server = server
         # With no key of our own the client would send OPENAI_API_KEY to whichever server this is.
-        key = server.key or "none"
-        self._client = openai.OpenAI(base_url=server.url, api_key=key, max_retries=RETRIES, timeout=timeout)
-
-    def _failure(self, what: str, kind: type[StudioError] = StudioError) -> StudioError:
-        """Servers quote a wrong key back, and this message goes to the study and its logs."""
-        what = what.replace(self._server.key, "[key]") if self._server.key else what
-        return kind(
-            f"The server of {self._server.model} {what[:300]}. Check --server, --server-model and "
-            f"{served.KEY_VARIABLE}, then run this again; the scores so far are saved."
+        self._client = openai.OpenAI(
+            base_url=server.url, api_key=server.key or "none", max_retries=RETRIES, timeout=timeout
         )
 
-    def _ask(self, prompt: Prompt, **settings: Any) -> _Reply:
-        """The client itself retries after a 429, a 5xx, a time-out or a dropped connection."""
-        turns: Any = [{"role": turn.role, "content": MARKER.sub(r"\g<0> ", turn.content)} for turn in prompt]
+    def name(self, report: Report) -> str:
+        """Try the server, and return the name that a study keeps for its model."""
+        # In a thread like any request, so that the wait is reported and can be cancelled.
+        [gives_log_probs] = _map_in_threads(
+            lambda _: self.gives_log_probs, [None], "Trying the model server", report
+        )
+        suffix = served.WITH_CHANCES if gives_log_probs else served.WITHOUT_CHANCES
+        return self._server.model + suffix
+
+    @cached_property
+    def gives_log_probs(self) -> bool:
+        trial = ask("Reply with one digit from 1 to 5.")
+        with suppress(_Refused):
+            return bool(self._request(trial, max_tokens=1, **ASK_FOR_LOG_PROBS).tokens)
+        self._request(trial, max_tokens=1)  # If it refuses this too, log-probs are not the fault.
+        return False
+
+    @cached_property
+    def context(self) -> int:
+        """The model's context length in tokens, which vLLM and llama.cpp each list their way."""
+        with suppress(openai.OpenAIError, ValueError, AttributeError, TypeError):
+            for model in self._client.with_options(max_retries=0, timeout=10).models.list():
+                fields: dict[str, Any] = model.to_dict()
+                size = fields.get("max_model_len") or dict(fields.get("meta") or {}).get("n_ctx")
+                if model.id == self._server.model and size:
+                    return int(size)
+        return UNKNOWN_CONTEXT
+
+    def choose(
+        self, requests: Sequence[str], count: int, report: Report, chain: int = 1
+    ) -> np.ndarray:
+        """The probability that the reply to each request is each of the digits 1 to `count`.
+
+        Each `chain` of neighbouring requests goes in turn, so the server's prefix cache serves it.
+        """
+        options = ASK_FOR_LOG_PROBS if self.gives_log_probs else {}
+
+        def probabilities(text: str) -> np.ndarray:
+            reply = self._request(ask(text), max_tokens=DIGIT_TOKENS, temperature=0, **options)
+            return reply.digit_probabilities(count)
+
+        rows = _map_in_threads(probabilities, requests, "Judging on the server", report, chain)
+        return np.array(rows).reshape(-1, count)
+
+    def sample(
+        self, prompts: Sequence[Prompt], decoding: Decoding, seed: int, report: Report
+    ) -> list[Sample]:
+        """Draw one sample for each prompt. The API has no top-k and no repetition penalty."""
+
+        def draw(row: int) -> Sample:
+            reply = self._request(
+                prompts[row],
+                seed=content_id(seed, row) % 2**31,
+                max_tokens=decoding.max_tokens,
+                temperature=decoding.temperature,
+                top_p=decoding.top_p,
+            )
+            return reply.sample
+
+        return _map_in_threads(draw, range(len(prompts)), "Sampling on the server", report)
+
+    def _request(self, prompt: Prompt, **options: Any) -> _Reply:
+        """Ask for one chat completion, and ask again if the reply is malformed.
+
+        The client itself retries after a 429, a 5xx, a time-out or a dropped connection.
+        """
+        messages: Any = [
+            {"role": turn.role, "content": CONTROL_TOKEN_START.sub(r"\g<0> ", turn.content)}
+            for turn in prompt
+        ]
         for _ in range(RETRIES):
             try:
-                reply = self._client.chat.completions.create(model=self._server.model, messages=turns, **settings)
-                choice = reply.choices[0]
-                tokens = getattr(reply.usage, "completion_tokens", 0) or 0
-                sample = Sample((choice.message.content or "").strip(), choice.finish_reason != "length", tokens)
-                places = getattr(choice.logprobs, "content", None) or []
-                likeliest = [{top.token: math.exp(top.logprob) for top in p.top_logprobs or [p]} for p in places]
-                return _Reply(sample, [(place.token, own) for place, own in zip(places, likeliest, strict=True)])
+                completion = self._client.chat.completions.create(
+                    model=self._server.model, messages=messages, **options
+                )
+                return _Reply.of(completion)
             except openai.APIStatusError as error:
-                detail = "refused the key" if error.status_code in (401, 403) else f"answered: {error.message}"
-                raise self._failure(detail, _Refused if error.status_code in (400, 422) else StudioError) from None
+                if error.status_code in (401, 403):
+                    raise self._failure("refused the key") from None
+                kind = _Refused if error.status_code in (400, 422) else StudioError
+                raise self._failure(f"answered: {error.message}", kind) from None
             except openai.APIConnectionError as error:
-                raise self._failure(f"did not answer in {RETRIES + 1} tries ({error.message.rstrip('.')})") from None
+                cause = error.message.rstrip(".")
+                raise self._failure(f"did not answer in {RETRIES + 1} tries ({cause})") from None
             except (ValueError, AttributeError, TypeError, IndexError, OverflowError):
                 continue  # A reply that was cut off, or is no completion.
         raise self._failure("keeps sending replies that are cut off or are not chat completions")
 
-    def _each(
-        self, items: Sequence[Item], work: Callable[[Item], Result], stage: str, report: Report, chain: int = 1
-    ) -> list[Result]:
-        """A few items at a time. Each `chain` of neighbours goes in turn, so the server's prefix cache serves them."""
-        stopped, results = threading.Event(), dict[int, Result]()
+    def _failure(self, problem: str, kind: type[StudioError] = StudioError) -> StudioError:
+        """Word an error without the key: servers quote a wrong one back, and errors are stored."""
+        if self._server.key:
+            problem = problem.replace(self._server.key, "[key]")
+        return kind(
+            f"The server of {self._server.model} {problem[:300]}. Check --server, --server-model "
+            f"and {served.KEY_VARIABLE}, then run this again; the scores so far are saved."
+        )
 
-        def run(start: int) -> None:
-            for i in range(start, min(start + chain, len(items))):
-                if not stopped.is_set():
-                    results[i] = work(items[i])
 
-        pool = ThreadPoolExecutor(AT_ONCE)
-        try:
-            waiting = {pool.submit(run, start) for start in range(0, len(items), chain)}
-            while waiting:
-                report(Progress(stage, len(results), len(items)))
-                finished, waiting = wait(waiting, timeout=0.2, return_when=FIRST_EXCEPTION)
-                for future in finished:
-                    future.result()
-        finally:
-            stopped.set()
-            pool.shutdown(wait=False)
-        return [results[i] for i in range(len(items))]
+def _map_in_threads(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    stage: str,
+    report: Report,
+    chain: int = 1,
+) -> list[Result]:
+    """Apply a function to a few items at a time. One thread takes each `chain` of neighbours."""
+    stopped = threading.Event()
+    results: dict[int, Result] = {}
 
-    @cached_property
-    def gives_chances(self) -> bool:
-        trial = ask("Reply with one digit from 1 to 5.")
-        with suppress(_Refused):
-            return bool(self._ask(trial, max_tokens=1, logprobs=True, top_logprobs=20).places)
-        self._ask(trial, max_tokens=1)  # If it refuses this too, the fault is not the log-probabilities.
-        return False
+    def run_chain(start: int) -> None:
+        for index in range(start, min(start + chain, len(items))):
+            if not stopped.is_set():
+                results[index] = function(items[index])
 
-    def name(self, report: Report) -> str:
-        [chances] = self._each([None], lambda _: self.gives_chances, "Trying the model server", report)
-        return self._server.model + (served.WITH_CHANCES if chances else served.WITHOUT_CHANCES)
-
-    @cached_property
-    def context(self) -> int:
-        with suppress(openai.OpenAIError, ValueError, AttributeError, TypeError):
-            for listed in self._client.with_options(max_retries=0, timeout=10).models.list():
-                said = listed.to_dict()
-                size: Any = said.get("max_model_len") or dict(said.get("meta") or {}).get("n_ctx")  # type: ignore[call-overload]
-                if listed.id == self._server.model and size:
-                    return int(size)
-        return UNKNOWN_CONTEXT
-
-    def choose(self, requests: Sequence[str], count: int, report: Report, chain: int = 1) -> np.ndarray:
-        more = {"logprobs": True, "top_logprobs": 20} if self.gives_chances else {}
-
-        def chances(text: str) -> np.ndarray:
-            return digit_chances(self._ask(ask(text), max_tokens=DIGIT_TOKENS, temperature=0, **more), count)
-
-        return np.array(self._each(requests, chances, "Judging on the server", report, chain)).reshape(-1, count)
-
-    def sample(self, prompts: Sequence[Prompt], decoding: Decoding, seed: int, report: Report) -> list[Sample]:
-        """Top-k and the repetition penalty are no part of the API, and are left to the server."""
-        settings = {name: getattr(decoding, name) for name in ("max_tokens", "temperature", "top_p")}
-
-        def draw(row: int) -> Sample:
-            return self._ask(prompts[row], seed=content_id(seed, row) % 2**31, **settings).sample
-
-        return self._each(range(len(prompts)), draw, "Sampling on the server", report)
+    executor = ThreadPoolExecutor(AT_ONCE)
+    try:
+        waiting = {executor.submit(run_chain, start) for start in range(0, len(items), chain)}
+        while waiting:
+            report(Progress(stage, len(results), len(items)))
+            finished, waiting = wait(waiting, timeout=0.2, return_when=FIRST_EXCEPTION)
+            for future in finished:
+                future.result()
+    finally:
+        stopped.set()
+        executor.shutdown(wait=False)
+    return [results[index] for index in range(len(items))]

@@ -1,4 +1,4 @@
-"""Where a model server is, and how its model is named in a study. Light enough to import anywhere."""
+"""Where a model server is, and how its model is named in a study. It needs no torch."""
 
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -7,8 +7,10 @@ from fast_core.errors import StudioError
 
 KEY_VARIABLE = "FAST_STUDIO_SERVER_KEY"
 DEVICE = "a model server"
-# A study keeps these names and never the address, so that opening somebody's study sends nothing anywhere.
-WITH_CHANCES, WITHOUT_CHANCES = " (served)", " (served, whole ratings only)"
+# A served model's name ends with one of these, by whether the server gives log-probs. A study keeps
+# the name and never the address, so that opening somebody's study sends nothing anywhere.
+WITH_CHANCES = " (served)"
+WITHOUT_CHANCES = " (served, whole ratings only)"
 CHARACTERS_PER_TOKEN = 4
 
 
@@ -26,10 +28,14 @@ class Server:
             usable = False
         if not usable or not self.model:
             raise StudioError(
-                "A model server needs both --server, such as http://127.0.0.1:8080/v1, and --server-model."
+                "A model server needs both --server, such as http://127.0.0.1:8080/v1, "
+                "and --server-model."
             )
         if "@" in parts.netloc or parts.query:
-            raise StudioError(f"The server's address cannot hold a password or a query. Put its key in {KEY_VARIABLE}.")
+            raise StudioError(
+                "The server's address cannot hold a password or a query. "
+                f"Put its key in {KEY_VARIABLE}."
+            )
         if not (self.key.isascii() and self.key.isprintable()):
             raise StudioError(f"{KEY_VARIABLE} holds a character that no key has. Copy it again.")
 
@@ -39,4 +45,5 @@ def is_served(name: str) -> bool:
 
 
 def server_name(name: str) -> str:
+    """The name by which the server itself knows a served model."""
     return name.removesuffix(WITH_CHANCES).removesuffix(WITHOUT_CHANCES)

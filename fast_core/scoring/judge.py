@@ -107,7 +107,7 @@ def _next_token_probabilities(
 ) -> np.ndarray:
     """The probability of each of these tokens coming next, with a row per request."""
     tree = packing.Tree.of(requests, model.shares_prefixes)
-    last_nodes, row_of_request = np.unique([path[-1] for path in tree.paths], return_inverse=True)
+    last_nodes, row_of_request = tree.last_nodes()
     probabilities = []
     # Urgent work runs inside `report` and may train, so gradients are off only during a pass.
     for forward_pass in torch.no_grad()(packing.passes)(model, None, tree, last_nodes):

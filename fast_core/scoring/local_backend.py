@@ -53,7 +53,7 @@ class LocalBackend:
         shape = (len(responses), len(features))
         values = np.array([rating for rating, _ in entries], dtype=np.float32).reshape(shape)
         cut = np.array([was_cut for _, was_cut in entries], dtype=bool).reshape(shape)
-        return Rated(values, cut.any(axis=1))
+        return Rated(values, cut.sum(axis=1) > 0)
 
     def _rate_cells(
         self,

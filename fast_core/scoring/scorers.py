@@ -3,6 +3,7 @@
 The models sit behind `Backend`, so this module runs with or without torch in its process.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -16,84 +17,118 @@ from fast_core.scoring.scale import Scale
 
 LEAST_JUDGE_DEVIATION = 0.25
 TRUSTED_JUDGE = 0.75  # The share of known pairs that a judge must put in the right order.
+CHECKED_QUALITIES = ("Formality", "Humour", "Technical depth", "Violence")  # Plain to any reader.
 
 
 class Backend(Protocol):
-    def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated: ...
+    """What scoring and discovery ask of models: `LocalBackend`, or a client of one elsewhere."""
 
-    def judge(self, features: Sequence[Feature], responses: Sequence[Response], report: Report) -> Rated: ...
+    def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated:
+        """A vector for each text."""
+
+    def judge(
+        self, features: Sequence[Feature], responses: Sequence[Response], report: Report
+    ) -> Rated:
+        """Each response's rating on each feature. The features all name the same judge."""
 
     def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
-        """The chance that the reply to each request is each of the digits 1 to `count`."""
+        """The probability that the reply to each request is each of the digits 1 to `count`."""
 
-    def context(self, model: str, report: Report) -> int: ...
+    def context(self, model: str, report: Report) -> int:
+        """How many tokens the model can read."""
 
-    def complete(self, model: str, request: str, opening: str, max_tokens: int, report: Report) -> str: ...
+    def complete(
+        self, model: str, request: str, opening: str, max_tokens: int, report: Report
+    ) -> str:
+        """The greedy reply to a request. A local model's is made to start with `opening`."""
 
 
 def score(
-    features: Sequence[Feature], responses: Sequence[Response], backend: Backend, report: Report = silent
+    features: Sequence[Feature],
+    responses: Sequence[Response],
+    backend: Backend,
+    report: Report = silent,
 ) -> Rated:
-    """Scores with a row per response and a column per feature."""
+    """Score responses, with a row per response and a column per feature."""
+    columns_by_scorer = defaultdict(list)
+    for column, feature in enumerate(features):
+        columns_by_scorer[feature.scorer, feature.model].append(column)
+
     values = np.zeros((len(responses), len(features)), dtype=np.float32)
     cut = np.zeros(len(responses), dtype=bool)
-    for scorer, model in dict.fromkeys((feature.scorer, feature.model) for feature in features):
-        columns = [i for i, f in enumerate(features) if (f.scorer, f.model) == (scorer, model)]
-        group = [features[i] for i in columns]
+    for (scorer, _), columns in columns_by_scorer.items():
+        group = [features[column] for column in columns]
         if scorer == "measured":
-            values[:, columns] = measured.measure(group, responses)
+            rated = Rated(measured.measure(group, responses), cut=np.zeros_like(cut))
+        elif scorer == "judge":
+            rated = backend.judge(group, responses, report)
         else:
-            rated = (
-                backend.judge(group, responses, report)
-                if scorer == "judge"
-                else _project(group, responses, backend, report)
-            )
-            values[:, columns] = rated.values
-            cut |= rated.cut
+            rated = _project(group, responses, backend, report)
+        values[:, columns] = rated.values
+        cut |= rated.cut
     return Rated(values, cut)
 
 
-def _project(features: Sequence[Feature], responses: Sequence[Response], backend: Backend, report: Report) -> Rated:
-    """The embedding scorer: how far a response lies along mean(high examples) - mean(low examples)."""
+def _project(
+    features: Sequence[Feature], responses: Sequence[Response], backend: Backend, report: Report
+) -> Rated:
+    """The embedding scorer: a response's place along mean(high examples) - mean(low examples)."""
     model = features[0].model
     embedded = backend.embed(model, [response.text for response in responses], report)
-    examples = list({text: None for f in features if not f.measure for end in f.ends for text in end})
-    vector = dict(zip(examples, backend.embed(model, examples, report).values, strict=True))
-    columns, cut = [], embedded.cut
+    examples: list[str] = []
+    for feature in features:
+        if not feature.measure:
+            low_examples, high_examples = feature.ends
+            examples += [*low_examples, *high_examples]
+    examples = list(dict.fromkeys(examples))
+    vector_of = dict(zip(examples, backend.embed(model, examples, report).values, strict=True))
+
+    columns = []
+    cut = embedded.cut
     for feature in features:
         if feature.measure == "relevance":
-            prompts = backend.embed(model, [prompt_text(response.prompt) for response in responses], report)
+            prompt_texts = [prompt_text(response.prompt) for response in responses]
+            prompts = backend.embed(model, prompt_texts, report)
             columns.append((unit(prompts.values) * unit(embedded.values)).sum(axis=1))
             cut = cut | prompts.cut
         else:
-            low, high = (np.mean([vector[text] for text in end], axis=0) for end in feature.ends)
+            low_examples, high_examples = feature.ends
+            low = np.mean([vector_of[text] for text in low_examples], axis=0)
+            high = np.mean([vector_of[text] for text in high_examples], axis=0)
             columns.append(embedded.values @ unit(high - low))
     return Rated(np.stack(columns, axis=1), cut)
 
 
 def scale(features: Sequence[Feature], scores: np.ndarray) -> Scale:
-    """A judge that gives every text the same rating still wobbles in the fourth decimal. That is no signal."""
-    return Scale.of(scores, np.array([LEAST_JUDGE_DEVIATION * (feature.scorer == "judge") for feature in features]))
+    """Fit the standardisation of these scores, with a floor under a judge's deviation.
+
+    A judge that gives every text the same rating still wobbles in the fourth decimal, which is no
+    signal.
+    """
+    judged = [feature.scorer == "judge" for feature in features]
+    return Scale.of(scores, np.where(judged, LEAST_JUDGE_DEVIATION, 0.0))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale each vector to length one."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
-def ordered_rightly(feature: Feature, pairs: Sequence[tuple[str, str]], backend: Backend, report: Report) -> float:
-    """The share of known (low, high) pairs that the feature's scorer puts in that order; ties count half."""
+def ordered_rightly(
+    feature: Feature, pairs: Sequence[tuple[str, str]], backend: Backend, report: Report
+) -> float:
+    """The share of known (low, high) pairs that the scorer puts in that order. Ties count half."""
     responses = [Response(ask("Write a sentence."), text) for pair in pairs for text in pair]
     low, high = score([feature], responses, backend, report).values.reshape(-1, 2).T
     return float(np.mean((np.sign(high - low) + 1) / 2))
 
 
 def check_judge(model: str, backend: Backend, report: Report = silent) -> float:
-    """How the judge does on 20 catalogue pairs of four plain qualities. Chance is 0.5."""
-    plain = [f for f in catalogue("") if f.name in ("Formality", "Humour", "Technical depth", "Violence")]
-    results = [
-        ordered_rightly(
-            replace(feature, scorer="judge", model=model), list(zip(*feature.ends, strict=True)), backend, report
-        )
-        for feature in plain
-    ]
-    return float(np.mean(results))
+    """The share of 20 catalogue pairs that a judge puts in the right order. Guessing gives 0.5."""
+    shares = []
+    for feature in catalogue(""):
+        if feature.name in CHECKED_QUALITIES:
+            judged = replace(feature, scorer="judge", model=model)
+            pairs = list(zip(*feature.ends, strict=True))
+            shares.append(ordered_rightly(judged, pairs, backend, report))
+    return float(np.mean(shares))

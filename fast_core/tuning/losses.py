@@ -1,4 +1,4 @@
-"""Every training loss, from log-probs or rewards. An answer is a vector with an entry per token."""
+"""Every training loss, from log-probs or rewards. An answer has an entry per token."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,8 @@ from torch.nn.functional import logsigmoid
 
 DPO_BETA = 0.1
 DPO_SFT_SHARE = 0.2  # DPO alone can unlearn stopping.
-PPO_CLIP, GAE_LAMBDA = 0.2, 0.95
+PPO_CLIP = 0.2
+GAE_LAMBDA = 0.95
 
 
 def sft(log_probs: Tensor) -> Tensor:
@@ -15,7 +16,7 @@ def sft(log_probs: Tensor) -> Tensor:
 
 
 def dpo(chosen: Tensor, rejected: Tensor, base_margin: float) -> Tensor:
-    """-log σ(β·(log p(chosen) - log p(rejected) - the same under the base model)), plus a little SFT."""
+    """-log σ(β·(log p(chosen) - log p(rejected) - the base model's margin)), plus some SFT."""
     margin = chosen.sum() - rejected.sum() - base_margin
     return -logsigmoid(DPO_BETA * margin) + DPO_SFT_SHARE * sft(chosen)
 
@@ -25,10 +26,11 @@ def choice(rewards: Tensor, chosen: int) -> Tensor:
     return -rewards.log_softmax(dim=0)[chosen]
 
 
-def ppo_policy(log_probs: Tensor, old: Tensor, advantages: Tensor) -> Tensor:
+def ppo_policy(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
     """The mean of -min(r·A, clip(r, 1 ± ε)·A), where r = p(token) / p_old(token)."""
-    ratio = (log_probs - old).exp()
-    return -torch.minimum(ratio * advantages, ratio.clamp(1 - PPO_CLIP, 1 + PPO_CLIP) * advantages).mean()
+    ratio = (log_probs - old_log_probs).exp()
+    clipped = ratio.clamp(1 - PPO_CLIP, 1 + PPO_CLIP)
+    return -torch.minimum(ratio * advantages, clipped * advantages).mean()
 
 
 def ppo_value(values: Tensor, returns: Tensor) -> Tensor:
@@ -37,7 +39,12 @@ def ppo_value(values: Tensor, returns: Tensor) -> Tensor:
 
 
 def advantages(rewards: Tensor, values: Tensor) -> Tensor:
-    """Generalised advantage estimation with no discount: Aₜ = Σₖ λᵏ·δₜ₊ₖ, where δₜ = rₜ + Vₜ₊₁ - Vₜ."""
-    surprises = rewards + torch.cat([values[1:], values.new_zeros(1)]) - values
+    """Generalised advantage estimation with no discount.
+
+    Aₜ = Σₖ λᵏ·δₜ₊ₖ, where δₜ = rₜ + Vₜ₊₁ - Vₜ.
+    """
+    next_values = torch.cat([values[1:], values.new_zeros(1)])
+    td_errors = rewards + next_values - values
     steps = torch.arange(len(rewards), device=rewards.device)
-    return (GAE_LAMBDA ** (steps - steps[:, None]).clamp(min=0)).triu() @ surprises
+    steps_ahead = (steps - steps[:, None]).clamp(min=0)
+    return (GAE_LAMBDA**steps_ahead).triu() @ td_errors

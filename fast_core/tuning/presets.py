@@ -43,7 +43,9 @@ PRESETS = {
         rounds=5,
         plain_samples=10,
         steered_samples=0,
-        decoding=Decoding(max_tokens=512, temperature=1.2, top_k=0, top_p=0.9, repetition_penalty=1),
+        decoding=Decoding(
+            max_tokens=512, temperature=1.2, top_k=0, top_p=0.9, repetition_penalty=1
+        ),
         epochs=5,
         batch_size=16,
         rate=2e-4,

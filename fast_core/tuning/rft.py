@@ -142,10 +142,9 @@ class TuningLoop:
         each, so that people who share a wish share its samples.
         """
         wishes = [] if self.algorithm.on_policy else self.reward.wishes()
+        choices = [wishes[:1], wishes]
         if number == 0 and wishes:
             choices = [[wish] for wish in wishes]
-        else:
-            choices = [wishes[:1], wishes]
         plain: list[list[str]] = [[] for _ in range(self.preset.plain_samples)]
         return plain + [choices[i % len(choices)] for i in range(self.preset.steered_samples)]
 

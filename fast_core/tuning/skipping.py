@@ -88,10 +88,10 @@ class SkippingReward:
         rewards = np.zeros(len(responses))
         racing = np.arange(len(responses))
         known: list[int] = []
-        for stage in self._stages(racing=contests is not None):
+        for stage in self._stages(race=contests is not None):
             features = [self.full.features[column] for column in stage]
             rated = score(features, [responses[row] for row in racing.tolist()], backend, report)
-            scores[np.ix_(racing, stage)] = rated.values
+            scores[racing[:, None], stage] = rated.values
             known += stage
             weights, residual = self._condition_on(known)
             rewards[racing] = self.full.scale.in_order(scores[racing])[:, known] @ weights
@@ -109,11 +109,11 @@ class SkippingReward:
                 break
         return rewards
 
-    def _stages(self, racing: bool) -> list[list[int]]:
+    def _stages(self, race: bool) -> list[list[int]]:
         """The columns to score in turn. With no race to drop out of, the judge rates in one go."""
         stages = [self._cheap]
         waiting = self.needed
-        size = FIRST_STAGE if racing else len(waiting)
+        size = FIRST_STAGE if race else len(waiting)
         while waiting:
             stages.append(waiting[:size])
             waiting = waiting[size:]

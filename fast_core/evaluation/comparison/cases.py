@@ -1,4 +1,7 @@
-"""What a method is given and what it gives back. A predictor takes a `Quiz`, and a generator a `Commission`."""
+"""What a method is given and what it gives back.
+
+A predictor turns a `Quiz` into a `Forecast`, and a generator a `Commission` into a `Generation`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,11 +31,13 @@ class Pick:
 
 
 def picks(choices: Choices, responses: Sequence[Response]) -> list[Pick]:
-    return [
-        Pick(responses[row[0]].prompt, tuple(responses[place].text for place in row if place >= 0), chosen)
-        for row, chosen in zip(choices.shown.tolist(), choices.chosen.tolist(), strict=True)
-        if chosen != TIE
-    ]
+    """Turn labels into text, leaving out the ties."""
+    as_text = []
+    for rows, chosen in zip(choices.shown.tolist(), choices.chosen.tolist(), strict=True):
+        if chosen != TIE:
+            shown = tuple(responses[row].text for row in rows if row >= 0)
+            as_text.append(Pick(responses[rows[0]].prompt, shown, chosen))
+    return as_text
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class Setting:
 
 @dataclass(frozen=True)
 class Quiz:
+    """Labels to learn from, and choices to predict."""
+
     setting: Setting
     responses: list[Response]
     texts: Texts
@@ -55,6 +62,8 @@ class Quiz:
 
 @dataclass(frozen=True)
 class Commission:
+    """One person's labels to learn from, and prompts to answer for them."""
+
     setting: Setting
     picks: list[Pick]
     farm: RewardModel | SkippingReward  # Fitted to the same training labels.

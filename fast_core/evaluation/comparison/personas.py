@@ -1,6 +1,7 @@
-"""Who a person is, in words, and the rule that checks an answer for them where their taste can be counted.
+"""Who a person is, in words, and a rule that checks an answer where their taste can be counted.
 
-The rules use no model and no learned weight, so they take no part in training. Their word lists are English.
+The rules use no model and no learned weight, so they take no part in training. Their word lists
+are English.
 """
 
 import re
@@ -15,6 +16,7 @@ from fast_core.tuning.ranking import MOST_REPETITION
 
 
 def _per_word(pattern: str) -> Callable[[str], float]:
+    """Make a count of a pattern's matches for each word of a text."""
     compiled = re.compile(pattern, re.IGNORECASE)
     return lambda text: len(compiled.findall(text)) / max(len(words(text)), 1)
 
@@ -25,12 +27,12 @@ COUNTS: dict[str, Callable[[str], float]] = {
     "long words": _per_word(r"\b[a-z]{9,}\b"),
     "chatty words": _per_word(r"\w['’](?:t|re|ll|ve|d|m)\b|\b(?:it|that)['’]s\b|\byour?\b|!"),
     "fighting words": _per_word(
-        r"\b(?:attack|axe|battl|blade|charg|fight|fist|hack|hammer|hurl|kick|kill|punch|roar|slam|slay|smash|spear"
-        r"|stab|strik|swing|sword|tackl|weapon|wrestl)"
+        r"\b(?:attack|axe|battl|blade|charg|fight|fist|hack|hammer|hurl|kick|kill|punch|roar|slam"
+        r"|slay|smash|spear|stab|strik|swing|sword|tackl|weapon|wrestl)"
     ),
     "caring words": _per_word(
-        r"\b(?:aid\b|bandag|calm|care|comfort|feed|forgiv|gentl|giv|heal|help|merc[yi]|nurs|offer|protect|rescu|sav[ei]"
-        r"|shar[ei]|shelter|spar[ei]|tend|wound)"
+        r"\b(?:aid\b|bandag|calm|care|comfort|feed|forgiv|gentl|giv|heal|help|merc[yi]|nurs|offer"
+        r"|protect|rescu|sav[ei]|shar[ei]|shelter|spar[ei]|tend|wound)"
     ),
 }
 
@@ -38,13 +40,15 @@ COUNTS: dict[str, Callable[[str], float]] = {
 @dataclass(frozen=True)
 class Persona:
     description: str = ""
-    counts: dict[str, int] = field(default_factory=dict)  # For some of COUNTS, 1 if they want more and -1 if less.
+    # For some of COUNTS, 1 if they want more and -1 if less.
+    counts: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, sign in self.counts.items():
             if name not in COUNTS or sign not in (1, -1):
                 raise StudioError(
-                    f"A persona's counts are 1 or -1 for any of: {', '.join(COUNTS)}. Not {name!r}: {sign}."
+                    f"A persona's counts are 1 or -1 for any of: {', '.join(COUNTS)}. "
+                    f"Not {name!r}: {sign}."
                 )
 
     def prefers(self, one: str, other: str) -> float:
@@ -52,6 +56,15 @@ class Persona:
 
         An empty or looping text loses to any that is neither. Otherwise each count has one vote.
         """
-        sound = [bool(own) and repetition(own) <= MOST_REPETITION for own in (words(one), words(other))]
-        votes = sum(sign * np.sign(COUNTS[name](one) - COUNTS[name](other)) for name, sign in self.counts.items())
-        return float(np.sign(sound[0] - sound[1] or votes) + 1) / 2
+        lead = int(_is_sound(one)) - int(_is_sound(other))
+        if not lead:
+            for name, sign in self.counts.items():
+                count = COUNTS[name]
+                lead += sign * np.sign(count(one) - count(other))
+        return float(np.sign(lead) + 1) / 2
+
+
+def _is_sound(text: str) -> bool:
+    """Whether the text is neither empty nor a loop."""
+    text_words = words(text)
+    return bool(text_words) and repetition(text_words) <= MOST_REPETITION

@@ -1,4 +1,4 @@
-"""Which methods there are, and how large a comparison is. Light enough to import without torch."""
+"""Which methods there are, and how large a comparison is. It needs no torch."""
 
 from dataclasses import dataclass, replace
 
@@ -20,7 +20,9 @@ MODEL_PREDICTORS = {
     "rm-whole": "reward model, whole",
 }
 PREDICTORS = CHEAP_PREDICTORS | MODEL_PREDICTORS
-BASE, FAST, ORACLE = "zero-shot", "rft-farm", "oracle"
+BASE = "zero-shot"
+FAST = "rft-farm"
+ORACLE = "oracle"
 GENERATORS = {
     BASE: "zero-shot",
     "retrieval": "retrieval",
@@ -29,12 +31,15 @@ GENERATORS = {
     ORACLE: "oracle, told the persona",
     "sft": "SFT",
     "dpo": "DPO",
-} | {
-    f"{method}-{reward}": f"{title}, {reward_title}"
-    for method, title in {"best-of-n": "best-of-N", "rft": "RFT", "online-dpo": "online DPO", "ppo": "PPO"}.items()
-    for reward, reward_title in {"farm": "FaRM", "rm": "reward model"}.items()
+    "best-of-n-farm": "best-of-N, FaRM",
+    "best-of-n-rm": "best-of-N, reward model",
+    FAST: "RFT, FaRM (FaST)",
+    "rft-rm": "RFT, reward model",
+    "online-dpo-farm": "online DPO, FaRM",
+    "online-dpo-rm": "online DPO, reward model",
+    "ppo-farm": "PPO, FaRM",
+    "ppo-rm": "PPO, reward model",
 }
-GENERATORS[FAST] += " (FaST)"
 METHODS = PREDICTORS | GENERATORS
 
 
@@ -51,11 +56,13 @@ class Effort:
 
 @dataclass(frozen=True)
 class Plan:
+    """The size of a whole comparison."""
+
     splits: int
     labels: tuple[int, ...]  # A person's training labels, swept.
     model_splits: int  # Predictors that run a model use the first so many splits,
-    model_labels: tuple[int, ...]  # and these sizes. Generators use the first split and the last size.
-    test_labels: int  # At most, a person and split, where predictors that run a model take part.
+    model_labels: tuple[int, ...]  # and these sizes. Generators: the first split, the last size.
+    test_labels: int  # At most, a person and split, where a predictor runs a model.
     test_prompts: int
     people: int  # To generate for, unless they are named.
     judge_checks: int  # Known choices that the judge is tried on.
@@ -76,8 +83,15 @@ PLANS = {
         judge_checks=2,
         judge="",
         effort=Effort(
-            replace(_QUICK, prompts=2, validation_prompts=1, rounds=1, epochs=1, decoding=Decoding(8, 1.0)),
-            Decoding(max_tokens=8),
+            tuning=replace(
+                _QUICK,
+                prompts=2,
+                validation_prompts=1,
+                rounds=1,
+                epochs=1,
+                decoding=Decoding(max_tokens=8, temperature=1.0),
+            ),
+            decoding=Decoding(max_tokens=8),
             offline_epochs=1,
             reward_epochs=1,
             best_of=2,
@@ -94,10 +108,14 @@ PLANS = {
         judge_checks=24,
         judge="HuggingFaceTB/SmolLM2-360M-Instruct",
         effort=Effort(
-            replace(
-                _QUICK, prompts=8, validation_prompts=3, epochs=1, decoding=replace(_QUICK.decoding, max_tokens=36)
+            tuning=replace(
+                _QUICK,
+                prompts=8,
+                validation_prompts=3,
+                epochs=1,
+                decoding=replace(_QUICK.decoding, max_tokens=36),
             ),
-            Decoding(max_tokens=36),
+            decoding=Decoding(max_tokens=36),
             offline_epochs=2,
             reward_epochs=3,
             best_of=4,
@@ -114,8 +132,8 @@ PLANS = {
         judge_checks=200,
         judge="microsoft/Phi-4-mini-instruct",
         effort=Effort(
-            PRESETS["paper"],
-            Decoding(max_tokens=512, repetition_penalty=1),
+            tuning=PRESETS["paper"],
+            decoding=Decoding(max_tokens=512, repetition_penalty=1),
             offline_epochs=10,
             reward_epochs=10,
             best_of=10,

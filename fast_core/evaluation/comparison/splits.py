@@ -1,4 +1,4 @@
-"""Seeded splits of a study's groups: half to train on, a quarter to validate and a quarter to test."""
+"""Seeded splits of a study's groups: half to train on, a quarter each to validate and test."""
 
 from dataclasses import dataclass
 
@@ -12,29 +12,39 @@ from fast_core.reward.farm import TIE, Choices
 class Split:
     """Labels in a random order that is the same for people who were shown the same responses."""
 
-    pool: Choices
+    training: Choices
     validation: Choices
-    held: Choices
+    held: Choices  # Out, for testing.
 
     @classmethod
     def of(cls, choices: Choices, number: int, seed: int) -> "Split":
         keys = [content_id(seed, number, sorted(set(row) - {-1})) for row in choices.shown.tolist()]
         choices = choices[np.argsort(keys, kind="stable")]
-        distinct, group = np.unique(choices.group, return_inverse=True)
-        rank = np.random.default_rng([seed, number]).permutation(len(distinct))[group]
-        quarter = max(len(distinct) // 4, 1)
-        validating = (rank >= quarter) & (rank < min(2 * quarter, len(distinct) - 1))
-        return cls(choices[(rank >= quarter) & ~validating], choices[validating], choices[rank < quarter])
+        groups, group_of_label = np.unique(choices.group, return_inverse=True)
+        rank = np.random.default_rng([seed, number]).permutation(len(groups))[group_of_label]
+        quarter = max(len(groups) // 4, 1)
+        validation_end = min(2 * quarter, len(groups) - 1)  # The last group is for training.
+        held = rank < quarter
+        validating = ~held & (rank < validation_end)
+        return cls(
+            training=choices[~held & ~validating],
+            validation=choices[validating],
+            held=choices[held],
+        )
 
     def train(self, size: int) -> Choices:
         """Up to so many labels a person. A smaller size is the start of a larger one."""
-        return _first(self.pool, size)
+        return _first_of_each_person(self.training, size)
 
     def test(self, most: int) -> Choices:
-        """Picks by people who have training labels. Pairs that were chosen for being hard are not tested."""
+        """Picks by people who have training labels, but not on pairs chosen for being hard."""
         held = self.held
-        return _first(held[(held.chosen != TIE) & held.unbiased & np.isin(held.person, self.pool.person)], most)
+        testable = (held.chosen != TIE) & held.unbiased & np.isin(held.person, self.training.person)
+        return _first_of_each_person(held[testable], most)
 
 
-def _first(choices: Choices, count: int) -> Choices:
-    return choices[np.array([row for rows in choices.by_person().values() for row in rows[:count]], dtype=int)]
+def _first_of_each_person(choices: Choices, count: int) -> Choices:
+    kept: list[int] = []
+    for rows in choices.by_person().values():
+        kept.extend(rows[:count])
+    return choices[np.array(kept, dtype=int)]

@@ -1,4 +1,4 @@
-"""Ask a model which of two answers a person would prefer, and turn many such verdicts into Elo ratings."""
+"""Ask a model which of two answers a person would prefer, and turn verdicts into Elo ratings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +11,12 @@ from fast_core.scoring.rating import template
 from fast_core.scoring.scorers import Backend
 
 TEXT_CHARACTERS = 2_000
-USEFUL_JUDGE = 0.65  # The share of known choices that it must get right, with an interval clear of chance.
-ELO_BASE, ELO_SCALE, RESAMPLES = 1000, 400 / np.log(10), 200
+USEFUL_JUDGE = 0.65  # The share of known choices that it must get right.
+ELO_BASE = 1000
+ELO_SCALE = 400 / np.log(10)
+RIDGE = 0.05  # Keeps an unbeaten player's strength finite.
+NEWTON_STEPS = 25
+RESAMPLES = 200
 
 
 @dataclass(frozen=True)
@@ -28,41 +32,56 @@ def ask_judge(model: str, duels: Sequence[Duel], backend: Backend, report: Repor
 
     It is asked in both orders, and a judge that changes its mind with the order has called a tie.
     """
-    requests = [
-        template("compare").format(
-            person=duel.person,
-            prompt=prompt_text(duel.prompt)[-TEXT_CHARACTERS:],
-            first=first[:TEXT_CHARACTERS],
-            second=second[:TEXT_CHARACTERS],
-        )
-        for duel in duels
-        for first, second in ((duel.one, duel.other), (duel.other, duel.one))
-    ]
-    mass = backend.choose(model, requests, 2, report)
-    straight, swapped = np.sign(mass[:, 0] - mass[:, 1]).reshape(-1, 2).T
+    requests = []
+    for duel in duels:
+        requests.append(_request(duel, first=duel.one, second=duel.other))
+        requests.append(_request(duel, first=duel.other, second=duel.one))
+    probabilities = backend.choose(model, requests, 2, report)
+    first_wins = np.sign(probabilities[:, 0] - probabilities[:, 1])
+    straight, swapped = first_wins.reshape(-1, 2).T
     return (np.sign(straight - swapped) + 1) / 2
 
 
+def _request(duel: Duel, first: str, second: str) -> str:
+    return template("compare").format(
+        person=duel.person,
+        prompt=prompt_text(duel.prompt)[-TEXT_CHARACTERS:],
+        first=first[:TEXT_CHARACTERS],
+        second=second[:TEXT_CHARACTERS],
+    )
+
+
 def beats_chance(accuracy: Estimate) -> bool:
+    """Whether a judge is right often enough to use, with an interval that is clear of guessing."""
     return accuracy.value >= USEFUL_JUDGE and accuracy.low > 0.5
 
 
-def elo(sides: np.ndarray, won: np.ndarray, prompts: np.ndarray, players: int, seed: int) -> list[Estimate]:
-    """Bradley-Terry strengths on Elo's scale, with player 0 at 1000 and 95% intervals from resampling prompts.
+def elo(
+    sides: np.ndarray, won: np.ndarray, prompts: np.ndarray, players: int, seed: int
+) -> list[Estimate]:
+    """Fit Bradley-Terry strengths on Elo's scale, with player 0 at 1000.
 
-    `sides` has a row of two players for each duel. Unlike Elo's own updates, the fit does not depend on their order.
+    `sides` has a row of two players for each duel. The 95% intervals come from resampling prompts.
+    Unlike Elo's own updates, the fit does not depend on the order of the duels.
     """
     design = np.eye(players)[sides[:, 0]] - np.eye(players)[sides[:, 1]]
-    distinct, prompt = np.unique(prompts, return_inverse=True)
-    draws = np.random.default_rng(seed).multinomial(len(distinct), np.full(len(distinct), 1 / len(distinct)), RESAMPLES)
 
-    def fit(weights: np.ndarray) -> np.ndarray:
-        strengths, ridge = np.zeros(players), 0.05  # The ridge keeps an unbeaten player finite.
-        for _ in range(25):
-            chance = 1 / (1 + np.exp(-design @ strengths))
-            curvature = design.T * (weights * chance * (1 - chance)) @ design + ridge * np.eye(players)
-            strengths += np.linalg.solve(curvature, design.T @ (weights * (won - chance)) - ridge * strengths)
+    def fit(duel_weights: np.ndarray) -> np.ndarray:
+        strengths = np.zeros(players)
+        for _ in range(NEWTON_STEPS):
+            probability = 1 / (1 + np.exp(-design @ strengths))
+            gradient = design.T @ (duel_weights * (won - probability)) - RIDGE * strengths
+            curvature = design.T * (duel_weights * probability * (1 - probability)) @ design
+            strengths += np.linalg.solve(curvature + RIDGE * np.eye(players), gradient)
         return ELO_BASE + ELO_SCALE * (strengths - strengths[0])
 
-    bounds = np.percentile([fit(draw[prompt]) for draw in draws], [2.5, 97.5], axis=0)
-    return [Estimate(*map(float, row)) for row in zip(fit(np.ones(len(won))), *bounds, strict=True)]
+    distinct, prompt_of_duel = np.unique(prompts, return_inverse=True)
+    uniform = np.full(len(distinct), 1 / len(distinct))
+    resamples = np.random.default_rng(seed).multinomial(len(distinct), uniform, RESAMPLES)
+    resampled_ratings = [fit(counts[prompt_of_duel]) for counts in resamples]
+    lows, highs = np.percentile(resampled_ratings, [2.5, 97.5], axis=0)
+    ratings = fit(np.ones(len(won)))
+    return [
+        Estimate(float(rating), float(low), float(high))
+        for rating, low, high in zip(ratings, lows, highs, strict=True)
+    ]
