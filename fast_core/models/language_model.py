@@ -15,7 +15,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, Dyna
 
 from fast_core.data import Machine, Message, Prompt
 from fast_core.errors import StudioError
-from fast_core.models import cpu_kernels
 from fast_core.models.memory import MemoryBudget
 
 EXCHANGES_KEPT = 2  # Of a conversation that is too long for the model.
@@ -36,7 +35,6 @@ class LanguageModel:
             name, dtype=getattr(torch, machine.dtype), use_safetensors=True, **options
         ).to(self.device)
         self.network.requires_grad_(False)
-        cpu_kernels.speed_up(self.network)
 
         self.context: int = getattr(self.network.config, "max_position_embeddings", 4096)
         # Windowed and recurrent layers take no tree mask, so such a model reads texts one by one.
