@@ -10,47 +10,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from fast_core.data import Response, Sample
+from fast_core.data import Response
 from fast_core.features import Feature
-
-# Chinese and Japanese have no spaces, so a character stands for a word. Indic and Thai vowel signs are not \w.
-_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
-_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0e4e])"
-WORD = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:['’]\w+)?")
-FULL_STOPS = tuple(".!?。！？।؟")
-SENTENCE_BREAK = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=[。！？।؟])|\n+")
-
-
-def words(text: str) -> list[str]:
-    return WORD.findall(text.lower())
-
-
-def sentences(text: str) -> list[str]:
-    return [part.strip() for part in SENTENCE_BREAK.split(text) if WORD.search(part)]
-
-
-def whole_sentences(sample: Sample) -> str:
-    """A sample's text, less the half sentence that the token limit left at its end."""
-    breaks = [] if sample.finished else list(SENTENCE_BREAK.finditer(sample.text + " "))
-    starts = [sample.text[: found.start()].rstrip() for found in breaks] or [sample.text]
-    # A line break also follows a heading, which makes a poor ending.
-    return next((start for start in reversed(starts) if start.endswith(FULL_STOPS)), starts[-1])
-
-
-def repetition(tokens: Sequence[str]) -> float:
-    """The share of three-word runs that repeat an earlier one."""
-    runs = _runs(tokens)
-    return 1 - len(set(runs)) / len(runs) if runs else 0.0
-
-
-def _runs(tokens: Sequence[str]) -> list[tuple[str, ...]]:
-    return list(zip(tokens, tokens[1:], tokens[2:], strict=False))
+from fast_core.text import FULL_STOPS, repetition, sentences, trigrams, words
+from fast_core.text import whole_sentences as whole_sentences
 
 
 @lru_cache(maxsize=64)
 def _prompt_terms(prompt: str) -> tuple[set[str], set[tuple[str, ...]]]:
     tokens = words(prompt)
-    return {token for token in tokens if len(token) > 3}, set(_runs(tokens))
+    return {token for token in tokens if len(token) > 3}, set(trigrams(tokens))
 
 
 class _Text:
@@ -87,7 +56,7 @@ def _reading_grade(text: _Text) -> float:
 
 
 def _copied(text: _Text) -> float:
-    runs = _runs(text.words)
+    runs = trigrams(text.words)
     return sum(run in text.prompt_runs for run in runs) / max(len(runs), 1)
 
 

@@ -1,0 +1,54 @@
+"""Split a text into words and sentences, in any script. Nothing here knows a feature or a model."""
+
+import re
+from collections.abc import Sequence
+
+from fast_core.data import Sample
+
+# Chinese and Japanese have no spaces, so a character stands for a word.
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
+# Combining accents, and Indic and Thai vowel signs, are not \w.
+_MARKS = r"\u0300-\u036f\u0900-\u0963\u0966-\u0e4e"
+_LETTER = rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])"
+_WORD = re.compile(rf"[{_UNSPACED}]|{_LETTER}+(?:['’]\w+)?")
+# A stop after a digit numbers a list item, and ends no sentence.
+_SENTENCE_BREAK = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=[。！？।؟])|\n+")
+FULL_STOPS = tuple(".!?。！？।؟")
+
+
+def words(text: str) -> list[str]:
+    """The text's words, in lower case."""
+    return _WORD.findall(text.lower())
+
+
+def sentences(text: str) -> list[str]:
+    """The text's sentences. A line break ends one too, and each holds at least one word."""
+    return [piece.strip() for piece in _SENTENCE_BREAK.split(text) if _WORD.search(piece)]
+
+
+def whole_sentences(sample: Sample) -> str:
+    """A sample's text, less the half sentence that the token limit left at its end."""
+    if sample.finished:
+        return sample.text
+    breaks = _SENTENCE_BREAK.finditer(sample.text + " ")
+    prefixes = [sample.text[: match.start()].rstrip() for match in breaks]
+    if not prefixes:
+        return sample.text
+    # A line break also follows a heading, which makes a poor ending.
+    for prefix in reversed(prefixes):
+        if prefix.endswith(FULL_STOPS):
+            return prefix
+    return prefixes[-1]
+
+
+def trigrams(tokens: Sequence[str]) -> list[tuple[str, ...]]:
+    """Every run of three words, in order."""
+    return list(zip(tokens, tokens[1:], tokens[2:], strict=False))
+
+
+def repetition(tokens: Sequence[str]) -> float:
+    """The share of trigrams that repeat an earlier one."""
+    runs = trigrams(tokens)
+    if not runs:
+        return 0.0
+    return 1 - len(set(runs)) / len(runs)
