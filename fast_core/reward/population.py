@@ -8,11 +8,12 @@ level shared by all features, which is itself learned. People who agree get a sm
 people who differ get a large one and are parted.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from fast_core.data import Progress, Report, silent
 from fast_core.features import Feature
 from fast_core.reward import farm
 from fast_core.reward.farm import Belief, Choices, Design
@@ -75,9 +76,9 @@ class Population:
 
 
 def fit_population(
-    z: np.ndarray, choices: Choices, start: Start, between: Callable[[], None] = lambda: None
+    z: np.ndarray, choices: Choices, start: Start, report: Report = silent
 ) -> Population:
-    """`between` is called every few milliseconds, for a caller with more urgent work."""
+    """`report` is called every few milliseconds, for a caller with more urgent work."""
     rows, width = choices.by_person(), start.width
     if len(choices) > MOST_LABELS:
         rows = {person: own[: max(MOST_LABELS // len(rows), 2)] for person, own in rows.items()}
@@ -91,11 +92,13 @@ def fit_population(
     curvature, pull = np.zeros_like(covariances), np.zeros_like(means)
     overlap = _design_effect(choices[np.concatenate([np.zeros(0, int), *rows.values()])])
 
-    for step in range(ROUNDS if rows else 1):
+    rounds = ROUNDS if rows else 1
+    for step in range(rounds):
+        progress = Progress("Fitting profiles", step, rounds)
         for members, design in batches:
-            between()
+            report(progress)
             curvature[members], pull[members] = design.evidence(means[members], covariances[members])
-        between()
+        report(progress)
         given_mu = np.linalg.inv(curvature + np.diag(1 / personal))
         gain = given_mu / personal  # How far each λₚ follows μ.
         alone = (given_mu @ pull[..., None])[..., 0]
