@@ -1,29 +1,37 @@
-"""Choose the pair that will teach the most about a person, and say when labels have stopped helping."""
+"""Choose the pair that teaches most about a person, and say when labels have stopped helping.
+
+A pair is given as a row of `differences`: z(first) - z(second).
+"""
 
 import numpy as np
 
-from fast_core.reward.farm import Belief, damped
+from fast_core.reward.farm import Belief, damping_factor
 
-LOOK_BACK, FEWEST_TO_SETTLE = 10, 20
+FEWEST_TO_SETTLE = 20
+LOOK_BACK = 10
 WORTH_IT = 0.01  # Accuracy gained over the last LOOK_BACK labels.
 
 
 def gains(belief: Belief, differences: np.ndarray) -> np.ndarray:
     """How much each pair's label would shrink the uncertainty about all the pairs.
 
-    A label on x lowers the covariance Σ by c·ΣxxᵀΣ / (1 + c·xᵀΣx), c being the expected curvature of
-    the likelihood. Pairs whose winner is already plain count for less.
+    A label on x lowers the covariance Σ by c·ΣxxᵀΣ / (1 + c·xᵀΣx), c being the expected curvature
+    of the likelihood. With M the mean of c·xxᵀ over the pairs, the gain is c·xᵀΣMΣx / (1 + c·xᵀΣx),
+    so pairs whose winner is already plain count for less.
     """
-    along = differences @ belief.covariance[:-1, :-1]
-    variance = np.einsum("ij,ij->i", along, differences)
-    damping = damped(variance)
-    curvature = damping * (1 - np.tanh(differences @ belief.weights * damping / 2) ** 2) / 4
-    matter = (differences.T * curvature) @ differences / len(differences)
-    return curvature * np.einsum("ij,ij->i", along @ matter, along) / (1 + curvature * variance)
+    directions = differences @ belief.weight_covariance  # Σx
+    variance = np.einsum("ij,ij->i", directions, differences)  # xᵀΣx
+    damping = damping_factor(variance)
+    log_odds = differences @ belief.weights * damping
+    curvature = damping * (1 - np.tanh(log_odds / 2) ** 2) / 4  # c = damping · p(1 - p)
+    mean_hessian = (differences.T * curvature) @ differences / len(differences)  # M
+    reduction = np.einsum("ij,ij->i", directions @ mean_hessian, directions)  # xᵀΣMΣx
+    return curvature * reduction / (1 + curvature * variance)
 
 
 def has_settled(now: Belief, earlier: Belief, differences: np.ndarray) -> bool:
-    """Whether, by what is known now, the earlier belief would predict almost as many pairs rightly."""
-    chances = now.chance_of_first(differences)
-    reversed_ = (chances > 0.5) != (differences @ earlier.weights > 0)
-    return bool(np.mean(np.abs(2 * chances - 1) * reversed_) < WORTH_IT)
+    """Whether, by what is known now, the earlier belief predicts almost as many pairs rightly."""
+    probabilities = now.chance_of_first(differences)
+    flipped = (probabilities > 0.5) != (differences @ earlier.weights > 0)
+    accuracy_gained = np.mean(np.abs(2 * probabilities - 1) * flipped)
+    return bool(accuracy_gained < WORTH_IT)
