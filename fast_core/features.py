@@ -12,7 +12,7 @@ from fast_core.data import content_id
 Scorer = Literal["measured", "embedding", "judge"]
 Source = Literal["built in", "catalogue", "embedding direction", "language model", "researcher"]
 
-# Part of every score's key. Raise a scorer's number when its ratings change, so that none is reused.
+# Part of every score's key. Raise a scorer's number when its ratings change, so none is reused.
 SCORER_VERSIONS = {"measured": 1, "embedding": 1, "judge": 1}
 
 
@@ -41,30 +41,41 @@ class Feature:
             definition = (self.question, self.low, self.high)
         else:
             definition = self.ends
-        return content_id(self.scorer, SCORER_VERSIONS[self.scorer], self.model, json.dumps(definition))
+        version = SCORER_VERSIONS[self.scorer]
+        return content_id(self.scorer, version, self.model, json.dumps(definition))
 
     @property
     def ends(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Texts that stand for the low and the high end: the examples, or else the descriptions."""
-        return self.low_examples or (self.low,), self.high_examples or (self.high,)
+        low = self.low_examples or (self.low,)
+        high = self.high_examples or (self.high,)
+        return low, high
 
     @property
     def rated_by(self) -> str:
-        described = self.scorer == "embedding" and not self.measure and not self.high_examples
-        model = f" ({self.model})" if self.model else ""
-        return self.scorer + model + (", from descriptions only, which is weak" if described else "")
+        """The scorer and its model, in words for a reader."""
+        text: str = self.scorer
+        if self.model:
+            text += f" ({self.model})"
+        if self.scorer == "embedding" and not self.measure and not self.high_examples:
+            text += ", from descriptions only, which is weak"
+        return text
 
     @property
     def origin(self) -> str:
-        return self.source + (", second round" if self.from_labels else "")
+        """Where the feature came from, in words for a reader."""
+        if self.from_labels:
+            return f"{self.source}, second round"
+        return self.source
 
 
 def relevance(embedder: str) -> Feature:
+    """The built-in feature that is the cosine between a response and its prompt."""
     return Feature(
-        "On topic",
-        "How close is the answer's meaning to the request's?",
-        "wide-ranging",
-        "closely tied to the request",
+        name="On topic",
+        question="How close is the answer's meaning to the request's?",
+        low="wide-ranging",
+        high="closely tied to the request",
         source="built in",
         model=embedder,
         measure="relevance",
@@ -73,24 +84,34 @@ def relevance(embedder: str) -> Feature:
 
 @cache
 def catalogue(embedder: str) -> tuple[Feature, ...]:
-    """The model-written qualities of tone, content, structure and conduct, each with example pairs."""
-    parts = sorted(files("assets").joinpath("catalogue").iterdir(), key=lambda part: part.name)
-    entries = [json.loads(line) for part in parts for line in part.read_text("utf-8").splitlines()]
-    return tuple(from_dict({**entry, "source": "catalogue", "model": embedder}) for entry in entries)
+    """The model-written qualities of tone, content, structure and conduct, with example pairs."""
+    folder = files("assets").joinpath("catalogue")
+    features = []
+    for file in sorted(folder.iterdir(), key=lambda file: file.name):
+        for line in file.read_text("utf-8").splitlines():
+            feature = from_dict(json.loads(line))
+            features.append(replace(feature, source="catalogue", model=embedder))
+    return tuple(features)
 
 
 def from_dict(fields: dict) -> Feature:
-    examples = {end: tuple(fields.get(end, ())) for end in ("low_examples", "high_examples")}
-    return Feature(**{**fields, **examples})
+    """Rebuild a feature from its fields as JSON holds them, with lists in place of tuples."""
+    feature = Feature(**fields)
+    return replace(
+        feature,
+        low_examples=tuple(feature.low_examples),
+        high_examples=tuple(feature.high_examples),
+    )
 
 
 def with_unique_names(features: Sequence[Feature]) -> tuple[Feature, ...]:
     """Number any repeated name, because charts and exports tell features apart by name."""
-    named: dict[str, Feature] = {}
+    by_name: dict[str, Feature] = {}
     for feature in features:
-        name, number = feature.name, 1
-        while name.casefold() in named:
+        name = feature.name
+        number = 1
+        while name.casefold() in by_name:
             number += 1
             name = f"{feature.name} {number}"
-        named[name.casefold()] = replace(feature, name=name)
-    return tuple(named.values())
+        by_name[name.casefold()] = replace(feature, name=name)
+    return tuple(by_name.values())

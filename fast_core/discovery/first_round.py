@@ -1,6 +1,7 @@
 """Step 1: find the features on which a questionnaire's responses differ.
 
 Sources propose features and one filter decides. The first round sees nobody's choices.
+Throughout, `owner` holds the number of the question that each response answers.
 """
 
 import random
@@ -15,16 +16,23 @@ from fast_core.data import Question, Report, Response, silent
 from fast_core.discovery import proposals
 from fast_core.errors import StudioError
 from fast_core.features import Feature, catalogue, relevance, with_unique_names
-from fast_core.scoring import measured
+from fast_core.scoring.measured import MEASURED
 from fast_core.scoring.scorers import Backend, scale, score
+from fast_core.text import words
 
 Route = Literal["catalogue", "model"]
 
 FEATURE_COUNT = 32
-DIRECTIONS = 3
-MAX_RESPONSES, MAX_JUDGED = 1_200, 200  # Samples of this size settle which features vary.
+# Samples of these sizes settle which features vary.
+MAX_RESPONSES = 1_200
+MAX_JUDGED = 200
+
 NEAR_DUPLICATE = 0.75  # Correlation within prompts.
+MIN_GAP = 0.25  # A response this far from its question's mean z is told apart from the rest.
 MIN_SPLIT = 0.08  # A feature must tell responses apart on this share of questions.
+
+DIRECTIONS = 3
+DIRECTION_EXAMPLES = 24  # Pairs of responses.
 
 
 @dataclass(frozen=True)
@@ -33,140 +41,244 @@ class Method:
 
     embedder: str
     route: Route = "catalogue"
-    model: str = ""
+    model: str = ""  # Proposes the features, on the model route.
     judge: str = ""
     count: int = FEATURE_COUNT
     seed: int = 0
 
     @classmethod
     def of(cls, current: Sequence[Feature], embedder: str) -> "Method":
-        """One that has new features rated as the described ones among these already are."""
-        return cls(embedder, judge=next((f.model for f in current if f.scorer == "judge"), ""))
+        """A method that rates new features by the judge of the current ones, if they have one."""
+        for feature in current:
+            if feature.scorer == "judge":
+                return cls(embedder, judge=feature.model)
+        return cls(embedder)
 
     def assign(self, feature: Feature) -> Feature:
         """Give a described feature its scorer."""
         if feature.measure or feature.source == "embedding direction":
             return feature
-        return replace(feature, scorer="judge" if self.judge else "embedding", model=self.judge or self.embedder)
-
-
-def stock(embedder: str) -> tuple[Feature, ...]:
-    """Every feature that can be proposed without reading the questionnaire."""
-    return (measured.MEASURED[0], relevance(embedder), *measured.MEASURED[1:], *catalogue(embedder))
+        if self.judge:
+            return replace(feature, scorer="judge", model=self.judge)
+        return replace(feature, scorer="embedding", model=self.embedder)
 
 
 def discover(
     questions: Sequence[Question], method: Method, backend: Backend, report: Report = silent
 ) -> tuple[Feature, ...]:
-    questions = _sample(questions, method.seed)
-    read = questions
+    """Propose features, score a sample of the responses on them, and keep those that differ."""
+    shuffled = usable(questions)
+    random.Random(method.seed).shuffle(shuffled)
+    sample = _first_questions(shuffled, MAX_RESPONSES)
+    to_score = sample
     if method.route == "model" and method.judge:
-        questions = _first(questions, MAX_JUDGED)
-    responses = [Response(question.prompt, text) for question in questions for text in question.responses]
-    owner = np.repeat(np.arange(len(questions)), [len(question.responses) for question in questions])
+        to_score = _first_questions(sample, MAX_JUDGED)
+    responses, owner = _flatten(to_score)
+
     if method.route == "model":
-        proposed = proposals.from_questions(read, method.model, method.count, method.seed, backend, report)
-        candidates = [*(f for f in stock(method.embedder) if f.measure), *map(method.assign, proposed)]
+        proposed = proposals.from_questions(
+            sample,
+            model=method.model,
+            count=method.count,
+            seed=method.seed,
+            backend=backend,
+            report=report,
+        )
+        candidates = _built_in(method.embedder) + [method.assign(feature) for feature in proposed]
     else:
-        candidates = [*stock(method.embedder), *_directions(responses, owner, method.embedder, backend, report)]
-    kept = select(candidates, score(candidates, responses, backend, report).values, owner, method.count)
+        directions = _directions(responses, owner, method.embedder, backend, report)
+        candidates = list(stock(method.embedder)) + directions
+
+    scores = score(candidates, responses, backend, report).values
+    kept = select(candidates, scores, owner, method.count)
     if not kept:
-        raise StudioError("The responses to each prompt are all alike, so there is no feature to find.")
+        raise StudioError(
+            "The responses to each prompt are all alike, so there is no feature to find."
+        )
     return with_unique_names([method.assign(feature) for feature in kept])
 
 
+def stock(embedder: str) -> tuple[Feature, ...]:
+    """Every feature that can be proposed without reading the questionnaire."""
+    return tuple(_built_in(embedder)) + catalogue(embedder)
+
+
+def _built_in(embedder: str) -> list[Feature]:
+    """The counted features and closeness to the prompt, in the order that the filter tries them."""
+    features = list(MEASURED)
+    features.insert(1, relevance(embedder))  # Second only to length.
+    return features
+
+
 def usable(questions: Sequence[Question]) -> list[Question]:
-    found = [question for question in questions if len(set(question.responses)) > 1]
-    if not found:
-        raise StudioError("The study has no question with two different responses. Import some first.")
-    return found
+    """The questions that have two different responses. It is an error if none has."""
+    comparable = [question for question in questions if len(set(question.responses)) > 1]
+    if not comparable:
+        raise StudioError(
+            "The study has no question with two different responses. Import some first."
+        )
+    return comparable
 
 
-def _sample(questions: Sequence[Question], seed: int) -> list[Question]:
-    shuffled = usable(questions)
-    random.Random(seed).shuffle(shuffled)
-    return _first(shuffled, MAX_RESPONSES)
+def _first_questions(questions: list[Question], most_responses: int) -> list[Question]:
+    """As many questions as hold no more than so many responses, and at least one."""
+    running_total = np.cumsum([len(question.responses) for question in questions])
+    count = int((running_total <= most_responses).sum())
+    return questions[: max(count, 1)]
 
 
-def _first(questions: Sequence[Question], responses: int) -> list[Question]:
-    totals = np.cumsum([len(question.responses) for question in questions])
-    return list(questions[: max(int((totals <= responses).sum()), 1)])
+def _flatten(questions: Sequence[Question]) -> tuple[list[Response], np.ndarray]:
+    """Every response to these questions, and its owner."""
+    responses = []
+    owner = []
+    for number, question in enumerate(questions):
+        for text in question.responses:
+            responses.append(Response(question.prompt, text))
+            owner.append(number)
+    return responses, np.array(owner)
+
+
+def select(
+    candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray, count: int
+) -> list[Feature]:
+    """The filter: keep features that separate responses to one prompt, and drop near duplicates.
+
+    Counted features go first because they are exact, but take at most three places in five, and
+    fewer when a model's proposals need the places.
+    """
+    z = scale(candidates, scores)(scores)
+    gaps = within_prompts(z, owner)
+    varied = _varied_columns(candidates, gaps, owner)
+
+    # Any direction varies a little, so a described feature is ranked by how far responses move
+    # along it, and by the share of its variance that is not down to the prompt.
+    reach = within_prompts(scores, owner).std(axis=0) * np.sqrt(gaps.var(axis=0))
+    counted = [i for i in varied if candidates[i].measure]
+    described = [i for i in varied if not candidates[i].measure]
+    described.sort(key=lambda i: -reach[i])
+    directions = [i for i in described if candidates[i].source == "embedding direction"]
+    named = [i for i in described if i not in directions]
+
+    proposed_count = sum(candidates[i].source == "language model" for i in named)
+    most_counted = min(count * 3 // 5, max(count - proposed_count, count // 4))
+    similarity = np.abs(correlations(gaps))
+    kept: list[int] = []
+
+    def fill(columns: list[int], up_to: int) -> None:
+        for column in columns:
+            if len(kept) < up_to and (similarity[column, kept] < NEAR_DUPLICATE).all():
+                kept.append(column)
+
+    fill(counted, up_to=most_counted)
+    fill(named, up_to=count - len(directions))
+    fill(directions, up_to=count)
+    fill(named, up_to=count)  # The places of directions that were near duplicates.
+    return [candidates[column] for column in kept]
+
+
+def _varied_columns(
+    candidates: Sequence[Feature], gaps: np.ndarray, owner: np.ndarray
+) -> list[int]:
+    """The candidates that tell responses apart on enough questions, given z within prompts."""
+    widest_gaps = [np.abs(gaps[rows]).max(axis=0) for rows in _rows_by_question(owner)]
+    split_share = np.mean(np.array(widest_gaps) > MIN_GAP, axis=0)
+    variance = gaps.var(axis=0)
+    columns = []
+    for column, feature in enumerate(candidates):
+        # An empty response is rare, but decides the choice wherever there is one.
+        often_enough = split_share[column] >= MIN_SPLIT or feature.measure == "empty"
+        if often_enough and variance[column] > 1e-9:
+            columns.append(column)
+    return columns
+
+
+def _rows_by_question(owner: np.ndarray) -> list[np.ndarray]:
+    return [np.flatnonzero(owner == question) for question in np.unique(owner)]
 
 
 def within_prompts(values: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """Each row less the mean of the rows that answer the same prompt."""
-    _, owner, counts = np.unique(owner, return_inverse=True, return_counts=True)
+    _, question, counts = np.unique(owner, return_inverse=True, return_counts=True)
     sums = np.zeros((len(counts), values.shape[1]))
-    np.add.at(sums, owner, values)
-    return values - (sums / counts[:, None])[owner]
+    np.add.at(sums, question, values)
+    means = sums / counts[:, None]
+    return values - means[question]
 
 
 def correlations(values: np.ndarray) -> np.ndarray:
-    """Between columns that are already centred; zero for a constant one."""
+    """The correlation matrix of columns that are already centred. A constant one gives zeros."""
     unit = values / np.maximum(np.linalg.norm(values, axis=0), 1e-9)
     return unit.T @ unit
 
 
-def select(candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray, count: int) -> list[Feature]:
-    """The filter: keep features that separate responses to the same prompt, and drop near duplicates.
-
-    Counted features go first because they are exact, but take at most three places in five, and
-    fewer when a model's proposals need the room.
-    """
-    gaps = within_prompts(scale(candidates, scores)(scores), owner)
-    split = np.mean([np.abs(gaps[owner == question]).max(axis=0) > 0.25 for question in np.unique(owner)], axis=0)
-    share = gaps.var(axis=0)  # Of a feature's variance, the part that is not down to the prompt.
-    # Any direction varies a little, so an embedding feature is ranked by how far responses move along it.
-    reach = within_prompts(scores, owner).std(axis=0) * np.sqrt(share)
-    varied = [i for i in range(len(candidates)) if split[i] >= MIN_SPLIT or candidates[i].measure == "empty"]
-    varied = [i for i in varied if share[i] > 1e-9]
-    counted = [i for i in varied if candidates[i].measure]
-    described = sorted((i for i in varied if not candidates[i].measure), key=lambda i: -reach[i])
-
-    alike, kept = np.abs(correlations(gaps)), list[int]()
-    named = [i for i in described if candidates[i].source != "embedding direction"]
-    unnamed = [i for i in described if i not in named]
-    proposed = sum(candidates[i].source == "language model" for i in named)
-    most_counted = min(count * 3 // 5, max(count - proposed, count // 4))
-    for group, limit in ((counted, most_counted), (named, count - len(unnamed)), (unnamed + named, count)):
-        for i in group:
-            if len(kept) < limit and all(alike[i, j] < NEAR_DUPLICATE for j in kept):
-                kept.append(i)
-    return [candidates[i] for i in kept]
-
-
 def _directions(
-    responses: Sequence[Response], owner: np.ndarray, embedder: str, backend: Backend, report: Report
+    responses: Sequence[Response],
+    owner: np.ndarray,
+    embedder: str,
+    backend: Backend,
+    report: Report,
 ) -> list[Feature]:
-    """The main axes along which responses to one prompt differ, each kept as the pairs at its ends."""
+    """Propose the principal axes along which the embeddings of one prompt's responses differ.
+
+    Each is kept as the pairs of responses at its ends, and named by the words that mark them.
+    """
     texts = [response.text for response in responses]
     gaps = within_prompts(backend.embed(embedder, texts, report).values, owner)
-    members = [np.flatnonzero(owner == question) for question in np.unique(owner)]
+    _, _, axes = np.linalg.svd(gaps, full_matrices=False)
     features = []
-    for axis in np.linalg.svd(gaps, full_matrices=False)[2][:DIRECTIONS]:
-        along = gaps @ axis * np.sign(axis[np.abs(axis).argmax()])
-        ends = [(rows[along[rows].argmin()], rows[along[rows].argmax()]) for rows in members]
-        ends = sorted(ends, key=lambda pair: along[pair[0]] - along[pair[1]])[:24]
-        low, high = (tuple(texts[pair[end]] for pair in ends) for end in (0, 1))
-        low_words, high_words = _telling_words(low, high), _telling_words(high, low)
-        if low_words and high_words:  # A direction that no words mark could not be read by anybody.
-            features.append(
-                Feature(
-                    f"“{high_words[0]}” over “{low_words[0]}”",
-                    "Which end of this direction, found in the study's own responses, is it nearer?",
-                    f"worded with terms like {', '.join(low_words)}",
-                    f"worded with terms like {', '.join(high_words)}",
-                    source="embedding direction",
-                    model=embedder,
-                    low_examples=low,
-                    high_examples=high,
-                )
-            )
+    for axis in axes[:DIRECTIONS]:
+        sign = np.sign(axis[np.abs(axis).argmax()])  # The SVD leaves it arbitrary.
+        pairs = _widest_pairs(gaps @ axis * sign, owner)
+        low_examples = tuple(texts[low] for low, _ in pairs)
+        high_examples = tuple(texts[high] for _, high in pairs)
+        low_words = _telling_words(low_examples, others=high_examples)
+        high_words = _telling_words(high_examples, others=low_examples)
+        if not low_words or not high_words:
+            continue  # A direction that no words mark could not be read by anybody.
+        feature = Feature(
+            name=f"“{high_words[0]}” over “{low_words[0]}”",
+            question=(
+                "Which end of this direction, found in the study's own responses, is it nearer?"
+            ),
+            low=f"worded with terms like {', '.join(low_words)}",
+            high=f"worded with terms like {', '.join(high_words)}",
+            source="embedding direction",
+            model=embedder,
+            low_examples=low_examples,
+            high_examples=high_examples,
+        )
+        features.append(feature)
     return features
 
 
+def _widest_pairs(positions: np.ndarray, owner: np.ndarray) -> list[tuple[int, int]]:
+    """The (lowest, highest) responses of the questions that spread furthest along an axis."""
+    pairs = []
+    for rows in _rows_by_question(owner):
+        lowest = rows[positions[rows].argmin()]
+        highest = rows[positions[rows].argmax()]
+        pairs.append((lowest, highest))
+    pairs.sort(key=lambda pair: positions[pair[0]] - positions[pair[1]])
+    return pairs[:DIRECTION_EXAMPLES]
+
+
 def _telling_words(texts: Sequence[str], others: Sequence[str]) -> list[str]:
-    here, there = (Counter(w for text in end for w in set(measured.words(text))) for end in (texts, others))
-    ratio = (here.total() + 1) / (there.total() + 1)  # Or the longer end would own every common word.
-    odds = {w: (n + 1) / (there[w] * ratio + 1) for w, n in here.items() if n > 3 and len(w) > 3 and w.isalpha()}
-    return sorted((word for word in odds if odds[word] > 3), key=lambda word: (-odds[word], word))[:3]
+    """Up to three words that are much commoner in these texts than in the others, best first."""
+    here = _document_frequencies(texts)
+    there = _document_frequencies(others)
+    # Without this, the longer end would claim every common word.
+    size_ratio = (here.total() + 1) / (there.total() + 1)
+    odds = {}
+    for word, count in here.items():
+        if count > 3 and len(word) > 3 and word.isalpha():
+            odds[word] = (count + 1) / (there[word] * size_ratio + 1)
+    telling = [word for word in odds if odds[word] > 3]
+    return sorted(telling, key=lambda word: (-odds[word], word))[:3]
+
+
+def _document_frequencies(texts: Sequence[str]) -> Counter[str]:
+    """How many of the texts hold each word."""
+    counts: Counter[str] = Counter()
+    for text in texts:
+        counts.update(set(words(text)))
+    return counts

@@ -12,15 +12,21 @@ from fast_core.features import Feature
 from fast_core.scoring.rating import template
 from fast_core.scoring.scorers import Backend
 
-CALL_TOKENS, BYTES_PER_TOKEN = 24_000, 3  # A longer call takes more memory than it is worth.
 MAX_CALLS = 6
-TEXT_CHARACTERS, RESPONSES_READ = 800, 6
+CALL_TOKENS = 24_000  # A longer call takes more memory than it is worth.
+BYTES_PER_TOKEN = 3
+RESPONSES_READ = 6  # Of each question.
+TEXT_CHARACTERS = 800  # Of each prompt and response.
+
+REPLY_OPENING = '[{"name": "'
 TOKENS_PER_FEATURE = 70
 FIELDS = ("name", "question", "low", "high")
+FIELD_CHARACTERS = 200
+NAME_CHARACTERS = 40
 
 
 class NoProposals(StudioError):
-    pass
+    """The model's replies held no whole feature."""
 
 
 def from_questions(
@@ -32,64 +38,104 @@ def from_questions(
     report: Report,
     known: Sequence[Feature] = (),
 ) -> list[Feature]:
-    """One call at temperature 0, or several, merged, when the questionnaire is too long for one.
+    """Ask a model for `count` features on which the responses differ.
 
-    With `known` features, the model is told that they fell short on these questions.
+    It takes one call at temperature 0. A questionnaire too long for that takes several, whose
+    replies are merged into at most twice `count`. With `known` features, the model is told that
+    they fell short on these questions.
     """
-    wording, shape = (
-        template("discover-missed" if known else "discover"),
-        template("feature-format").format(count=count),
-    )
-    names = ", ".join(feature.name for feature in known)
-    replies = []
-    room = BYTES_PER_TOKEN * min(backend.context(model, report) // 2, CALL_TOKENS)
-    for part in _parts(questions, room, random.Random(seed))[:MAX_CALLS]:
-        request = wording.format(questions=part, count=count, format=shape, known=names).strip()
-        replies.append(backend.complete(model, request, '[{"name": "', TOKENS_PER_FEATURE * count, report))
+    wording = template("discover-missed" if known else "discover")
+    reply_format = template("feature-format").format(count=count)
+    known_names = ", ".join(feature.name for feature in known)
+    page_tokens = min(backend.context(model, report) // 2, CALL_TOKENS)
+    pages = _pages(questions, BYTES_PER_TOKEN * page_tokens, random.Random(seed))
 
-    merged: dict[str, Feature] = {}
-    for rank in zip_longest(*map(parse, replies)):
-        for feature in filter(None, rank):
-            merged.setdefault(feature.name.casefold(), feature)
-    if not merged:
+    reply_tokens = TOKENS_PER_FEATURE * count
+    replies = []
+    for page in pages[:MAX_CALLS]:
+        request = wording.format(
+            questions=page, count=count, format=reply_format, known=known_names
+        ).strip()
+        replies.append(backend.complete(model, request, REPLY_OPENING, reply_tokens, report))
+
+    features = _merge([parse(reply) for reply in replies])
+    if not features:
         raise NoProposals(
             f"{model} named no usable feature; its reply began {replies[0][:120]!r}. "
             "Choose a stronger model with --model, or use --discovery catalogue."
         )
-    return list(merged.values())[: 2 * count]
+    return features[: 2 * count]
 
 
-def _parts(questions: Sequence[Question], room: int, shuffler: random.Random) -> list[str]:
-    parts = [""]
+def _pages(questions: Sequence[Question], page_bytes: int, rng: random.Random) -> list[str]:
+    """Write the questionnaire out as one text for each call. No question is split between two."""
+    pages = [""]
     for question in questions:
-        texts = shuffler.sample(question.responses, min(len(question.responses), RESPONSES_READ))
-        answers = (f"Answer {number}: {text[:TEXT_CHARACTERS]}" for number, text in enumerate(texts, 1))
-        block = "\n".join([f"Request: {prompt_text(question.prompt)[-TEXT_CHARACTERS:]}", *answers]) + "\n\n"
-        if parts[-1] and len((parts[-1] + block).encode()) > room:
-            parts.append("")
-        parts[-1] += block
-    return [part.strip() for part in parts]
+        block = _write_question(question, rng)
+        if pages[-1] and len((pages[-1] + block).encode()) > page_bytes:
+            pages.append("")
+        pages[-1] += block
+    return [page.strip() for page in pages]
+
+
+def _write_question(question: Question, rng: random.Random) -> str:
+    """The end of a question's prompt, then the start of some of its responses in random order."""
+    lines = [f"Request: {prompt_text(question.prompt)[-TEXT_CHARACTERS:]}"]
+    responses = rng.sample(question.responses, min(len(question.responses), RESPONSES_READ))
+    for number, text in enumerate(responses, 1):
+        lines.append(f"Answer {number}: {text[:TEXT_CHARACTERS]}")
+    return "\n".join(lines) + "\n\n"
+
+
+def _merge(features_by_reply: list[list[Feature]]) -> list[Feature]:
+    """Every reply's first feature, then every reply's second and so on, each name once."""
+    by_name: dict[str, Feature] = {}
+    for same_rank in zip_longest(*features_by_reply):
+        for feature in same_rank:
+            if feature is not None:
+                by_name.setdefault(feature.name.casefold(), feature)
+    return list(by_name.values())
 
 
 def parse(reply: str) -> list[Feature]:
     """Every whole feature in a reply, which may be fenced, chatty or cut off."""
+    closed = reply[: reply.rfind("}") + 1]  # Repair would pass off a cut-off feature as whole.
     try:
-        found = list(_objects(json_repair.loads(reply[: reply.rfind("}") + 1])))
+        entries = list(_objects(json_repair.loads(closed)))
     except (ValueError, RecursionError):
         return []
-    features = []
-    for item in found:
-        values = [" ".join(item[key].split())[:200] for key in FIELDS if isinstance(item.get(key), str)]
-        if len(values) == len(FIELDS) and all(values) and values[2] != values[3]:
-            name, question, low, high = (value.encode(errors="replace").decode() for value in values)
-            features.append(Feature(name[:40], question, low.rstrip("."), high.rstrip("."), source="language model"))
-    return features
+    features = [_read_feature(entry) for entry in entries]
+    return [feature for feature in features if feature is not None]
 
 
 def _objects(value: object) -> Iterator[dict]:
+    """Every object in a JSON value, at any depth."""
     if isinstance(value, dict):
         yield value
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
             yield from _objects(item)
+
+
+def _read_feature(entry: dict) -> Feature | None:
+    """The feature in a JSON object, unless a field is missing or the two ends are the same."""
+    texts = {field: _one_line(entry.get(field)) for field in FIELDS}
+    if not all(texts.values()) or texts["low"] == texts["high"]:
+        return None
+    # JSON can spell half a surrogate pair, which UTF-8 cannot store.
+    texts = {field: text.encode(errors="replace").decode() for field, text in texts.items()}
+    return Feature(
+        name=texts["name"][:NAME_CHARACTERS],
+        question=texts["question"],
+        low=texts["low"].rstrip("."),
+        high=texts["high"].rstrip("."),
+        source="language model",
+    )
+
+
+def _one_line(value: object) -> str:
+    """A field's text on one short line, or nothing if it is not text."""
+    if not isinstance(value, str):
+        return ""
+    return " ".join(value.split())[:FIELD_CHARACTERS]

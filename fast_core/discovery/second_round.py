@@ -1,55 +1,89 @@
-"""A second round of discovery: which other features explain the choices that the current ones get wrong?"""
+"""A second round of discovery: find features that explain the picks the current ones get wrong."""
 
 import numpy as np
 
 from fast_core.discovery.first_round import NEAR_DUPLICATE, correlations
-from fast_core.reward.farm import TIE, Choices
+from fast_core.reward.farm import Choices
 from fast_core.reward.population import Start, fit_population
 
 MOST_ADDED = 4
 THRESHOLD = 3.0  # In standard errors. About one study in ten gains a useless feature by chance.
+RIDGE_PENALTY = 10
 
 
 def surprises(z: np.ndarray, choices: Choices, start: Start) -> tuple[Choices, np.ndarray]:
-    """The picks, and for each shown response: picked (1 or 0) less its predicted chance."""
+    """Fit everybody, and return the picks with their residuals.
+
+    A shown response's residual is 1 if it was picked and 0 if not, less its predicted probability.
+    """
     population = fit_population(z, choices, start)
-    picks, own = choices[choices.chosen != TIE], choices.by_person()
-    surprise = np.eye(picks.shown.shape[1])[picks.chosen]
-    for person, rows in picks.by_person().items():
-        surprise[rows] -= population.fit(z, choices[own[person]], person).chances(z, picks[rows])
-    return picks, surprise
+    label_rows = choices.by_person()
+    picks = choices.without_ties()
+    residuals = np.eye(picks.shown.shape[1])[picks.chosen]
+    for person, pick_rows in picks.by_person().items():
+        posterior = population.fit(z, choices[label_rows[person]], person)
+        residuals[pick_rows] -= posterior.chances(z, picks[pick_rows])
+    return picks, residuals
 
 
-def missing_features(z: np.ndarray, candidates: np.ndarray, picks: Choices, surprise: np.ndarray) -> list[int]:
-    """Columns of `candidates` that go with the surprises, for everybody or person by person.
+def missing_features(
+    z: np.ndarray, candidates: np.ndarray, picks: Choices, surprise: np.ndarray
+) -> list[int]:
+    """The columns of `candidates` that explain the residuals in `surprise`, strongest first.
 
-    This is a score test on the part of each candidate that the current features do not already carry.
+    This is a score test on the part of each candidate that the current features do not already
+    carry. A candidate passes if everybody leans one way on it, or if people differ on it.
     """
     if len(picks) < 2:
         return []
-    known, new = (picks.options(values).reshape(-1, values.shape[1]) for values in (z, candidates))
-    alike = np.abs(correlations(np.hstack([known, new])))
-    ridge = known.T @ known + np.eye(z.shape[1]) * 10
-    novel = (new - known @ np.linalg.solve(ridge, known.T @ new)).reshape(*surprise.shape, -1)
-    slope = (novel * surprise[..., None]).sum(axis=1)
+    current_count = z.shape[1]
+    current = picks.options(z).reshape(-1, current_count)
+    new = picks.options(candidates).reshape(-1, candidates.shape[1])
 
-    # Labels in one group share their responses' quirks, so they count as one piece of evidence.
-    strength = np.abs(_standardised(slope, picks.group))
-    each = np.array([_standardised(slope[rows], picks.group[rows]) for rows in picks.by_person().values()])
-    if len(each) > 1:
-        # Do people differ more than chance? Wilson and Hilferty's cube root turns a variance into a normal.
-        tail = 2 / (9 * (len(each) - 1))
-        strength = np.maximum(strength, (np.cbrt(each.var(axis=0, ddof=1)) - 1 + tail) / np.sqrt(tail))
+    novel = _unexplained(new, by=current).reshape(*surprise.shape, -1)
+    gradients = (novel * surprise[..., None]).sum(axis=1)  # Of each pick's log-likelihood.
+    strength = np.abs(_score_statistic(gradients, picks.group))
+    rows_by_person = picks.by_person()
+    if len(rows_by_person) > 1:
+        statistics = [
+            _score_statistic(gradients[rows], picks.group[rows]) for rows in rows_by_person.values()
+        ]
+        strength = np.maximum(strength, _overdispersion(np.array(statistics)))
 
-    taken = list(range(z.shape[1]))
-    for column in np.argsort(-strength):
-        if strength[column] > THRESHOLD and alike[z.shape[1] + column, taken].max() < NEAR_DUPLICATE:
-            taken.append(z.shape[1] + int(column))
-    return [column - z.shape[1] for column in taken[z.shape[1] :]][:MOST_ADDED]
+    similarity = np.abs(correlations(np.hstack([current, new])))
+    like_current = similarity[current_count:, :current_count]
+    like_new = similarity[current_count:, current_count:]
+    added: list[int] = []
+    for column in np.argsort(-strength).tolist():
+        closest = max(like_current[column].max(), like_new[column, added].max(initial=0))
+        if strength[column] > THRESHOLD and closest < NEAR_DUPLICATE:
+            added.append(column)
+    return added[:MOST_ADDED]
 
 
-def _standardised(slopes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _unexplained(values: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """What a ridge regression on the columns of `by` leaves of each column of `values`."""
+    gram = by.T @ by + np.eye(by.shape[1]) * RIDGE_PENALTY
+    coefficients = np.linalg.solve(gram, by.T @ values)
+    return values - by @ coefficients
+
+
+def _score_statistic(gradients: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each column's sum, in standard errors clustered by group.
+
+    Labels in one group share their responses' quirks, so they count as one piece of evidence.
+    """
     distinct, group = np.unique(groups, return_inverse=True)
-    sums = np.zeros((len(distinct), slopes.shape[1]))
-    np.add.at(sums, group, slopes)
+    sums = np.zeros((len(distinct), gradients.shape[1]))
+    np.add.at(sums, group, gradients)
     return sums.sum(axis=0) / np.sqrt((sums**2).sum(axis=0) + 1e-9)
+
+
+def _overdispersion(statistics: np.ndarray) -> np.ndarray:
+    """By how many standard errors people differ more than by chance, given a row for each.
+
+    Wilson and Hilferty's cube root turns a sample variance into a normal variable.
+    """
+    root_variance = 2 / (9 * (len(statistics) - 1))
+    cube_root = np.cbrt(statistics.var(axis=0, ddof=1))
+    return (cube_root - 1 + root_variance) / np.sqrt(root_variance)

@@ -1,11 +1,13 @@
 """Features that are counted from the text: exact, free, and needing no model.
 
-The word lists are English. On other languages those features stay constant and discovery drops them.
+The word lists are English. In other languages those features stay constant, and discovery drops
+them.
 """
 
 import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -16,128 +18,318 @@ from fast_core.text import FULL_STOPS, repetition, sentences, trigrams, words
 from fast_core.text import whole_sentences as whole_sentences
 
 
-@lru_cache(maxsize=64)
-def _prompt_terms(prompt: str) -> tuple[set[str], set[tuple[str, ...]]]:
-    tokens = words(prompt)
-    return {token for token in tokens if len(token) > 3}, set(trigrams(tokens))
+def measure(features: Sequence[Feature], responses: Sequence[Response]) -> np.ndarray:
+    """Score responses on counted features: a row per response and a column per feature."""
+    rules = [_MEASURES[feature.measure].rule for feature in features]
+    scores = np.zeros((len(responses), len(rules)))
+    for row, response in enumerate(responses):
+        text = _Text(response)
+        scores[row] = [rule(text) for rule in rules]
+    return scores
 
 
 class _Text:
+    """A response, split once for all the rules."""
+
     def __init__(self, response: Response) -> None:
         self.raw = response.text
         self.words = words(self.raw)
         self.sentences = sentences(self.raw)
-        self.prompt_words, self.prompt_runs = _prompt_terms(response.prompt[-1].content)
+        self.prompt_words, self.prompt_trigrams = _prompt_terms(response.prompt[-1].content)
 
-    def per_word(self, count: float) -> float:
-        # The ten extra words stop one hit in a tiny text from counting as an extreme.
-        return count / (len(self.words) + 10)
+
+@lru_cache(maxsize=64)
+def _prompt_terms(prompt: str) -> tuple[set[str], set[tuple[str, ...]]]:
+    """A prompt's words of four letters or more, and its trigrams."""
+    tokens = words(prompt)
+    long_words = {token for token in tokens if len(token) > 3}
+    return long_words, set(trigrams(tokens))
 
 
 Rule = Callable[[_Text], float]
 
 
 def _count(pattern: str) -> Rule:
+    """The rule log(1 + matches), with ^ matching at every line."""
     compiled = re.compile(pattern, re.MULTILINE)
-    return lambda text: math.log1p(len(compiled.findall(text.raw)))
+
+    def rule(text: _Text) -> float:
+        return math.log1p(len(compiled.findall(text.raw)))
+
+    return rule
 
 
 def _rate(pattern: str) -> Rule:
+    """The rule √(matches a word)."""
     compiled = re.compile(pattern)
-    return lambda text: math.sqrt(text.per_word(len(compiled.findall(text.raw))))
+
+    def rule(text: _Text) -> float:
+        # The ten extra words stop one match in a tiny text from counting as an extreme.
+        return math.sqrt(len(compiled.findall(text.raw)) / (len(text.words) + 10))
+
+    return rule
+
+
+def _log_length(text: _Text) -> float:
+    return math.log(len(text.raw) + 20)
+
+
+def _log_sentence_length(text: _Text) -> float:
+    return math.log1p(len(text.words) / max(len(text.sentences), 1))
 
 
 def _reading_grade(text: _Text) -> float:
-    """Coleman and Liau's index, which needs no syllable counts."""
+    """Coleman and Liau's index, which needs no syllable counts, held between 0 and 20."""
     if not text.words:
         return 0.0
-    grade = (5.88 * sum(map(len, text.words)) - 29.6 * len(text.sentences)) / len(text.words) - 15.8
+    letters = sum(len(word) for word in text.words)
+    grade = (5.88 * letters - 29.6 * len(text.sentences)) / len(text.words) - 15.8
     return min(max(grade, 0.0), 20.0)
 
 
-def _copied(text: _Text) -> float:
+def _repetition(text: _Text) -> float:
+    return math.sqrt(repetition(text.words))
+
+
+def _has_words(text: _Text) -> float:
+    return float(bool(text.words))
+
+
+def _capitalised_share(text: _Text) -> float:
+    """The share of sentences that do not start in lower case."""
+    in_lower_case = sum(sentence[0].islower() for sentence in text.sentences)
+    return 1 - in_lower_case / max(len(text.sentences), 1)
+
+
+def _ends_cleanly(text: _Text) -> float:
+    """1 if the text ends on a stop, closing quotes, brackets and Markdown aside."""
+    return float(text.raw.rstrip("\"'”’)*` \n").endswith(FULL_STOPS))
+
+
+def _prompt_coverage(text: _Text) -> float:
+    """The share of the prompt's longer words that the response uses."""
+    return len(text.prompt_words & set(text.words)) / max(len(text.prompt_words), 1)
+
+
+def _copied_share(text: _Text) -> float:
+    """The share of the response's trigrams that are in the prompt."""
     runs = trigrams(text.words)
-    return sum(run in text.prompt_runs for run in runs) / max(len(runs), 1)
+    return sum(run in text.prompt_trigrams for run in runs) / max(len(runs), 1)
 
 
-def _tidy(text: _Text) -> float:
-    return 1 - sum(sentence[0].islower() for sentence in text.sentences) / max(len(text.sentences), 1)
+@dataclass(frozen=True)
+class _Measure:
+    """A counted feature's wording, and the rule that scores it."""
+
+    name: str
+    question: str
+    low: str
+    high: str
+    rule: Rule
 
 
-# measure: (name, question, low, high, rule). Earlier entries win over later near duplicates.
-# fmt: off
-_MEASURES: dict[str, tuple[str, str, str, str, Rule]] = {
-    "length": ("Length", "How long is the answer?", "very brief, one short sentence", "long and thorough",
-               lambda text: math.log(len(text.raw) + 20)),
-    "lists": ("Lists", "How many list items does it have?", "flowing prose with no list", "a bulleted list",
-              _count(r"^[ \t]*(?:[-*•+]|\d+[.)])[ \t]+\S")),
-    "reading_grade": ("Reading level", "How hard is it to read?", "easy to read, in short words",
-                      "written for advanced readers", _reading_grade),
-    "repetition": ("Repetition", "How much of it repeats itself?", "free of repeated phrases",
-                   "built on repeated phrases", lambda text: math.sqrt(repetition(text.words))),
-    "empty": ("Says something", "Does it hold any words at all?", "wordless", "put in words",
-              lambda text: float(bool(text.words))),
-    "tidy": ("Sentence case", "Do its sentences start with a capital?", "all in lower case",
-             "properly capitalised", _tidy),
-    "ending": ("Clean ending", "Does it end on closing punctuation?", "left open at the end",
-               "ended with a full stop",
-               lambda text: float(text.raw.rstrip("\"'”’)*` \n").endswith(FULL_STOPS))),
-    "code": ("Code", "How much code does it hold?", "free of code", "shown in code",
-             _count(r"```|`[^`\n]+`")),
-    "numbers": ("Numbers", "How dense in figures is it?", "free of figures", "rich in exact figures",
-                _rate(r"(?m)(?!^\d+[.)] )\b\d[\d.,]*")),
-    "overlap": ("Covers the request", "How many of the request's words does it take up?",
-                "worded afresh", "close to the request's own terms",
-                lambda text: len(text.prompt_words & set(text.words)) / max(len(text.prompt_words), 1)),
-    "copied": ("Copies the request", "How much of it is lifted from the request?", "in your own words",
-               "quoted from the request", _copied),
-    "questions": ("Questions", "How often does it ask something?", "free of questions",
-                  "full of questions to the reader", _rate(r"[?？؟]")),
-    "exclamations": ("Exclamations", "How often does it exclaim?", "calm, with no exclamation marks",
-                     "lively, with exclamation marks", _rate(r"[!！]")),
-    "emoji": ("Emoji", "How many emoji does it use?", "free of emoji", "dotted with emoji",
-              _count("[\U0001f300-\U0001faff☀-➿]")),
-    "emphasis": ("Bold and headings", "How much bold text and how many headings does it have?",
-                 "plain, unformatted text", "marked up with bold headings",
-                 _count(r"\*\*[^*\n]+\*\*|^#{1,6} ")),
-    "sentence_length": ("Sentence length", "How long are its sentences?", "made of short sentences",
-                        "made of long sentences",
-                        lambda text: math.log1p(len(text.words) / max(len(text.sentences), 1))),
-    "contractions": ("Contractions", "How often does it use forms like don't and you'll?",
-                     "formal, with no contractions", "conversational, with contractions",
-                     _rate(r"(?i)\w['’](?:t|re|ll|ve|d|m)\b|\b(?:it|that|there|here|let)['’]s\b")),
-    "first_person": ("First person", "How often does the writer speak of themselves?", "impersonal",
-                     "told in the first person", _rate(r"(?i)\b(?:i|me|my|mine|myself)\b")),
-    "second_person": ("Addresses the reader", "How often does it say you?", "stated in general terms",
-                      "addressed straight to the reader", _rate(r"(?i)\b(?:you|your|yours|yourself)\b")),
-    "hedges": ("Hedging words", "How often does it use words like maybe and might?", "firm and definite",
-               "tentative", _rate(r"(?i)\b(?:maybe|perhaps|might|may|possibly|probably|seems?|likely)\b")),
-    "connectives": ("Linking words", "How often does it use words like because and however?",
-                    "a set of bare statements", "reasoned, with linking words",
-                    _rate(r"(?i)\b(?:because|therefore|however|since|thus|although|whereas|so that)\b")),
-    "names": ("Names", "How often does it name people, places or things?", "free of proper names",
-              "full of named people and places", _rate(r"(?<=[a-z,] )[A-Z][a-z]+")),
-    "capitals": ("Capital letters", "How many of its words are all capitals?", "free of words in capitals",
-                 "stressed with words in capitals", _rate(r"\b[A-Z]{3,}\b")),
-    "paragraphs": ("Paragraphs", "How many paragraphs does it have?", "a single paragraph",
-                   "split into several paragraphs", _count(r"\S[ \t]*\r?\n[ \t\r]*\n")),
-    "asides": ("Asides", "How often does it use brackets?", "free of asides", "dotted with bracketed asides",
-               _rate(r"\([^()\n]+\)")),
-    "quotations": ("Quotations", "How often does it quote?", "free of quotations", "backed by quotations",
-                   _rate(r"[\"“][^\"“”\n]+[\"”]")),
-    "links": ("Links", "How many web addresses does it give?", "free of links", "backed by links",
-              _count(r"https?://|\bwww\.")),
+# Studies store these keys. In discovery, earlier entries win over later near duplicates.
+_MEASURES = {
+    "length": _Measure(
+        name="Length",
+        question="How long is the answer?",
+        low="very brief, one short sentence",
+        high="long and thorough",
+        rule=_log_length,
+    ),
+    "lists": _Measure(
+        name="Lists",
+        question="How many list items does it have?",
+        low="flowing prose with no list",
+        high="a bulleted list",
+        rule=_count(r"^[ \t]*(?:[-*•+]|\d+[.)])[ \t]+\S"),
+    ),
+    "reading_grade": _Measure(
+        name="Reading level",
+        question="How hard is it to read?",
+        low="easy to read, in short words",
+        high="written for advanced readers",
+        rule=_reading_grade,
+    ),
+    "repetition": _Measure(
+        name="Repetition",
+        question="How much of it repeats itself?",
+        low="free of repeated phrases",
+        high="built on repeated phrases",
+        rule=_repetition,
+    ),
+    "empty": _Measure(
+        name="Says something",
+        question="Does it hold any words at all?",
+        low="wordless",
+        high="put in words",
+        rule=_has_words,
+    ),
+    "tidy": _Measure(
+        name="Sentence case",
+        question="Do its sentences start with a capital?",
+        low="all in lower case",
+        high="properly capitalised",
+        rule=_capitalised_share,
+    ),
+    "ending": _Measure(
+        name="Clean ending",
+        question="Does it end on closing punctuation?",
+        low="left open at the end",
+        high="ended with a full stop",
+        rule=_ends_cleanly,
+    ),
+    "code": _Measure(
+        name="Code",
+        question="How much code does it hold?",
+        low="free of code",
+        high="shown in code",
+        rule=_count(r"```|`[^`\n]+`"),
+    ),
+    "numbers": _Measure(
+        name="Numbers",
+        question="How dense in figures is it?",
+        low="free of figures",
+        high="rich in exact figures",
+        rule=_rate(r"(?m)(?!^\d+[.)] )\b\d[\d.,]*"),
+    ),
+    "overlap": _Measure(
+        name="Covers the request",
+        question="How many of the request's words does it take up?",
+        low="worded afresh",
+        high="close to the request's own terms",
+        rule=_prompt_coverage,
+    ),
+    "copied": _Measure(
+        name="Copies the request",
+        question="How much of it is lifted from the request?",
+        low="in your own words",
+        high="quoted from the request",
+        rule=_copied_share,
+    ),
+    "questions": _Measure(
+        name="Questions",
+        question="How often does it ask something?",
+        low="free of questions",
+        high="full of questions to the reader",
+        rule=_rate(r"[?？؟]"),
+    ),
+    "exclamations": _Measure(
+        name="Exclamations",
+        question="How often does it exclaim?",
+        low="calm, with no exclamation marks",
+        high="lively, with exclamation marks",
+        rule=_rate(r"[!！]"),
+    ),
+    "emoji": _Measure(
+        name="Emoji",
+        question="How many emoji does it use?",
+        low="free of emoji",
+        high="dotted with emoji",
+        rule=_count("[\U0001f300-\U0001faff☀-➿]"),
+    ),
+    "emphasis": _Measure(
+        name="Bold and headings",
+        question="How much bold text and how many headings does it have?",
+        low="plain, unformatted text",
+        high="marked up with bold headings",
+        rule=_count(r"\*\*[^*\n]+\*\*|^#{1,6} "),
+    ),
+    "sentence_length": _Measure(
+        name="Sentence length",
+        question="How long are its sentences?",
+        low="made of short sentences",
+        high="made of long sentences",
+        rule=_log_sentence_length,
+    ),
+    "contractions": _Measure(
+        name="Contractions",
+        question="How often does it use forms like don't and you'll?",
+        low="formal, with no contractions",
+        high="conversational, with contractions",
+        rule=_rate(r"(?i)\w['’](?:t|re|ll|ve|d|m)\b|\b(?:it|that|there|here|let)['’]s\b"),
+    ),
+    "first_person": _Measure(
+        name="First person",
+        question="How often does the writer speak of themselves?",
+        low="impersonal",
+        high="told in the first person",
+        rule=_rate(r"(?i)\b(?:i|me|my|mine|myself)\b"),
+    ),
+    "second_person": _Measure(
+        name="Addresses the reader",
+        question="How often does it say you?",
+        low="stated in general terms",
+        high="addressed straight to the reader",
+        rule=_rate(r"(?i)\b(?:you|your|yours|yourself)\b"),
+    ),
+    "hedges": _Measure(
+        name="Hedging words",
+        question="How often does it use words like maybe and might?",
+        low="firm and definite",
+        high="tentative",
+        rule=_rate(r"(?i)\b(?:maybe|perhaps|might|may|possibly|probably|seems?|likely)\b"),
+    ),
+    "connectives": _Measure(
+        name="Linking words",
+        question="How often does it use words like because and however?",
+        low="a set of bare statements",
+        high="reasoned, with linking words",
+        rule=_rate(r"(?i)\b(?:because|therefore|however|since|thus|although|whereas|so that)\b"),
+    ),
+    "names": _Measure(
+        name="Names",
+        question="How often does it name people, places or things?",
+        low="free of proper names",
+        high="full of named people and places",
+        rule=_rate(r"(?<=[a-z,] )[A-Z][a-z]+"),
+    ),
+    "capitals": _Measure(
+        name="Capital letters",
+        question="How many of its words are all capitals?",
+        low="free of words in capitals",
+        high="stressed with words in capitals",
+        rule=_rate(r"\b[A-Z]{3,}\b"),
+    ),
+    "paragraphs": _Measure(
+        name="Paragraphs",
+        question="How many paragraphs does it have?",
+        low="a single paragraph",
+        high="split into several paragraphs",
+        rule=_count(r"\S[ \t]*\r?\n[ \t\r]*\n"),
+    ),
+    "asides": _Measure(
+        name="Asides",
+        question="How often does it use brackets?",
+        low="free of asides",
+        high="dotted with bracketed asides",
+        rule=_rate(r"\([^()\n]+\)"),
+    ),
+    "quotations": _Measure(
+        name="Quotations",
+        question="How often does it quote?",
+        low="free of quotations",
+        high="backed by quotations",
+        rule=_rate(r"[\"“][^\"“”\n]+[\"”]"),
+    ),
+    "links": _Measure(
+        name="Links",
+        question="How many web addresses does it give?",
+        low="free of links",
+        high="backed by links",
+        rule=_count(r"https?://|\bwww\."),
+    ),
 }
-# fmt: on
 
 MEASURED = tuple(
-    Feature(name, question, low, high, scorer="measured", source="built in", measure=measure)
-    for measure, (name, question, low, high, _) in _MEASURES.items()
+    Feature(
+        name=entry.name,
+        question=entry.question,
+        low=entry.low,
+        high=entry.high,
+        scorer="measured",
+        source="built in",
+        measure=key,
+    )
+    for key, entry in _MEASURES.items()
 )
-
-
-def measure(features: Sequence[Feature], responses: Sequence[Response]) -> np.ndarray:
-    """Scores, a row per response and a column per feature."""
-    rules = [_MEASURES[feature.measure][-1] for feature in features]
-    rows = [[rule(text) for rule in rules] for text in map(_Text, responses)]
-    return np.array(rows).reshape(len(responses), len(rules))

@@ -9,21 +9,28 @@ Z_LIMIT = 3.0  # One freak score must not decide a fit, nor be worth chasing in 
 
 @dataclass(frozen=True)
 class Scale:
-    """Standardises scores as they were over the study's responses."""
+    """Each feature's mean and standard deviation over the study's responses."""
 
     centre: np.ndarray
     deviation: np.ndarray
 
     @classmethod
     def of(cls, scores: np.ndarray, least: np.ndarray | float = 0.0) -> "Scale":
+        """Measure the columns of `scores`, taking no deviation to be under `least`."""
         scores = scores.astype(float)
         deviation = np.maximum(scores.std(axis=0), least)
-        return cls(scores.mean(axis=0), np.where(deviation > 1e-9, deviation, 1.0))
+        deviation = np.where(deviation > 1e-9, deviation, 1.0)  # A constant feature's z is zero.
+        return cls(centre=scores.mean(axis=0), deviation=deviation)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
+        """Standardise scores, and clip them at ±Z_LIMIT."""
         return np.clip((scores - self.centre) / self.deviation, -Z_LIMIT, Z_LIMIT)
 
     def in_order(self, scores: np.ndarray) -> np.ndarray:
-        """The same, but still rising slowly past the limit: a model's answers may all lie beyond it."""
+        """Standardise scores, and let them rise slowly past ±Z_LIMIT.
+
+        A model's answers may all lie beyond the limit, and must still be ranked.
+        """
         clipped = self(scores)
-        return clipped + np.arcsinh((scores - self.centre) / self.deviation - clipped) / 2
+        excess = (scores - self.centre) / self.deviation - clipped
+        return clipped + np.arcsinh(excess) / 2
