@@ -4,6 +4,7 @@ Everything learned from labels, the prior and any second round of discovery incl
 again inside each split from that split's training labels.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,8 +18,13 @@ from fast_core.reward.population import TIE_COMMON, TIE_MEAN, Start, fit_populat
 SIZES = (4, 8, 16, 32)
 SPLITS = 5
 RESAMPLES = 400
-OURS, LONGER, EVERYBODY = "FaRM (ours)", "the longer one wins", "one model for everybody"
-PAPER, PROBE, SHUFFLED = "the paper's fit", "probe on raw embeddings", "ours on shuffled labels"
+
+OURS = "FaRM (ours)"
+LONGER = "the longer one wins"
+EVERYBODY = "one model for everybody"
+PAPER = "the paper's fit"
+PROBE = "probe on raw embeddings"
+SHUFFLED = "ours on shuffled labels"
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Texts:
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure with its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -40,6 +48,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Result:
+    """How one method does when everybody trains on up to so many labels."""
+
     method: str
     labels: int
     accuracy: Estimate
@@ -47,66 +57,91 @@ class Result:
     over_longer: Estimate  # Accuracy less that of "the longer one wins", on the same labels.
 
 
+# From the texts, training labels and test labels to the probability of each response shown in test.
 Method = Callable[[Texts, Choices, Choices], np.ndarray]
 
 
 def for_each_person(test: Choices, predict: Callable[[int, Choices], np.ndarray]) -> np.ndarray:
-    chances = np.zeros(test.shown.shape)
+    """Call `predict` on each person's test labels, and gather the probabilities in order."""
+    probabilities = np.zeros(test.shown.shape)
     for person, rows in test.by_person().items():
-        chances[rows] = predict(person, test[rows])
-    return chances
+        probabilities[rows] = predict(person, test[rows])
+    return probabilities
 
 
 def ours(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    population, rows = fit_population(texts.z, train, texts.start), train.by_person()
-    return for_each_person(
-        test, lambda person, own: population.fit(texts.z, train[rows[person]], person).chances(texts.z, own)
-    )
+    """Predict by each person's posterior, under a prior learned from the training labels."""
+    population = fit_population(texts.z, train, texts.start)
+    train_rows = train.by_person()
+
+    def predict(person: int, labels: Choices) -> np.ndarray:
+        posterior = population.fit(texts.z, train[train_rows[person]], person)
+        return posterior.chances(texts.z, labels)
+
+    return for_each_person(test, predict)
 
 
 def longer(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    """The longest response, with a confidence set by how often that held in training."""
+    """Predict the longest response, with a confidence set by how often it won in training."""
 
-    def longest(choices: Choices) -> np.ndarray:
-        lengths = np.where(choices.shown >= 0, texts.lengths[choices.shown], -1)
+    def is_longest(choices: Choices) -> np.ndarray:
+        lengths = np.where(choices.present, texts.lengths[choices.shown], -1)
         return lengths == lengths.max(axis=1, keepdims=True)
 
-    train = train[(train.chosen != TIE) & (longest(train).sum(axis=1) == 1)]
-    right = longest(train)[np.arange(len(train)), train.chosen]
-    odds = (((train.shown >= 0).sum(axis=1) - 1)[right].sum() + 1) / ((~right).sum() + 1)
-    return softmax(longest(test) * np.log(max(odds, 1.01)), test.shown >= 0)
+    picks = train.without_ties()
+    picks = picks[is_longest(picks).sum(axis=1) == 1]
+    won = is_longest(picks)[np.arange(len(picks)), picks.chosen]
+    rivals_beaten = (picks.shown_count - 1)[won].sum()
+    losses = (~won).sum()
+    odds = max((rivals_beaten + 1) / (losses + 1), 1.01)  # The longest stays the favourite.
+    return softmax(is_longest(test) * np.log(odds), test.present)
 
 
 def everybody(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    pooled = replace(train, person=np.zeros_like(train.person))
-    return ours(texts, pooled, replace(test, person=np.zeros_like(test.person)))
+    """Predict by our fit, taking all the labels to be one person's."""
+    pooled_train = replace(train, person=np.zeros_like(train.person))
+    pooled_test = replace(test, person=np.zeros_like(test.person))
+    return ours(texts, pooled_train, pooled_test)
 
 
 def paper(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    return for_each_person(
-        test, lambda person, own: fit_paper(texts.z, train[train.person == person]).chances(texts.z, own)
-    )
+    """Predict by the paper's fit to each person alone."""
+
+    def predict(person: int, labels: Choices) -> np.ndarray:
+        belief = fit_paper(texts.z, train[train.person == person])
+        return belief.chances(texts.z, labels)
+
+    return for_each_person(test, predict)
 
 
 def probe(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    """A ridge-regularised choice model per person, on the embedding itself."""
-    spread = max(float(np.mean(train[:2000].options(texts.embeddings) ** 2)), 1e-12) * texts.embeddings.shape[1]
+    """Predict by a ridge-regularised choice model for each person, on the embedding itself."""
+    embeddings = texts.embeddings
+    # The prior gives a typical response's reward a variance of 2, whatever the embedding's scale.
+    mean_square = max(float(np.mean(train[:2000].options(embeddings) ** 2)), 1e-12)
+    prior_variance = 2 / (mean_square * embeddings.shape[1])
 
-    def predict(person: int, own: Choices) -> np.ndarray:
+    def predict(person: int, labels: Choices) -> np.ndarray:
         seen = train[train.person == person]
-        # The fit lies in the span of the labelled responses, which is far smaller than the embedding.
-        span = np.linalg.qr(texts.embeddings[np.unique(seen.shown[seen.shown >= 0])].T)[0]
-        reduced, size = texts.embeddings @ span, span.shape[1]
-        prior = Belief(np.append(np.zeros(size), TIE_MEAN), np.diag([2 / spread] * size + [TIE_COMMON**2]))
-        return fit(reduced, seen, prior).chances(reduced, own)
+        # The fit lies in the span of the labelled responses, far smaller than the embedding.
+        labelled = np.unique(seen.shown[seen.present])
+        basis, _ = np.linalg.qr(embeddings[labelled].T)
+        reduced = embeddings @ basis
+        size = basis.shape[1]
+        prior = Belief(
+            mean=np.append(np.zeros(size), TIE_MEAN),
+            covariance=np.diag(np.append(np.full(size, prior_variance), TIE_COMMON**2)),
+        )
+        return fit(reduced, seen, prior).chances(reduced, labels)
 
     return for_each_person(test, predict)
 
 
 def shuffled(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
-    """Ours, with every training pick moved to a random response: what learning nothing looks like."""
-    picks = np.random.default_rng(train.label).integers((train.shown >= 0).sum(axis=1))
-    return ours(texts, replace(train, chosen=np.where(train.chosen == TIE, TIE, picks)), test)
+    """Predict by our fit to picks moved to random responses: what learning nothing looks like."""
+    random_picks = np.random.default_rng(train.label).integers(train.shown_count)
+    chosen = np.where(train.chosen == TIE, TIE, random_picks)
+    return ours(texts, replace(train, chosen=chosen), test)
 
 
 METHODS: dict[str, Method] = {
@@ -119,19 +154,6 @@ METHODS: dict[str, Method] = {
 }
 
 
-def outcomes(chances: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Per label: credit (1 if right, shared among equal favourites) and log loss."""
-    rows = np.arange(len(chosen))
-    favourite = chances >= chances.max(axis=1, keepdims=True) - 1e-12
-    return favourite[rows, chosen] / favourite.sum(axis=1), -np.log(np.maximum(chances[rows, chosen], 1e-6))
-
-
-def folds(groups: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Each label's fold. A group lies in one fold, so every group is held out exactly once."""
-    distinct, index = np.unique(groups, return_inverse=True)
-    return (np.random.default_rng(seed).permutation(len(distinct)) % count)[index]
-
-
 def evaluate(
     texts: Texts,
     choices: Choices,
@@ -142,66 +164,125 @@ def evaluate(
     refine: Callable[[Choices], Texts] | None = None,
     report: Report = silent,
 ) -> tuple[tuple[Result, ...], Choices]:
-    """Results, and the held-out labels they rest on. `refine` makes features from training labels.
+    """Cross-validate every method at every size. Returns the results and the labels tested.
 
-    Everybody trains on at most `size` labels, ties included. Ties are not tested, nor are pairs that
-    were picked for being hard.
+    Everybody trains on at most `size` labels, ties included. Ties are not tested, nor are pairs
+    that were picked for being hard. `refine` makes features from a split's training labels.
     """
     choices = choices[np.random.default_rng(seed).permutation(len(choices))]
     fold = folds(choices.group, SPLITS, seed)
-    tested, found = [], dict[tuple[str, int], list[tuple[np.ndarray, np.ndarray]]]()
+    testable = (choices.chosen != TIE) & choices.unbiased
+
+    tested_rows = []
+    # By method and size, an array for each split.
+    credits: dict[tuple[str, int], list[np.ndarray]] = defaultdict(list)
+    losses: dict[tuple[str, int], list[np.ndarray]] = defaultdict(list)
     for split in range(SPLITS):
-        pool = choices[fold != split]
-        held = (fold == split) & (choices.chosen != TIE) & choices.unbiased & np.isin(choices.person, pool.person)
-        if not held.any():
+        other_folds = choices[fold != split]
+        held_out = (fold == split) & testable & np.isin(choices.person, other_folds.person)
+        if not held_out.any():
             continue
-        tested.append(np.flatnonzero(held))
+        tested_rows.append(np.flatnonzero(held_out))
+        test = choices[held_out]
         for step, size in enumerate(sizes):
             report(Progress("Evaluating", split * len(sizes) + step, SPLITS * len(sizes)))
-            train = pool[np.concatenate([rows[:size] for rows in pool.by_person().values()])]
-            known = refine(train) if refine else texts
+            train = _first_labels(other_folds, size)
+            split_texts = refine(train) if refine else texts
             for name, method in methods.items():
-                chances = method(known, train, choices[held])
-                found.setdefault((name, size), []).append(outcomes(chances, choices.chosen[held]))
-    if not tested:
+                credit, loss = outcomes(method(split_texts, train, test), test.chosen)
+                credits[name, size].append(credit)
+                losses[name, size].append(loss)
+    if not tested_rows:
         raise StudioError(
-            "There are too few labels to evaluate: somebody must have picked a response on two or more "
-            "prompts (or groups). Label more, or import labels."
+            "There are too few labels to evaluate: somebody must have picked a response on two or "
+            "more prompts (or groups). Label more, or import labels."
         )
 
-    test = choices[np.concatenate(tested)]
-    estimate = estimator(test, seed)
-    joined = {key: np.concatenate(parts, axis=1) for key, parts in found.items()}
-    results = tuple(
-        Result(name, size, estimate(credit), estimate(loss), estimate(credit - joined[LONGER, size][0]))
-        for (name, size), (credit, loss) in joined.items()
-    )
-    return results, test
+    tested = choices[np.concatenate(tested_rows)]
+    return _results(credits, losses, estimator(tested, seed)), tested
+
+
+def folds(groups: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Each label's fold. A group lies in one fold, so every group is held out exactly once."""
+    distinct, group = np.unique(groups, return_inverse=True)
+    fold_by_group = np.random.default_rng(seed).permutation(len(distinct)) % count
+    return fold_by_group[group]
+
+
+def _first_labels(choices: Choices, count: int) -> Choices:
+    """Each person's first labels, up to `count` of them."""
+    return choices[np.concatenate([rows[:count] for rows in choices.by_person().values()])]
+
+
+def outcomes(chances: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's credit (1 if predicted, shared among equal favourites) and its log loss."""
+    rows = np.arange(len(chosen))
+    favourite = chances >= chances.max(axis=1, keepdims=True) - 1e-12
+    credit = favourite[rows, chosen] / favourite.sum(axis=1)
+    log_loss = -np.log(np.maximum(chances[rows, chosen], 1e-6))
+    return credit, log_loss
+
+
+def _results(
+    credits: dict[tuple[str, int], list[np.ndarray]],
+    losses: dict[tuple[str, int], list[np.ndarray]],
+    estimate: Callable[[np.ndarray], Estimate],
+) -> tuple[Result, ...]:
+    """Join the splits, and estimate the figures of each method and size."""
+    results = []
+    for name, size in credits:
+        credit = np.concatenate(credits[name, size])
+        baseline_credit = np.concatenate(credits[LONGER, size])
+        result = Result(
+            method=name,
+            labels=size,
+            accuracy=estimate(credit),
+            log_loss=estimate(np.concatenate(losses[name, size])),
+            over_longer=estimate(credit - baseline_credit),
+        )
+        results.append(result)
+    return tuple(results)
 
 
 def estimator(test: Choices, seed: int) -> Callable[[np.ndarray], Estimate]:
-    """The mean over people, with a 95% interval from resampling both people and groups."""
-    person, group = (np.unique(ids, return_inverse=True)[1] for ids in (test.person, test.group))
-    people, groups = person.max() + 1, group.max() + 1
-    cells, cell = np.unique(person * groups + group, return_inverse=True)
-    starts = np.searchsorted(cells // groups, np.arange(people))
+    """Make a function from a value for each test label to the mean over people.
+
+    Its 95% interval comes from a bootstrap that resamples both people and groups. Every call uses
+    the same resamples.
+    """
+    people, person = np.unique(test.person, return_inverse=True)
+    groups, group = np.unique(test.group, return_inverse=True)
     rng = np.random.default_rng(seed)
-    # The first draw is the data as they are.
-    person_draws, group_draws = (
-        np.vstack([np.ones(n), rng.multinomial(n, np.full(n, 1 / n), RESAMPLES)]) for n in (people, groups)
-    )
+    person_draws = _bootstrap_counts(len(people), rng)
+    group_draws = _bootstrap_counts(len(groups), rng)
 
-    def per_person(values: np.ndarray) -> np.ndarray:
-        sums = np.bincount(cell, values)
-        return np.array([np.add.reduceat(draw[cells % groups] * sums, starts) for draw in group_draws])
+    # A cell is one person's labels in one group. Cells are sorted by person.
+    cells, cell = np.unique(person * len(groups) + group, return_inverse=True)
+    cell_person, cell_group = np.divmod(cells, len(groups))
+    first_cells = np.searchsorted(cell_person, np.arange(len(people)))
 
-    counts = per_person(np.ones(len(test)))
-    weights = person_draws * (counts > 0)
-    usable = weights.sum(axis=1) > 0
+    def totals(values: np.ndarray) -> np.ndarray:
+        """Each person's sum under each resampling of the groups, as (resample, person)."""
+        cell_sums = np.bincount(cell, values)
+        return np.array(
+            [np.add.reduceat(draw[cell_group] * cell_sums, first_cells) for draw in group_draws]
+        )
+
+    label_counts = totals(np.ones(len(test)))
+    # A resample may leave a person with no label, or even leave nobody.
+    person_weights = person_draws * (label_counts > 0)
+    usable = person_weights.sum(axis=1) > 0
 
     def estimate(values: np.ndarray) -> Estimate:
-        means = np.average((per_person(values) / np.maximum(counts, 1))[usable], axis=1, weights=weights[usable])
+        person_means = totals(values) / np.maximum(label_counts, 1)
+        means = np.average(person_means[usable], axis=1, weights=person_weights[usable])
         low, high = np.percentile(means, [2.5, 97.5])
-        return Estimate(float(means[0]), float(low), float(high))
+        return Estimate(value=float(means[0]), low=float(low), high=float(high))
 
     return estimate
+
+
+def _bootstrap_counts(count: int, rng: np.random.Generator) -> np.ndarray:
+    """How often each resample draws each of `count` things. Row 0 is the data as they are."""
+    resamples = rng.multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    return np.vstack([np.ones(count), resamples])

@@ -6,25 +6,36 @@ import numpy as np
 
 
 def krippendorff_alpha(units: np.ndarray, values: np.ndarray, counts: np.ndarray) -> float | None:
-    """Nominal α = 1 - observed / expected disagreement, where `counts[i]` people gave `values[i]` to `units[i]`.
+    """Krippendorff's nominal α = 1 - observed disagreement / expected disagreement.
 
-    None when no unit has two labels, or when only one value was ever given.
+    `counts[i]` people gave `values[i]` to `units[i]`. The result is None when no unit has two
+    labels, or when only one value was ever given.
     """
     if not len(units):
         return None
-    unit, value = (np.unique(ids, return_inverse=True)[1] for ids in (units, values))
-    table = np.zeros((unit.max() + 1, value.max() + 1))
-    np.add.at(table, (unit, value), counts)
+    distinct_units, row = np.unique(units, return_inverse=True)
+    distinct_values, column = np.unique(values, return_inverse=True)
+    table = np.zeros((len(distinct_units), len(distinct_values)))
+    np.add.at(table, (row, column), counts)
     table = table[table.sum(axis=1) > 1]
-    sizes, total = table.sum(axis=1), table.sum()
-    expected = total**2 - (table.sum(axis=0) ** 2).sum()
-    if not expected:
+
+    # Ordered pairs of labels that disagree: among all the labels, then within each unit.
+    total = table.sum()
+    unlike_overall = total**2 - (table.sum(axis=0) ** 2).sum()
+    if not unlike_overall:
         return None
-    observed = ((sizes**2 - (table**2).sum(axis=1)) / (sizes - 1)).sum()
-    return float(1 - (total - 1) * observed / expected)
+    unit_sizes = table.sum(axis=1)
+    unlike_by_unit = unit_sizes**2 - (table**2).sum(axis=1)
+    unlike_within = (unlike_by_unit / (unit_sizes - 1)).sum()
+    return float(1 - (total - 1) * unlike_within / unlike_overall)
 
 
 def chance_of_so_lopsided(left: int, total: int) -> float:
-    """The two-sided binomial test of `left` picks in `total` against a fair coin."""
-    ways = (lgamma(total + 1) - lgamma(k + 1) - lgamma(total - k + 1) for k in range(min(left, total - left) + 1))
-    return min(1.0, 2 * sum(exp(count - total * log(2)) for count in ways))
+    """The p-value of a two-sided binomial test of `left` picks in `total`, against a fair coin."""
+    fewer = min(left, total - left)
+    tail = sum(exp(_log_choose(total, k) - total * log(2)) for k in range(fewer + 1))
+    return min(1.0, 2 * tail)
+
+
+def _log_choose(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

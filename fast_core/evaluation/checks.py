@@ -1,6 +1,6 @@
-"""How far one person's profile can be trusted: held-out accuracy, a learning curve, and its evidence."""
+"""How far to trust one person's profile: held-out accuracy, a learning curve, and its evidence."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,22 +8,28 @@ import numpy as np
 
 from fast_core.evaluation import accuracy
 from fast_core.evaluation.accuracy import Estimate, Texts, outcomes
-from fast_core.reward.farm import TIE, Belief, Choices, fit_paper
+from fast_core.reward.farm import Belief, Choices, fit_paper
 from fast_core.reward.population import Population, fit_population
 
-FOLDS, FORECASTS = 5, 20
-PRIOR_PEOPLE, PRIOR_LABELS = 50, 32
+FOLDS = 5
+# A fold's prior reads the first labels of the first people.
+PRIOR_PEOPLE = 50
+PRIOR_LABELS = 32
+
 FEWEST_TO_TELL = 8
 CLEAR_ODDS = 4.0  # How many times likelier than guessing the picks must be.
+FORECASTS = 20  # A bound on the fits that it takes to work out those odds.
+
 CURVE_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
 OTHERS = "other people's labels only"
 
-Fit = Callable[[Choices, int | None], Belief]  # From these labels, with a prior that has not seen this fold.
+# Fits a person to these labels, under a prior that has not seen this fold, if one is given.
+Fit = Callable[[Choices, int | None], Belief]
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Each pick is predicted by a profile fitted without anybody's labels on that prompt or group."""
+    """How well picks are predicted by profiles fitted without anybody's labels on their group."""
 
     picks: int
     right: float
@@ -40,89 +46,150 @@ class HeldOut:
     def verdict(self) -> str:
         if self.picks < FEWEST_TO_TELL:
             return "Too few choices to tell yet."
-        return "A clear taste was found." if self.clear else "No clear taste was found."
+        if self.clear:
+            return "A clear taste was found."
+        return "No clear taste was found."
+
+
+@dataclass(frozen=True)
+class _Split:
+    fold: int
+    train: Choices
+    test: Choices
+
+
+def _splits(choices: Choices) -> list[_Split]:
+    """A split for each fold that holds a pick. Ties are trained on, but not tested."""
+    picks = choices.without_ties()
+    splits = []
+    for fold in np.unique(picks.group % FOLDS).tolist():
+        train = choices[choices.group % FOLDS != fold]
+        test = picks[picks.group % FOLDS == fold]
+        splits.append(_Split(fold, train, test))
+    return splits
 
 
 def priors_by_fold(texts: Texts, choices: Choices) -> list[Population]:
-    """For each fold of groups, a prior that has seen nobody's label on it.
+    """For each fold of groups, learn a prior that has seen nobody's label on it.
 
-    Other people answer the same questions, so the ordinary prior already knows how a held-out pair tends
-    to go. These come from a bounded sample, which keeps a page quick and errs on the modest side.
+    Other people answer the same questions, so the ordinary prior already knows how a held-out pair
+    tends to go. These come from a bounded sample, which keeps a page quick and errs on the modest
+    side.
     """
-    sample = [rows[:PRIOR_LABELS] for rows in list(choices.by_person().values())[:PRIOR_PEOPLE]]
-    choices = choices[np.concatenate(sample)] if sample else choices
-    return [fit_population(texts.z, choices[choices.group % FOLDS != fold], texts.start) for fold in range(FOLDS)]
-
-
-def _splits(choices: Choices) -> Iterator[tuple[int, Choices, Choices]]:
-    fold = choices.group % FOLDS
-    for split in np.unique(fold[choices.chosen != TIE]).tolist():
-        yield split, choices[fold != split], choices[(fold == split) & (choices.chosen != TIE)]
+    if len(choices):
+        first_people = list(choices.by_person().values())[:PRIOR_PEOPLE]
+        choices = choices[np.concatenate([rows[:PRIOR_LABELS] for rows in first_people])]
+    priors = []
+    for fold in range(FOLDS):
+        other_folds = choices[choices.group % FOLDS != fold]
+        priors.append(fit_population(texts.z, other_folds, texts.start))
+    return priors
 
 
 def held_out(texts: Texts, choices: Choices, fit: Fit) -> HeldOut:
-    totals = np.zeros(5)
-    for fold, train, test in _splits(choices):
-        credit = outcomes(fit(train, fold).chances(texts.z, test), test.chosen)[0]
-        longer = outcomes(accuracy.longer(texts, train, test), test.chosen)[0]
-        totals += np.sum([np.ones(len(test)), credit, longer, test.unbiased, credit * test.unbiased], axis=1)
-    picks, right, longer_right, random_picks, random_right = totals.tolist()
-    return HeldOut(int(picks), right, longer_right, int(random_picks), random_right, _odds(texts.z, choices, fit))
+    """Cross-validate one person's profile, beside "the longer one wins"."""
+    right = 0.0
+    longer_right = 0.0
+    random_right = 0.0
+    for split in _splits(choices):
+        test = split.test
+        credit, _ = outcomes(fit(split.train, split.fold).chances(texts.z, test), test.chosen)
+        longer_credit, _ = outcomes(accuracy.longer(texts, split.train, test), test.chosen)
+        right += float(credit.sum())
+        longer_right += float(longer_credit.sum())
+        random_right += float((credit * test.unbiased).sum())
+    picks = choices.without_ties()
+    return HeldOut(
+        picks=len(picks),
+        right=right,
+        longer_right=longer_right,
+        random_picks=int(picks.unbiased.sum()),
+        random_right=random_right,
+        log_odds=_prequential_log_odds(texts.z, choices, fit),
+    )
 
 
-def _odds(z: np.ndarray, choices: Choices, fit: Fit) -> float:
-    """The log odds of the picks against guessing, each foretold from earlier labels only.
+def _prequential_log_odds(z: np.ndarray, choices: Choices, fit: Fit) -> float:
+    """The log odds of the picks against guessing, each predicted from earlier labels only.
 
     Unlike cross-validation this is a fair bet: whoever guesses cannot expect to win it, however the
     pairs were chosen.
     """
+    # The profile is fitted again after ever longer stretches, as each new label changes it less.
     bounds = np.unique(np.geomspace(1, len(choices) + 1, FORECASTS).round().astype(int)) - 1
-    total = 0.0
+    log_odds = 0.0
     for start, end in pairwise(bounds):
-        later = choices[start:end]
-        later = later[later.chosen != TIE]
-        loss = outcomes(fit(choices[:start], None).chances(z, later), later.chosen)[1] if len(later) else 0
-        total += float((np.log((later.shown >= 0).sum(axis=1)) - loss).sum())
-    return total
+        picks = choices[start:end].without_ties()
+        if not len(picks):
+            continue
+        belief = fit(choices[:start], None)
+        _, log_loss = outcomes(belief.chances(z, picks), picks.chosen)
+        guessing_loss = np.log(picks.shown_count)
+        log_odds += float((guessing_loss - log_loss).sum())
+    return log_odds
 
 
 def learning_curve(texts: Texts, choices: Choices, fit: Fit) -> dict[str, dict[int, float]]:
-    """Held-out accuracy by method and number of labels, taking labels in the order they were given."""
-    splits = list(_splits(choices))
-    most = min((len(train) for _, train, _ in splits), default=-1)
-    methods: dict[str, Callable[[int, Choices, Choices], np.ndarray]] = {
-        accuracy.OURS: lambda fold, train, test: fit(train, fold).chances(texts.z, test),
-        OTHERS: lambda fold, train, test: fit(train[:0], fold).chances(texts.z, test),
-        accuracy.PAPER: lambda _, train, test: fit_paper(texts.z, train).chances(texts.z, test),
-        accuracy.LONGER: lambda _, train, test: accuracy.longer(texts, train, test),
-    }
+    """Held-out accuracy by method and number of labels, taken in the order they were given."""
+    splits = _splits(choices)
+    methods = (accuracy.OURS, OTHERS, accuracy.PAPER, accuracy.LONGER)
+    curves: dict[str, dict[int, float]] = {method: {} for method in methods}
+    for size in _curve_sizes(splits):
+        credits: dict[str, list[np.ndarray]] = {method: [] for method in methods}
+        for split in splits:
+            train = split.train[:size]
+            test = split.test
+            predictions = {
+                accuracy.OURS: fit(train, split.fold).chances(texts.z, test),
+                OTHERS: fit(train[:0], split.fold).chances(texts.z, test),
+                accuracy.PAPER: fit_paper(texts.z, train).chances(texts.z, test),
+                accuracy.LONGER: accuracy.longer(texts, train, test),
+            }
+            for method, probabilities in predictions.items():
+                credit, _ = outcomes(probabilities, test.chosen)
+                credits[method].append(credit)
+        for method in methods:
+            curves[method][size] = float(np.concatenate(credits[method]).mean())
+    return curves
 
-    def share_right(name: str, size: int) -> float:
-        credit = [outcomes(methods[name](fold, train[:size], test), test.chosen)[0] for fold, train, test in splits]
-        return float(np.concatenate(credit).mean())
 
-    sizes = [size for size in sorted({*CURVE_SIZES, min(most, CURVE_SIZES[-1])}) if 0 <= size <= most]
-    return {name: {size: share_right(name, size) for size in sizes} for name in methods}
+def _curve_sizes(splits: list[_Split]) -> list[int]:
+    """The CURVE_SIZES that every split can train on, ending at the most that they all can."""
+    if not splits:
+        return []
+    fewest_labels = min(len(split.train) for split in splits)
+    largest = min(fewest_labels, CURVE_SIZES[-1])
+    sizes = [size for size in CURVE_SIZES if size < largest]
+    sizes.append(largest)
+    return sizes
 
 
 def leanings(z: np.ndarray, picks: Choices) -> np.ndarray:
     """For each pick and feature: the picked response's z less the mean of those passed over."""
-    count = (picks.shown >= 0).sum(axis=1, keepdims=True)
-    return picks.options(z)[np.arange(len(picks)), picks.chosen] * count / (count - 1)
+    over_all_shown = picks.options(z)[np.arange(len(picks)), picks.chosen]
+    count = picks.shown_count[:, None]
+    return over_all_shown * count / (count - 1)
 
 
 def win_rate(wins: float, trials: int) -> Estimate:
     """A share with its 95% Wilson interval, which stays sensible after a handful of trials."""
-    share, k = wins / trials, 1.96**2 / trials
-    half = np.sqrt(k * share * (1 - share) + k**2 / 4)
-    return Estimate(share, float((share + k / 2 - half) / (1 + k)), float((share + k / 2 + half) / (1 + k)))
+    share = wins / trials
+    k = 1.96**2 / trials
+    centre = share + k / 2
+    half_width = np.sqrt(k * share * (1 - share) + k**2 / 4)
+    return Estimate(
+        value=share,
+        low=float((centre - half_width) / (1 + k)),
+        high=float((centre + half_width) / (1 + k)),
+    )
 
 
 def taste_map(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """People on the two axes along which their weights differ most, and those axes."""
+    """Place people on the first two principal axes of their weights. Returns points and axes."""
     centred = weights - weights.mean(axis=0)
-    axes = np.zeros((2, weights.shape[1]))
-    found = np.linalg.svd(centred, full_matrices=False)[2][:2]
-    # Fixing the signs keeps the map from flipping between one vote and the next.
-    axes[: len(found)] = found * np.sign(found[np.arange(len(found)), np.abs(found).argmax(axis=1)])[:, None]
+    _, _, components = np.linalg.svd(centred, full_matrices=False)
+    axes = np.zeros((2, weights.shape[1]))  # One person or one feature leaves the second at zero.
+    for row, component in enumerate(components[:2]):
+        # Fixing the sign keeps the map from flipping between one vote and the next.
+        axes[row] = component * np.sign(component[np.abs(component).argmax()])
     return centred @ axes.T, axes
