@@ -1,53 +1,117 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fast_core.evaluation import simulation
 from fast_core.reward.farm import Z_90
-from fast_core.reward.population import Start, fit_population
+from fast_core.reward.population import ROUNDS, STRONG_SHARE, Start, fit_population
+from fast_core.scoring.measured import MEASURED
 
 START = Start.neutral(8)
 
 
-def crowd(world, weights, count=32):
-    choices = simulation.label(*world, weights, count, np.random.default_rng(3))
-    return choices, fit_population(world[0], choices, START)
+@pytest.fixture
+def z(world):
+    return world[0]
 
 
-def test_people_are_pooled_where_they_agree_and_parted_where_they_differ(world):
+@pytest.fixture
+def labels(world):
+    """labels(weights): the choices of simulated people, a row of weights each."""
+    z, pairs, groups = world
+
+    def simulate(weights, count=32, seed=3):
+        return simulation.label(z, pairs, groups, weights, count, np.random.default_rng(seed))
+
+    return simulate
+
+
+def posteriors(z, choices, population):
+    rows_by_person = choices.by_person()
+    return [population.fit(z, choices[rows], person) for person, rows in rows_by_person.items()]
+
+
+def test_before_any_label_length_is_wide_open_and_only_faults_lean(z, labels):
+    by_measure = {feature.measure: feature for feature in MEASURED}
+    start = Start.of([by_measure[name] for name in ("length", "lists", "repetition", "ending")])
+    no_labels = labels(np.ones((1, 8)))[:0]
+    prior = fit_population(z[:, :4], no_labels, start).prior()
+    assert prior.weights == pytest.approx([0, 0, -0.2, 0.2])
+    assert prior.errors == pytest.approx(np.hypot(0.12, 0.12) * np.array([4, 1, 1, 1]))
+
+
+def test_people_are_pooled_where_they_agree_and_parted_where_they_differ(z, labels):
     weights = np.zeros((40, 8))
-    weights[:, 0], weights[:, 1] = 1.0, np.tile([1.2, -1.2], 20)
-    choices, population = crowd(world, weights)
-    newcomer = population.prior()
-    assert newcomer.weights[:2] == pytest.approx([1, 0], abs=0.3)
-    assert population.spread[1] > 0.8 > 0.35 > population.spread[0]
-    signs = [np.sign(population.fit(world[0], choices[rows], p).weights[1]) for p, rows in choices.by_person().items()]
+    weights[:, 0] = 1.0
+    weights[:, 1] = [1.2, -1.2] * 20
+    choices = labels(weights)
+    population = fit_population(z, choices, START)
+    assert population.prior().weights[:2] == pytest.approx([1, 0], abs=0.15)
+    assert population.spread[0] < 0.35
+    assert population.spread[1] == pytest.approx(1.2, abs=0.2)
+    signs = [np.sign(posterior.weights[1]) for posterior in posteriors(z, choices, population)]
     assert signs == [1, -1] * 20
 
 
-def test_a_persons_own_labels_are_not_counted_again_through_the_prior(world):
-    _, population = crowd(world, np.full((1, 8), 1.0))
+def test_a_persons_own_labels_are_not_counted_again_through_the_prior(z, labels):
+    population = fit_population(z, labels(np.ones((1, 8))), START)
     assert population.prior(0).weights == pytest.approx(np.zeros(8), abs=1e-9)
+    assert (population.prior(0).errors > population.prior().errors).all()
     assert (population.prior().weights > 0.01).all()
 
 
-def test_the_very_first_persons_one_strong_taste_stands_out(world):
-    choices = simulation.label(*world, np.eye(8)[[5]] * -2, 24, np.random.default_rng(0))
-    belief = fit_population(world[0], choices[:0], START).fit(world[0], choices)
-    assert (np.abs(belief.weights) > Z_90 * belief.errors).tolist() == [False] * 5 + [True, False, False]
-    assert belief.weights[5] < -1
+def test_the_very_first_persons_one_strong_taste_stands_out(z, labels):
+    weights = np.zeros((1, 8))
+    weights[0, 5] = -2
+    choices = labels(weights, count=24, seed=0)
+    posterior = fit_population(z, choices[:0], START).fit(z, choices)
+    clear_of_zero = np.abs(posterior.weights) > Z_90 * posterior.errors
+    assert np.flatnonzero(clear_of_zero).tolist() == [5]
+    assert posterior.weights[5] < -1
 
 
-def test_intervals_cover_the_true_weights_nine_times_in_ten(world):
+def test_strong_tastes_are_expected_less_among_people_who_show_none(z, labels):
+    population = fit_population(z, labels(np.zeros((40, 8))), START)
+    assert population.strong_share < STRONG_SHARE / 3
+
+
+def test_intervals_cover_the_true_weights_nine_times_in_ten(z, labels):
     weights = np.random.default_rng(5).normal(0.2, 0.6, (80, 8))
-    choices, population = crowd(world, weights)
-    beliefs = [population.fit(world[0], choices[rows], person) for person, rows in choices.by_person().items()]
-    covered = [np.abs(b.weights - truth) <= Z_90 * b.errors for b, truth in zip(beliefs, weights, strict=True)]
-    assert 0.85 <= np.mean(covered) <= 0.95
+    choices = labels(weights)
+    beliefs = posteriors(z, choices, fit_population(z, choices, START))
+    misses = np.abs([belief.weights for belief in beliefs] - weights)
+    errors = np.array([belief.errors for belief in beliefs])
+    assert 0.85 <= np.mean(misses <= Z_90 * errors) <= 0.95
 
 
-def test_padding_people_to_equal_length_adds_no_evidence(world):
-    choices, _ = crowd(world, np.ones((2, 8)), count=20)
-    uneven = choices[:-3]
-    batched = fit_population(world[0], uneven, START)
-    reordered = fit_population(world[0], uneven[::-1], START)  # Now other labels serve as the padding.
-    assert batched.prior().mean == pytest.approx(reordered.prior().mean)
+def test_labels_on_the_same_responses_count_for_less_than_on_different_ones(z, labels):
+    shared = labels(np.ones((20, 8)))
+    # The same scores, but every label has its own copies of the two responses.
+    copies = z[shared.shown.ravel()]
+    separate = replace(shared, shown=np.arange(len(copies)).reshape(-1, 2))
+    from_shared = fit_population(z, shared, START).precision.trace()
+    from_separate = fit_population(copies, separate, START).precision.trace()
+    assert from_shared < 0.8 * from_separate
+
+
+def test_padding_people_to_equal_length_adds_no_evidence(z, labels):
+    uneven = labels(np.ones((2, 8)), count=20)[:-3]
+    in_order = fit_population(z, uneven, START)
+    backwards = fit_population(z, uneven[::-1], START)  # Now other labels serve as the padding.
+    assert in_order.prior().mean == pytest.approx(backwards.prior().mean)
+
+
+def test_a_large_study_learns_its_prior_from_each_persons_first_labels(z, labels, monkeypatch):
+    choices = labels(np.ones((4, 8)))
+    expected = fit_population(z, choices[choices.label % 32 < 10], START)
+    monkeypatch.setattr("fast_core.reward.population.MOST_LABELS", 40)
+    assert fit_population(z, choices, START).prior().mean == pytest.approx(expected.prior().mean)
+
+
+def test_progress_is_reported_before_each_batch_and_once_more_a_round(z, labels):
+    two_batches = labels(np.ones((2, 8)))[:34]  # One person has 32 labels, and the other 2.
+    reports = []
+    fit_population(z, two_batches, START, report=reports.append)
+    assert [progress.done for progress in reports] == np.repeat(range(ROUNDS), 3).tolist()
+    assert {progress.total for progress in reports} == {ROUNDS}
