@@ -1,4 +1,4 @@
-"""The application: people, queues, jobs and commands. Pages and charts are in `annotation.pages`."""
+"""The application. `Studio` and `StudioError` are its public names; the rest is internal."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -57,7 +57,15 @@ class Studio:
         progress: Report = silent,
     ) -> None:
         self._folder = Path(study)
-        self._options = Options.from_flags(model=model, embedder=embedder, scorer=scorer, discovery=discovery, server=server, server_model=server_model, ray=ray)
+        self._options = Options.from_flags(
+            model=model,
+            embedder=embedder,
+            scorer=scorer,
+            discovery=discovery,
+            server=server,
+            server_model=server_model,
+            ray=ray,
+        )
         self._report = progress
         self._space: Workspace | None = None
 
@@ -165,7 +173,9 @@ class Studio:
         """
         return self._run(commands.tune, list(names), preset)
 
-    def generate(self, name: str, prompt: str | Sequence[Mapping[str, str]], route: str | None = None) -> Answer:
+    def generate(
+        self, name: str, prompt: str | Sequence[Mapping[str, str]], route: str | None = None
+    ) -> Answer:
         """The person's answer to a text, or to a list of {"role", "content"} messages."""
         if isinstance(prompt, str):
             turns = ask(prompt)
@@ -204,7 +214,15 @@ class Studio:
                 Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise StudioError(f"Could not use {error.filename}: {error.strerror}.") from None
-        request = Request(preset=preset, methods=tuple(methods), labels=tuple(labels), splits=splits, people=tuple(people), judge=model_name(judge), personas=described)
+        request = Request(
+            preset=preset,
+            methods=tuple(methods),
+            labels=tuple(labels),
+            splits=splits,
+            people=tuple(people),
+            judge=model_name(judge),
+            personas=described,
+        )
         results = self._run(commands.benchmark, request)
         if out:
             write_benchmark(results, Path(out))

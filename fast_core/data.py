@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -106,6 +106,17 @@ def within(report: Report, stage: str, done: float, span: float, total: float) -
 
     def report_step(step: Progress) -> None:
         report(Progress(stage, done + span * step.done / (step.total or 1), total))
+
+    return report_step
+
+
+def part_of(report: Report, done: int, size: int, total: int) -> Report:
+    """Present progress on `size` items as progress on `total`, keeping the step's own stage."""
+
+    def report_step(step: Progress) -> None:
+        if step.total:
+            step = replace(step, done=done + size * step.done / step.total, total=total)
+        report(step)
 
     return report_step
 

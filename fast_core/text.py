@@ -52,3 +52,8 @@ def repetition(tokens: Sequence[str]) -> float:
     if not runs:
         return 0.0
     return 1 - len(set(runs)) / len(runs)
+
+
+def as_markdown(text: str) -> str:
+    """Escape people's words, so that they stay one line of text in a Markdown file."""
+    return re.sub(r"[\\`*_\[\]<>|&#$~@]|:(?=//)|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))

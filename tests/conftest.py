@@ -11,10 +11,12 @@ from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 from annotation.answering import answers, pool
-from annotation.labelling import people, queues
-from annotation.learning import candidates, steps
-from annotation.operations import transfer
+from annotation.labelling import people
+from annotation.learning import candidates
+from annotation.operations import importing
+from annotation.runtime.client import ModelHost
 from annotation.runtime.options import Options
+from annotation.service import Service
 from annotation.workspace import Workspace
 from fast_core.data import Decoding
 from fast_core.tuning.presets import PRESETS

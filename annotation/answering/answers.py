@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from annotation.answering import adapters, pool
 from annotation.answering.adapters import Tuning
 from annotation.learning import profiles
@@ -15,6 +13,7 @@ from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Decoding, Drafts, Progress, Prompt, Response, Sample
 from fast_core.errors import StudioError
+from fast_core.reward.differences import Difference, differences
 from fast_core.tuning.ranking import RewardModel, steer
 from storage.answers import Pooled
 from storage.people import Person
@@ -60,7 +59,7 @@ class Writing(Progress):
 class Comparison:
     base: Answer
     personal: Answer
-    differences: dict[str, tuple[float, float]]  # By feature: z(personal) - z(base), and weight.
+    differences: list[Difference]  # Of the personal answer from the base one.
 
 
 @dataclass(frozen=True)
@@ -203,13 +202,4 @@ def compare(
     responses = [Response(prompt, personal.text), Response(prompt, base.text)]
     z = scored.scale(CachingBackend(study, client).score(scored.features, responses).values)
     weights = profiles.corrected_weights(study, analysis, person)
-    return Comparison(base, personal, by_feature(scored, z[0] - z[1], weights))
-
-
-def by_feature(
-    scored: Scored, differences: np.ndarray, weights: np.ndarray
-) -> dict[str, tuple[float, float]]:
-    return {
-        feature.name: (float(difference), float(weight))
-        for feature, difference, weight in zip(scored.features, differences, weights, strict=True)
-    }
+    return Comparison(base, personal, differences(scored.features, z[0] - z[1], weights))

@@ -39,7 +39,6 @@ def pieces(
     study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person, request: ChatRequest
 ) -> Generator[tuple[str, Answer], None, None]:
     """Yield each new stretch of text with the answer as it stands. The last answer is final."""
-    answers.check_prompt(request.prompt)
     route = "adapter" if adapters.latest(study, person) else "steered"
 
     def write(report: Report) -> list[Answer]:

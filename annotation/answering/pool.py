@@ -36,7 +36,7 @@ class Pick:
     base: Pooled
     personal: Pooled
     among: int
-    differences: np.ndarray  # z(personal) - z(base)
+    gaps: np.ndarray  # z(personal) - z(base)
 
 
 def _prompts_to_sample(questionnaire: Questionnaire, seed: int) -> list[Prompt]:
@@ -107,6 +107,4 @@ def pick(scored: Scored, prompt: Prompt, weights: np.ndarray) -> Pick:
     closeness = scored.pool_scores[rows, -1]
     samples = [Sample(answer.text, answer.finished) for answer in pooled]
     chosen = best(prompt, samples, z @ weights, closeness)
-    return Pick(
-        base=pooled[0], personal=pooled[chosen], among=len(pooled), differences=z[chosen] - z[0]
-    )
+    return Pick(base=pooled[0], personal=pooled[chosen], among=len(pooled), gaps=z[chosen] - z[0])

@@ -10,6 +10,7 @@ from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
+from fast_core.reward.differences import differences
 from fast_core.tuning.ranking import steerable
 from storage import profiles as stored
 from storage.people import Person
@@ -75,4 +76,4 @@ def preview(
     weights = profiles.corrected_weights(study, analysis, person)
     pick = pool.pick(scored, prompt, weights)
     personal, base = answers.from_pool(pick)
-    return answers.Comparison(base, personal, answers.by_feature(scored, pick.differences, weights))
+    return answers.Comparison(base, personal, differences(scored.features, pick.gaps, weights))

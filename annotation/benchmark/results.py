@@ -84,10 +84,13 @@ class Results:
     sweep: tuple[Predicted, ...]  # Those that run no model, on every split and size.
     generations: Generations | None
 
+    def as_json(self, indent: int | None = None) -> str:
+        return _JSON.dump_json(self, indent=indent).decode()
 
-JSON = TypeAdapter(Results)
+
+_JSON = TypeAdapter(Results)
 
 
 def latest(study: Study) -> Results | None:
     stored = benchmarks.latest(study)
-    return JSON.validate_json(stored) if stored else None
+    return _JSON.validate_json(stored) if stored else None

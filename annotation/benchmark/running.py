@@ -5,7 +5,7 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from annotation.benchmark import judging, predicting, results
+from annotation.benchmark import judging, predicting
 from annotation.benchmark.bench import Bench
 from annotation.benchmark.generating import Contest
 from annotation.benchmark.results import Predicted, Results
@@ -19,7 +19,14 @@ from annotation.runtime.worker import Priority
 from fast_core.errors import StudioError
 from fast_core.evaluation.comparison.cases import Setting
 from fast_core.evaluation.comparison.personas import Persona
-from fast_core.evaluation.comparison.plans import GENERATORS, METHODS, PLANS, PREDICTORS, Plan, default_plan
+from fast_core.evaluation.comparison.plans import (
+    GENERATORS,
+    METHODS,
+    PLANS,
+    PREDICTORS,
+    Plan,
+    default_plan,
+)
 from storage import benchmarks
 from storage.study import now
 
@@ -187,5 +194,5 @@ def run(study: LiveStudy, caches: Caches, client: ModelClient, request: Request)
         generations = judging.judge(contest, contest.run(generators), judge)
 
     outcome = Results(facts, tuple(bench.notes), predictions, sweep, generations)
-    benchmarks.save(study, results.JSON.dump_json(outcome).decode(), set(analysis.rows))
+    benchmarks.save(study, outcome.as_json(), set(analysis.rows))
     return outcome

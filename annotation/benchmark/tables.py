@@ -33,7 +33,8 @@ def _costs(cost: Cost) -> tuple[str, ...]:
 
 
 def _head_to_head(predictions: Sequence[Predicted]) -> Table:
-    rows = [("method", "labels", "accuracy, %", "points over longer", "log loss", *COSTS)]
+    header = ("method", "labels", "accuracy, %", "points over longer", "log loss", *COSTS)
+    rows: list[Sequence[str]] = [header]
     for row in sorted(predictions, key=lambda row: (row.labels, -row.accuracy.value)):
         rows.append(
             (

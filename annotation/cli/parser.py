@@ -34,7 +34,10 @@ class _Commands:
         for argument in arguments:
             command.add_argument(argument, metavar=argument.upper())
         command.add_argument(
-            "--study", default=study, metavar="DIR", help="the study's folder (default: %(default)s)"
+            "--study",
+            default=study,
+            metavar="DIR",
+            help="the study's folder (default: %(default)s)",
         )
         _add_model_flags(command)
         return command
@@ -155,13 +158,17 @@ def _add_benchmark(commands: _Commands) -> None:
     flag("--people", metavar="NAME", nargs="+", default=(), help="whom the generators write for")
     flag("--judge", metavar="NAME", help="the model that judges generated answers")
     flag(
-        "--personas", metavar="FILE", help="JSON that describes people, for the oracle and the judge"
+        "--personas",
+        metavar="FILE",
+        help="JSON that describes people, for the oracle and the judge",
     )
     flag("--out", default="benchmark-results", metavar="DIR", help="default: %(default)s")
 
 
 def _add_upkeep(commands: _Commands) -> None:
-    commands.add("backup", "write the whole study as a new zip file; the app may be running", "file")
+    commands.add(
+        "backup", "write the whole study as a new zip file; the app may be running", "file"
+    )
     commands.add("restore", "make a study from a backup, in a new folder", "file")
     commands.add("doctor", "check the device, the models, the disk and the study")
     commands.add("report", "write the study as one self-contained HTML file", "file")

@@ -52,7 +52,9 @@ class ProgressBar:
             self.close()
             self._bar = _new_bar(progress.total)
         remark = f", {progress.remark}" if progress.remark else ""
-        self._bar.set_description_str(CONTROLS.sub("\ufffd", progress.stage + remark), refresh=False)
+        self._bar.set_description_str(
+            CONTROLS.sub("\ufffd", progress.stage + remark), refresh=False
+        )
         self._bar.update(min(progress.done, progress.total) - self._bar.n)
 
     def close(self) -> None:

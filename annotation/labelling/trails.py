@@ -70,7 +70,9 @@ class Trails:
     ) -> None:
         with self._changing(person_id) as trail:
             position = trail.index(showing)
-            turn = labels.add(self._study, person_id, showing.id, choice, chosen_index, comment, seconds)
+            turn = labels.add(
+                self._study, person_id, showing.id, choice, chosen_index, comment, seconds
+            )
             trail[position] = replace(
                 showing,
                 turn=turn,

@@ -1,5 +1,6 @@
 """What is known of a study at one moment, as immutable values that need no lock to read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fast_core.evaluation import checks
 from fast_core.evaluation.accuracy import Texts
+from fast_core.evaluation.tastes import Tastes, taste_map
 from fast_core.features import Feature
 from fast_core.reward import farm
 from fast_core.reward.farm import Belief, Choices
@@ -48,7 +50,7 @@ class Scored:
 
     @cached_property
     def texts(self) -> Texts:
-        """What a fit needs of the responses. Only one baseline wants embeddings, so it adds them."""
+        """What a fit needs of the responses. The one baseline with embeddings adds them."""
         no_embeddings = np.zeros((len(self.z), 0))
         return Texts(self.z, Start.of(self.features), self.questionnaire.lengths, no_embeddings)
 
@@ -129,7 +131,37 @@ class Analysis:
     @cached_property
     def beliefs(self) -> dict[int, Belief]:
         """The fit of everybody who has a label."""
-        return {person_id: self.fit(person_id, self.choices_of(person_id)) for person_id in self.rows}
+        return {
+            person_id: self.fit(person_id, self.choices_of(person_id)) for person_id in self.rows
+        }
+
+    @property
+    def labelled_people(self) -> list[Person]:
+        return [self.people[person_id] for person_id in self.rows]
+
+    def tastes(
+        self,
+        include: Callable[[Person], bool] = lambda person: not person.excluded,
+        name: Callable[[Person], str] = lambda person: person.name,
+    ) -> Tastes | None:
+        """Gather the included people's weights, or None while none of them has a label."""
+        shown = [person for person in self.labelled_people if include(person)]
+        if not shown:
+            return None
+        beliefs = [self.beliefs[person.id] for person in shown]
+        weights = np.array([belief.weights for belief in beliefs])
+        points, axes = taste_map(weights)
+        return Tastes(
+            ids=tuple(person.id for person in shown),
+            names=tuple(map(name, shown)),
+            simulated=np.array([person.origin == "simulated" for person in shown]),
+            labels=np.array([len(self.rows[person.id]) for person in shown]),
+            features=tuple(feature.name for feature in self.scored.features),
+            weights=weights,
+            errors=np.array([belief.errors for belief in beliefs]),
+            points=points,
+            axes=axes,
+        )
 
     def others(self, person_id: int) -> int:
         """How many other people stand behind this person's prior."""

@@ -180,7 +180,9 @@ def refit(study: LiveStudy, caches: Caches) -> Analysis:
     with caches.fitting:
         scored = caches.scored
         assert scored
-        revision = study.revision  # Read first, so that a label which arrives meanwhile is refitted.
+        revision = (
+            study.revision
+        )  # Read first, so that a label which arrives meanwhile is refitted.
         cached = caches.analysis
         if cached and cached.scored is scored and cached.revision == revision:
             return cached

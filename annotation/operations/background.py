@@ -35,7 +35,7 @@ def prepare(study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient) -
 def keep_fitting(
     study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient, stop: threading.Event
 ) -> None:
-    """Refit the prior as labels arrive, on a tenth of a core at most, and retry a failed prepare."""
+    """Refit the prior as labels arrive, on a tenth of a core at most; retry a failed prepare."""
     pause = 0.0
     patience = RETRY_SECONDS
     tried_at = time.monotonic()

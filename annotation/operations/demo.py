@@ -11,7 +11,6 @@ from annotation.labelling.trails import Trails
 from annotation.learning import profiles, steps
 from annotation.learning.analysis import Analysis, Scored
 from annotation.learning.caches import Caches
-from annotation.learning.tastes import Tastes, tastes
 from annotation.operations import importing
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
@@ -19,6 +18,7 @@ from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Decoding, Row, ask
 from fast_core.errors import StudioError
 from fast_core.evaluation import simulation
+from fast_core.evaluation.tastes import Tastes
 from fast_core.tuning.ranking import steerable
 from storage import people
 from storage.people import Person
@@ -99,7 +99,7 @@ def room_tastes(settings: Settings, analysis: Analysis) -> Tastes | None:
     def is_shown(person: Person) -> bool:
         return not person.excluded and (person.origin == "simulated" or in_room(settings, person))
 
-    return tastes(analysis, is_shown, shown_name)
+    return analysis.tastes(is_shown, shown_name)
 
 
 def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:
@@ -115,7 +115,7 @@ def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:
         )
         for row, person_id in enumerate(shown.ids)
     ]
-    return sorted(reversed(oldest_first), key=lambda card: card.simulated)
+    return sorted(oldest_first[::-1], key=lambda card: card.simulated)
 
 
 def guests(study: LiveStudy) -> list[Person]:

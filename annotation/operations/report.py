@@ -10,15 +10,23 @@ from annotation.answering import adapters
 from annotation.labelling.overview import overview
 from annotation.learning import evaluating, feature_sets, profiles
 from annotation.learning.analysis import Analysis
-from annotation.learning.tastes import Tastes, tastes
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
+from fast_core.evaluation.tastes import Tastes
 from storage.features import FeatureSet
 from storage.study import now
 
 MOST_PROFILES = 100
-PACKAGES = ("fast-studio", "torch", "transformers", "peft", "sentence-transformers", "duckdb", "numpy")
+PACKAGES = (
+    "fast-studio",
+    "torch",
+    "transformers",
+    "peft",
+    "sentence-transformers",
+    "duckdb",
+    "numpy",
+)
 
 
 @dataclass(frozen=True)
@@ -71,8 +79,7 @@ def gather(study: LiveStudy, client: ModelClient, analysis: Analysis) -> StudyRe
     except StudioError as error:
         evaluation = str(error)
 
-    labelled = [analysis.people[person_id] for person_id in analysis.rows]
-    shown = [person for person in labelled if not person.excluded]
+    shown = [person for person in analysis.labelled_people if not person.excluded]
     busiest = sorted(shown, key=lambda person: -len(analysis.rows[person.id]))[:MOST_PROFILES]
     fits = [profiles.as_analysed(analysis, person.id) for person in busiest]
     tunings = {person.name: adapters.latest(study, person) for person in shown}
@@ -86,7 +93,7 @@ def gather(study: LiveStudy, client: ModelClient, analysis: Analysis) -> StudyRe
         feature_set=analysis.scored.feature_set,
         with_length=with_length,
         evaluation=evaluation,
-        tastes=tastes(analysis),
+        tastes=analysis.tastes(),
         profiles=tuple(profiles.describe(analysis, fitted) for fitted in fits),
         adapters={name: tuning for name, tuning in tunings.items() if tuning},
     )

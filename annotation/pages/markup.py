@@ -12,46 +12,72 @@ from markdown_it.rules_inline import StateInline
 from markupsafe import Markup
 
 # A single dollar is money far more often than maths.
-MATHS = re.compile(r"\$\$(?P<a>.{1,2000}?)\$\$|\\\[(?P<b>.{1,2000}?)\\\]|\\\((?P<inline>.{1,2000}?)\\\)", re.DOTALL)
+MATHS = re.compile(
+    r"\$\$(?P<dollars>.{1,2000}?)\$\$"
+    r"|\\\[(?P<brackets>.{1,2000}?)\\\]"
+    r"|\\\((?P<inline>.{1,2000}?)\\\)",
+    re.DOTALL,
+)
 # Markdown would read "2*3 and 4*5", or "__init__", as emphasis, and drop the signs.
 LITERAL = re.compile(r"(?<=[A-Za-z0-9)])\*{1,2}(?=[A-Za-z0-9(])|__[a-z]+__")
 MATHML_TAG = re.compile(
-    "math|m(?:row|i|n|o|text|space|frac|sqrt|root|style|padded|sub|sup|subsup|under|over|underover|table|tr|td)"
+    "math|m(?:row|i|n|o|text|space|frac|sqrt|root|style|padded"
+    "|sub|sup|subsup|under|over|underover|table|tr|td)"
 )
-MATHML_ATTRIBUTES = {"display", "mathvariant", "stretchy", "fence", "form", "accent", "linethickness", "columnalign"}
-LONGEST_MARKDOWN = 50_000  # Beyond this, parsing would hold up the next pair, so the text is shown plain.
+MATHML_ATTRIBUTES = {
+    "display",
+    "mathvariant",
+    "stretchy",
+    "fence",
+    "form",
+    "accent",
+    "linethickness",
+    "columnalign",
+}
+# Beyond this, parsing would hold up the next pair, so the text is shown plain.
+LONGEST_MARKDOWN = 50_000
 
 
 def _maths_rule(state: StateInline, silent: bool) -> bool:
-    found = MATHS.match(state.src, state.pos, state.posMax)
-    if not found:
+    match = MATHS.match(state.src, state.pos, state.posMax)
+    if not match:
         return False
     if not silent:
         token = state.push("maths", "", 0)
-        token.content, token.markup, token.info = found[found.lastgroup or 0], found[0], found.lastgroup or ""
-    state.pos = found.end()
+        token.info = match.lastgroup or ""
+        token.content = match[token.info]
+        token.markup = match[0]
+    state.pos = match.end()
     return True
 
 
 def _literal_rule(state: StateInline, silent: bool) -> bool:
-    found = LITERAL.match(state.src, state.pos)
-    if found:
-        state.pending += "" if silent else found[0]
-        state.pos = found.end()
-    return bool(found)
+    match = LITERAL.match(state.src, state.pos)
+    if match:
+        state.pending += "" if silent else match[0]
+        state.pos = match.end()
+    return bool(match)
 
 
 def _mathml(element: Element) -> str:
-    """LaTeX can carry links, styles and raw text, so only known tags and attributes are written out."""
+    """Write out only known tags and attributes, as LaTeX can carry links, styles and raw text."""
     tag = element.tag if MATHML_TAG.fullmatch(element.tag) else "mrow"
-    kept = "".join(f' {name}="{escape(value)}"' for name, value in element.items() if name in MATHML_ATTRIBUTES)
-    return f"<{tag}{kept}>{escape(unescape(element.text or ''))}{''.join(map(_mathml, element))}</{tag}>"
+    attributes = "".join(
+        f' {name}="{escape(value)}"' for name, value in element.items() if name in MATHML_ATTRIBUTES
+    )
+    text = escape(unescape(element.text or ""))
+    children = "".join(map(_mathml, element))
+    return f"<{tag}{attributes}>{text}{children}</{tag}>"
 
 
 def _render_maths(renderer: Any, tokens: Any, index: int, *_: Any) -> str:
     token = tokens[index]
     try:
-        return _mathml(convert_to_element(token.content, display="inline" if token.info == "inline" else "block"))
+        return _mathml(
+            convert_to_element(
+                token.content, display="inline" if token.info == "inline" else "block"
+            )
+        )
     except Exception:  # The converter has an exception for each way that LaTeX can be wrong.
         return escape(token.markup)
 
@@ -75,14 +101,22 @@ def _render_item(renderer: Any, tokens: Any, index: int, options: Any, env: Any)
 
 
 _markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-# Each of these would hide some of what was written: an address, an entity, a backslash, a line break or a rule.
-_markdown.disable(["link", "image", "autolink", "reference", "entity", "escape", "newline", "lheading"])
+# Each of these would hide something written: an address, an entity, a backslash, a break or a rule.
+_markdown.disable(
+    ["link", "image", "autolink", "reference", "entity", "escape", "newline", "lheading"]
+)
 _markdown.inline.ruler.before("escape", "maths", _maths_rule)
 _markdown.inline.ruler.before("emphasis", "literal", _literal_rule)
 _markdown.add_render_rule("maths", _render_maths)
 _markdown.add_render_rule("list_item_open", _render_item)
 _markdown.add_render_rule("text", _render_text)
-for _block in ("paragraph_open", "heading_open", "bullet_list_open", "ordered_list_open", "blockquote_open"):
+for _block in (
+    "paragraph_open",
+    "heading_open",
+    "bullet_list_open",
+    "ordered_list_open",
+    "blockquote_open",
+):
     _markdown.add_render_rule(_block, _render_block)
 
 

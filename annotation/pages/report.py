@@ -6,45 +6,52 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from annotation.benchmark import results, tables
-from annotation.benchmark.results import Results
-from annotation.operations.report import StudyReport
-from annotation.pages.charts import benchmark_charts, charts, people_charts
+from annotation.pages.charts import accuracy, benchmark, people
 from annotation.pages.templates import asset, html
+from annotation.service import Results, StudyReport, benchmark_tables
 from fast_core.errors import StudioError
-
-
-def _drawn(figure: go.Figure) -> Markup:
-    config = {"displayModeBar": False, "responsive": True}
-    return Markup(figure.to_html(config, include_plotlyjs=False, full_html=False, default_height=figure.layout.height))
 
 
 def write_report(report: StudyReport, path: Path) -> None:
     figures = {}
     if not isinstance(report.evaluation, str):
-        figures["Held-out accuracy"] = charts.evaluation(report.evaluation.results)
+        figures["Held-out accuracy"] = accuracy.evaluation(report.evaluation.results)
     if report.tastes and len(report.tastes.names) > 1:
-        figures["People by features"] = people_charts.heat_map(report.tastes)
-        figures["Taste map"] = people_charts.taste_map(report.tastes)
-        figures["Where people differ most"] = people_charts.disagreement(report.tastes)
+        figures["People by features"] = people.heat_map(report.tastes)
+        figures["Taste map"] = people.taste_map(report.tastes)
+        figures["Where people differ most"] = people.disagreement(report.tastes)
     _write(path, _page("report.page", figures, report))
 
 
-def write_benchmark(found: Results, folder: Path) -> None:
-    _write(folder / "results.json", results.JSON.dump_json(found, indent=2).decode())
-    _write(folder / "results.md", tables.markdown(found))
-    _write(
-        folder / "results.html", _page("benchmark.page", benchmark_charts.figures(found), found, tables.tables(found))
+def write_benchmark(results: Results, folder: Path) -> None:
+    tables = benchmark_tables.tables(results)
+    page = _page("benchmark.page", benchmark.figures(results), results, tables)
+    _write(folder / "results.json", results.as_json(indent=2))
+    _write(folder / "results.md", benchmark_tables.markdown(results))
+    _write(folder / "results.html", page)
+
+
+def _drawn(figure: go.Figure) -> Markup:
+    return Markup(
+        figure.to_html(
+            config={"displayModeBar": False, "responsive": True},
+            include_plotlyjs=False,
+            full_html=False,
+            default_height=figure.layout.height,
+        )
     )
 
 
 def _page(macro: str, figures: dict[str, go.Figure], *content: object) -> str:
     drawn = {title: _drawn(figure) for title, figure in figures.items()}
-    return html(macro, *content, drawn, Markup(asset("report.css") + asset("style.css")), Markup(get_plotlyjs()))
+    styles = Markup(asset("report.css") + asset("style.css"))
+    return html(macro, *content, drawn, styles, Markup(get_plotlyjs()))
 
 
 def _write(path: Path, text: str) -> None:
     try:
         path.write_text(text, "utf-8")
     except OSError as error:
-        raise StudioError(f"Could not write {path}: {error.strerror}. Choose another place.") from error
+        raise StudioError(
+            f"Could not write {path}: {error.strerror}. Choose another place."
+        ) from error

@@ -16,7 +16,11 @@ def asset(name: str) -> str:
 
 
 def _qr(address: str) -> Markup:
-    return Markup(segno.make(address).svg_inline(omitsize=True, light="#fff", border=3, title="QR code of the link"))
+    return Markup(
+        segno.make(address).svg_inline(
+            omitsize=True, light="#fff", border=3, title="QR code of the link"
+        )
+    )
 
 
 _environment = jinja2.Environment(
@@ -40,4 +44,6 @@ _environment.filters |= {
 def html(macro: str, *arguments: Any, **keywords: Any) -> str:
     """`html("profile.summary", ...)` calls the macro `summary` in `profile.html`."""
     file, name = macro.split(".")
-    return str(getattr(_environment.get_template(f"{file}.html").module, name)(*arguments, **keywords))
+    return str(
+        getattr(_environment.get_template(f"{file}.html").module, name)(*arguments, **keywords)
+    )

@@ -71,7 +71,9 @@ class _Actor:
             for folder, files in folders.items():
                 _write_folder(Path(moved[folder]), files)
             try:
-                result = self._worker.call(replace(call, task=call.task.with_folders(moved)), report)
+                result = self._worker.call(
+                    replace(call, task=call.task.with_folders(moved)), report
+                )
             except StudioError as error:
                 ending = wire.dumps(Failed(str(error)))
                 return _Reply(ending, worker_stopped=isinstance(error, Stopped))
@@ -139,7 +141,9 @@ def _start_actors() -> list[ActorHandle]:
         return []
     greetings = [actor.progress.remote(0) for actor in actors]
     answered, _ = ray.wait(greetings, num_returns=len(actors), timeout=START_SECONDS)
-    return [actor for actor, greeting in zip(actors, greetings, strict=True) if greeting in answered]
+    return [
+        actor for actor, greeting in zip(actors, greetings, strict=True) if greeting in answered
+    ]
 
 
 class Cluster:

@@ -127,7 +127,9 @@ class Write(Task[list[Sample]]):
     def run(self, backend: "LocalBackend", report: Report) -> list[Sample]:
         from fast_core.tuning import generation
 
-        return generation.write(backend, self.model, self.requests, self.decoding, self.seed, report)
+        return generation.write(
+            backend, self.model, self.requests, self.decoding, self.seed, report
+        )
 
     def folders(self) -> list[str]:
         return [folder for _, folder in self.requests if folder]

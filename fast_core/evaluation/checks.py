@@ -182,14 +182,3 @@ def win_rate(wins: float, trials: int) -> Estimate:
         low=float((centre - half_width) / (1 + k)),
         high=float((centre + half_width) / (1 + k)),
     )
-
-
-def taste_map(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Place people on the first two principal axes of their weights. Returns points and axes."""
-    centred = weights - weights.mean(axis=0)
-    _, _, components = np.linalg.svd(centred, full_matrices=False)
-    axes = np.zeros((2, weights.shape[1]))  # One person or one feature leaves the second at zero.
-    for row, component in enumerate(components[:2]):
-        # Fixing the sign keeps the map from flipping between one vote and the next.
-        axes[row] = component * np.sign(component[np.abs(component).argmax()])
-    return centred @ axes.T, axes

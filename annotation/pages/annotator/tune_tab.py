@@ -1,60 +1,63 @@
-"""Start, watch and cancel a person's tuning job. The job is the server's, so closing the tab changes nothing."""
+"""Start, watch and cancel a person's tuning. It is the server's job, so the tab may be closed."""
 
 import gradio as gr
 
-from annotation.answering import adapters
-from annotation.pages.charts import charts
+from annotation.pages.charts import person as charts
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press
-from fast_core.errors import StudioError
-from storage.people import Person
+from annotation.service import Person
 
 PRESETS = [("Suit this machine", ""), ("Quick", "quick"), ("The paper's (needs a GPU)", "paper")]
 
 
 def build(site: Site, tab: gr.Tab) -> None:
-    space = site.space
+    personal = site.service.personal
     heading(
         "Tune your own model",
-        "The model writes answers, your profile ranks them, and it learns from the best. You may close this page.",
+        "The model writes answers, your profile ranks them, and it learns from the best. "
+        "You may close this page.",
     )
     preset = gr.Radio(PRESETS, value="", label="Preset", container=False)
     with gr.Row():
-        start, cancel = (gr.Button("Tune", variant="primary", elem_id="tune"), gr.Button("Cancel", interactive=False))
-    status, curve = panel(elem_id="tuning"), plot("reward")
-    timer, plotted = gr.Timer(1, active=False), gr.State(None)
+        start = gr.Button("Tune", variant="primary", elem_id="tune")
+        cancel = gr.Button("Cancel", interactive=False)
+    status = panel(elem_id="tuning")
+    curve = plot("reward")
+    timer = gr.Timer(1, active=False)
+    plotted = gr.State(None)  # The rounds on the chart, which is redrawn only when they change.
     outputs = [status, curve, plotted, timer, start, cancel]
 
-    def buttons(running: bool) -> tuple:
-        return gr.Timer(active=running), gr.Button(interactive=not running), gr.Button(interactive=running)
+    def controls(running: bool) -> dict:
+        return {
+            timer: gr.Timer(active=running),
+            start: gr.Button(interactive=not running),
+            cancel: gr.Button(interactive=running),
+        }
 
-    def state(person: Person, shown: object) -> tuple:
-        running = next(iter(space.jobs.active(person.id)), None)
-        tuning = adapters.latest(space, person)
-        rounds = tuning.rounds if tuning else ()
-        if running:
-            rounds = running.progress.detail if isinstance(running.progress.detail, tuple) else ()
-        chart = gr.skip() if rounds == shown else drawn(charts.reward_curve(rounds) if rounds else None)
-        text = html("answers.tuning", running, space.jobs.latest("tune", person.id), tuning)
-        return text, chart, rounds, *buttons(running is not None)
+    def watch_tuning(person: Person, plotted_rounds: object = None) -> dict:
+        view = personal.tuning(person)
+        updates = controls(running=view.running is not None)
+        updates[status] = html("answers.tuning", view.running, view.last_job, view.adapter)
+        if view.rounds != plotted_rounds:
+            updates[curve] = drawn(charts.reward_curve(view.rounds) if view.rounds else None)
+            updates[plotted] = view.rounds
+        return updates
 
-    @site.handler("annotator", lambda message: (note(message), drawn(None), None, *buttons(False)))
-    def watch_tuning(person: Person, shown: object) -> tuple:
-        return state(person, shown)
-
-    @site.handler("annotator")
-    def start_tuning(person: Person, name: str) -> tuple:
-        if name == "paper" and not (space.machine and space.machine.device != "cpu"):
-            raise StudioError("Without a GPU that would hold up everybody for hours. Use Quick, or the tune command.")
-        adapters.start(space.work(), person, name)
-        return state(person, None)
+    def refused(message: str) -> dict:
+        return controls(running=False) | {status: note(message), curve: drawn(None), plotted: None}
 
     @site.handler("annotator")
-    def cancel_tuning(person: Person) -> tuple:
-        space.jobs.cancel_for(person.id)
-        return state(person, None)
+    def start_tuning(person: Person, chosen_preset: str) -> dict:
+        personal.start_tuning(person, chosen_preset)
+        return watch_tuning(person)
 
-    on([tab.select, timer.tick], watch_tuning, [plotted], outputs)
+    @site.handler("annotator")
+    def cancel_tuning(person: Person) -> dict:
+        personal.cancel_tuning(person)
+        return watch_tuning(person)
+
+    watch = site.handler("annotator", refused)(watch_tuning)
+    on([tab.select, timer.tick], watch, [plotted], outputs)
     press(start, start_tuning, [preset], outputs)
     press(cancel, cancel_tuning, outputs=outputs)

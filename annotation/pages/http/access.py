@@ -12,16 +12,14 @@ from urllib.parse import urlsplit
 
 import gradio as gr
 from starlette.requests import Request
+from starlette.responses import Response
 
-from annotation.labelling import queues
-from annotation.operations import demo
-from annotation.workspace import Workspace
+from annotation.service import Person, Service
 from fast_core.data import content_id
 from fast_core.errors import StudioError
-from storage import people
-from storage.people import Person
 
 Role = Literal["annotator", "researcher"]
+COOKIE_SECONDS = 365 * 24 * 3600
 NEEDED = {
     "annotator": "Join on the Label tab first, or open your own link.",
     "researcher": "This is for the researcher. Open the link that the app printed when it started.",
@@ -33,17 +31,16 @@ class Refused(StudioError):
 
 
 def bears(request: Request, key: str) -> bool:
-    return secrets.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {key}".encode())
-
-
-def require_profile(space: Workspace, person: Person) -> None:
-    if not queues.may_see_profile(space, person):
-        raise Refused("Your profile opens once you have finished labelling, so that it cannot sway you.")
+    """Whether a request carries this key."""
+    header = request.headers.get("authorization", "")
+    return secrets.compare_digest(header.encode(), f"Bearer {key}".encode())
 
 
 @dataclass(frozen=True)
 class Site:
-    space: Workspace
+    """The service at an address. Every page and route is built from one."""
+
+    service: Service
     url: str  # Where people reach the app, with no slash at the end.
     command_key: str
     demo: bool = False
@@ -54,54 +51,74 @@ class Site:
 
     @cached_property
     def id(self) -> str:
-        return f"{content_id(people.researcher(self.space.study).secret):x}"[:10]
+        return f"{content_id(self.service.hosting.researcher().secret):x}"[:10]
 
     def cookie(self, role: Role) -> str:
-        """Browsers share cookies between ports, so each study has names of its own."""
+        """A role's cookie name. Browsers share cookies between ports, so it names the study."""
         return f"fast_{role}_{self.id}"
 
     def link(self, secret: str) -> str:
         return f"{self.url}/enter/{secret}"
 
+    def sign_in(self, request: Request, response: Response, person: Person) -> Response:
+        response.set_cookie(
+            self.cookie(person.role),
+            person.secret,
+            max_age=COOKIE_SECONDS,
+            path=self.prefix or "/",
+            secure="https" in (request.url.scheme, request.headers.get("x-forwarded-proto")),
+            httponly=True,
+        )
+        return response
+
     def caller(self, cookies: Mapping[str, str], role: Role) -> Person | None:
         secret = cookies.get(self.cookie(role))
-        person = people.by_secret(self.space.study, secret) if secret else None
+        person = self.service.hosting.person_with_secret(secret) if secret else None
         if person is None or person.role != role:
             return None
-        left_behind = self.demo and role == "annotator" and not demo.in_room(self.space, person)
-        return None if left_behind else person
+        if self.demo and role == "annotator" and not self.service.room.holds(person):
+            return None  # They belong to an earlier room.
+        return person
 
     def require(self, cookies: Mapping[str, str], role: Role) -> Person:
         if person := self.caller(cookies, role):
             return person
         raise Refused(NEEDED[role])
 
-    def handler(self, role: Role, fallback: Callable[[str], Any] | None = None) -> Callable[[Callable], Callable]:
-        """Make a Gradio handler that checks the role first. An annotator's handler is also given the person.
+    def require_profile(self, person: Person) -> None:
+        if not self.service.labelling.may_see_profile(person):
+            raise Refused(
+                "Your profile opens once you have finished labelling, so that it cannot sway you."
+            )
+
+    def handler(
+        self, role: Role, fallback: Callable[[str], Any] | None = None
+    ) -> Callable[[Callable], Callable]:
+        """Make a Gradio handler that checks the role first. An annotator's also gets the person.
 
         A `StudioError` becomes a toast, or is passed to `fallback`, which draws it into the page.
         """
 
-        def arguments(request: gr.Request, given: tuple) -> tuple:
+        def arguments(request: gr.Request, inputs: tuple) -> tuple:
             person = self.require(dict(request.cookies), role)
             if role == "researcher":
-                return given
-            require_profile(self.space, person)
-            return (person, *given)
+                return inputs
+            self.require_profile(person)
+            return (person, *inputs)
 
         def decorate(function: Callable) -> Callable:
-            def once(request: gr.Request, *given: Any) -> Any:
+            def once(request: gr.Request, *inputs: Any) -> Any:
                 with _as_toast():
                     try:
-                        return function(*arguments(request, given))
+                        return function(*arguments(request, inputs))
                     except StudioError as error:
                         if fallback is None:
                             raise
                         return fallback(str(error))
 
-            def streaming(request: gr.Request, *given: Any) -> Iterator[Any]:
+            def streaming(request: gr.Request, *inputs: Any) -> Iterator[Any]:
                 with _as_toast():
-                    yield from function(*arguments(request, given))
+                    yield from function(*arguments(request, inputs))
 
             wrapper = streaming if inspect.isgeneratorfunction(function) else once
             wrapper.__name__ = function.__name__
@@ -116,7 +133,3 @@ def _as_toast() -> Iterator[None]:
         yield
     except StudioError as error:  # Gradio shows a toast's text as HTML.
         raise gr.Error(escape(str(error)), title="Not done", print_exception=False) from None
-
-
-def tell(message: str) -> None:
-    gr.Info(escape(message), title="Done")

@@ -10,46 +10,80 @@ import psutil
 from fast_core.errors import StudioError
 
 EVERYWHERE = ("0.0.0.0", "::")
-VIRTUAL = ("docker", "br-", "veth", "virbr", "vmnet", "vbox", "tun", "utun", "tailscale", "vethernet")
+VIRTUAL = (
+    "docker",
+    "br-",
+    "veth",
+    "virbr",
+    "vmnet",
+    "vbox",
+    "tun",
+    "utun",
+    "tailscale",
+    "vethernet",
+)
 
 
 def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise StudioError(f"Port {port} is busy. Stop what is using it, or choose another with --port.") from None
-        raise StudioError(f"Cannot listen on {host}, port {port}: {error}. Check --host and --port.") from None
-    # Accepted sockets inherit this. Without it a reply's body waits 40 ms for its header to be acknowledged.
+            raise StudioError(
+                f"Port {port} is busy. Stop what is using it, or choose another with --port."
+            ) from None
+        raise StudioError(
+            f"Cannot listen on {host}, port {port}: {error}. Check --host and --port."
+        ) from None
+    # Accepted sockets inherit this. Without it a body waits 40 ms for its header's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 def local_url(host: str, port: int) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+    if ":" in host:
+        host = f"[{host}]"
+    return f"http://{host}:{port}"
+
+
+def _interfaces() -> list[tuple[str, str]]:
+    """The name and IPv4 address of each network interface that is up."""
+    states = psutil.net_if_stats()
+    interfaces = []
+    for name, entries in psutil.net_if_addrs().items():
+        if name in states and states[name].isup:
+            interfaces += [(name, ip.address) for ip in entries if ip.family == socket.AF_INET]
+    return interfaces
 
 
 def best_address(interfaces: list[tuple[str, str]]) -> str | None:
-    """Of (interface, IPv4 address), the one likeliest to be the room's network."""
-    usable = [(name, ip) for name, ip in interfaces if not is_loopback(ip) and not ip.startswith("169.254.")]
-    ranked = sorted(
-        usable, key=lambda found: (found[0].lower().startswith(VIRTUAL), not found[1].startswith("192.168."))
-    )
-    return ranked[0][1] if ranked else None
+    """Of (interface, IPv4 address), pick the one likeliest to be on the guests' network."""
+
+    def unlikeliness(interface: tuple[str, str]) -> tuple[bool, bool]:
+        name, ip = interface
+        return name.lower().startswith(VIRTUAL), not ip.startswith("192.168.")
+
+    usable = [
+        (name, ip)
+        for name, ip in interfaces
+        if not is_loopback(ip) and not ip.startswith("169.254.")
+    ]
+    return min(usable, key=unlikeliness)[1] if usable else None
 
 
-def public_url(host: str, port: int, given: str | None) -> str:
-    if given:
-        parts = urlsplit(given)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment:
-            raise StudioError(f"{given!r} is not a plain address. Write it like https://example.org/study.")
-        return given.rstrip("/")
+def public_url(host: str, port: int, stated: str | None) -> str:
+    """The address that people are given: the stated one, or else this machine's."""
+    if stated:
+        url = urlsplit(stated)
+        if url.scheme not in ("http", "https") or not url.hostname or url.query or url.fragment:
+            raise StudioError(
+                f"{stated!r} is not a plain address. Write it like https://example.org/study."
+            )
+        return stated.rstrip("/")
     if host in EVERYWHERE:
-        up = {name for name, state in psutil.net_if_stats().items() if state.isup}
-        found = [(name, a.address) for name, entries in psutil.net_if_addrs().items() for a in entries
-                 if name in up and a.family == socket.AF_INET]  # fmt: skip
-        host = best_address(found) or host
+        host = best_address(_interfaces()) or host
     return local_url(host, port)
 
 

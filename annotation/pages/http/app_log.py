@@ -1,4 +1,4 @@
-"""The app's own log, in the study's folder. It names people by id, and holds no secret, path of a request or text."""
+"""The app's own log. It names people by id, and holds no secret, request path or text."""
 
 import logging
 import time
@@ -13,12 +13,15 @@ FILE_BYTES = 5_000_000
 
 @contextmanager
 def logging_to(folder: Path) -> Iterator[None]:
-    """Warnings and errors go to the terminal as well."""
+    """Log to the study's folder while the block lasts. Warnings also go to the terminal."""
     (folder / "logs").mkdir(exist_ok=True)
-    file = RotatingFileHandler(folder / "logs" / "app.log", maxBytes=FILE_BYTES, backupCount=2, encoding="utf-8")
-    terminal, form = logging.StreamHandler(), logging.Formatter("%(asctime)s %(levelname)s %(message)s")
-    form.converter = time.gmtime
-    file.setFormatter(form)
+    file = RotatingFileHandler(
+        folder / "logs" / "app.log", maxBytes=FILE_BYTES, backupCount=2, encoding="utf-8"
+    )
+    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    formatter.converter = time.gmtime
+    file.setFormatter(formatter)
+    terminal = logging.StreamHandler()
     terminal.setLevel(logging.WARNING)
     loggers = [logging.getLogger(name) for name in LOGGERS]
     for logger in loggers:

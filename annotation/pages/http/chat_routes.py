@@ -4,7 +4,6 @@ import json
 import secrets
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 from typing import Annotated, Any, Literal
 
@@ -13,17 +12,14 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 
-from annotation.answering import answers, chat
-from annotation.answering.answers import Answer
-from annotation.labelling import people
-from annotation.learning import steps
 from annotation.pages.http.access import Site, bears
+from annotation.pages.http.errors import openai_error
+from annotation.service import MOST_TOKENS, Answer, ChatOptions, Person
 from fast_core.data import Message
 from fast_core.errors import StudioError
-from storage.people import Person, annotators, chat_key
 
 Stop = Annotated[str, Field(min_length=1, max_length=200)]
-Tokens = Annotated[int | None, Field(ge=1, le=answers.MOST_TOKENS)]
+Tokens = Annotated[int | None, Field(ge=1, le=MOST_TOKENS)]
 
 
 class Unknown(StudioError):
@@ -34,19 +30,23 @@ class WrongKey(StudioError):
     status = 401
 
 
-class Part(BaseModel):
+class TextPart(BaseModel):
     type: Literal["text"]
     text: str
 
 
 class Turn(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[Part]
+    content: str | list[TextPart]
 
     @property
     def message(self) -> Message:
-        text = self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
-        return Message(self.role.replace("developer", "system"), text.encode(errors="replace").decode())
+        if isinstance(self.content, str):
+            text = self.content
+        else:
+            text = "\n".join(part.text for part in self.content)
+        role = "system" if self.role == "developer" else self.role
+        return Message(role, text.encode(errors="replace").decode())
 
 
 class Completion(BaseModel):
@@ -66,83 +66,110 @@ class Completion(BaseModel):
     logprobs: Literal[False] | None = None
     response_format: dict[Literal["type"], Literal["text"]] | None = None
 
-
-def error_body(message: str, status: int) -> dict:
-    kind = {401: "authentication_error", 429: "rate_limit_error"}.get(status, "invalid_request_error")
-    return {"error": {"message": message, "type": "server_error" if status >= 500 else kind, "code": status}}
+    @property
+    def options(self) -> ChatOptions:
+        return ChatOptions(
+            max_tokens=self.max_completion_tokens or self.max_tokens,
+            temperature=self.temperature,
+            top_p=self.top_p,
+            seed=self.seed,
+            stops=[self.stop] if isinstance(self.stop, str) else self.stop or [],
+        )
 
 
 def _usage(answer: Answer) -> dict[str, int]:
-    asked, written = answer.prompt_tokens, answer.tokens
-    return {"prompt_tokens": asked, "completion_tokens": written, "total_tokens": asked + written}
+    return {
+        "prompt_tokens": answer.prompt_tokens,
+        "completion_tokens": answer.tokens,
+        "total_tokens": answer.prompt_tokens + answer.tokens,
+    }
 
 
 def _ending(answer: Answer, **content: Any) -> dict:
-    made = {name: getattr(answer, name) for name in ("route", "model", "device", "caption")}
+    """The part of a reply that says how the answer ended, and what made it."""
     choice = {"index": 0, "finish_reason": "stop" if answer.finished else "length", **content}
-    return {"choices": [choice], "fast_studio": made}
+    provenance = {
+        "route": answer.route,
+        "model": answer.model,
+        "device": answer.device,
+        "caption": answer.caption,
+    }
+    return {"choices": [choice], "fast_studio": provenance}
+
+
+def _delta(**delta: str) -> dict:
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
 
 
 def _chunks(pieces: Iterator[tuple[str, Answer]], with_usage: bool) -> Iterator[dict]:
-    yield {"choices": [{"index": 0, "delta": {"role": "assistant", "content": ""}, "finish_reason": None}]}
+    yield _delta(role="assistant", content="")
     try:
         for text, answer in pieces:  # noqa: B007  The last answer is the final one.
             if text:
-                yield {"choices": [{"index": 0, "delta": {"content": text}, "finish_reason": None}]}
+                yield _delta(content=text)
     except StudioError as error:
-        yield error_body(str(error), 500)
+        yield openai_error(str(error), 500)
         return
     yield _ending(answer, delta={})
     if with_usage:
         yield {"choices": [], "usage": _usage(answer)}
 
 
-def chat_routes(site: Site) -> APIRouter:
-    space = site.space
+def _server_events(head: dict, chunks: Iterator[dict]) -> Iterator[str]:
+    for chunk in chunks:
+        yield f"data: {json.dumps(head | {'object': 'chat.completion.chunk'} | chunk)}\n\n"
+    yield "data: [DONE]\n\n"
+
+
+def _as_model(person: Person) -> dict:
+    return {"id": person.name, "object": "model", "created": 0, "owned_by": "fast-studio"}
+
+
+def router(site: Site) -> APIRouter:
+    personal = site.service.personal
 
     def check_key(request: Request) -> None:
-        if not bears(request, chat_key(space.study)):
+        if not bears(request, site.service.hosting.chat_key()):
             raise WrongKey("That is not this study's key. `fast-studio key` prints it.")
 
-    router = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
-
-    def listed(name: str) -> dict:
-        return {"id": name, "object": "model", "created": 0, "owned_by": "fast-studio"}
-
-    def named(name: str) -> Person:
-        if person := people.match(annotators(space.study), name):
+    def person_called(name: str) -> Person:
+        if person := personal.person_called(name):
             return person
         raise Unknown(f"There is nobody called {name!r} in this study. /v1/models lists who is.")
 
-    @router.get("/models")
+    routes = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
+
+    @routes.get("/models")
     def models() -> dict:
-        analysis = steps.ready(space)
-        present = [person for person in annotators(space.study) if person.id in analysis.rows]
-        return {"object": "list", "data": [listed(person.name) for person in present]}
+        return {"object": "list", "data": list(map(_as_model, personal.people_with_labels()))}
 
-    @router.get("/models/{name:path}")
+    @routes.get("/models/{name:path}")
     def model(name: str) -> dict:
-        return listed(named(name).name)
+        return _as_model(person_called(name))
 
-    @router.post("/chat/completions")
-    def complete(asked: Completion) -> Response:
-        person = named(asked.model)
-        given = {"max_tokens": asked.max_completion_tokens or asked.max_tokens}
-        given |= {name: getattr(asked, name) for name in ("temperature", "top_p")}
-        decoding = replace(answers.DECODING, **{name: value for name, value in given.items() if value is not None})
-        seed = secrets.randbits(31) if asked.seed is None else asked.seed % 2**63
-        stops = [asked.stop] if isinstance(asked.stop, str) else asked.stop or []
-        pieces = chat.pieces(space, person, tuple(turn.message for turn in asked.messages), decoding, seed, stops)
+    @routes.post("/chat/completions")
+    def complete(body: Completion) -> Response:
+        person = person_called(body.model)
+        prompt = tuple(turn.message for turn in body.messages)
+        pieces = personal.chat(person, prompt, body.options)
         first = next(pieces)  # So that a refusal is an error status, not a stream that starts well.
-        head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": person.name}
-        if not asked.stream:
-            answer = [first, *pieces][-1][1]
+        head = {
+            "id": f"chatcmpl-{secrets.token_hex(12)}",
+            "created": int(time.time()),
+            "model": person.name,
+        }
+        if not body.stream:
+            _, answer = [first, *pieces][-1]
             ending = _ending(answer, message={"role": "assistant", "content": answer.text})
-            return JSONResponse(head | {"object": "chat.completion", "usage": _usage(answer)} | ending)
+            return JSONResponse(
+                head | {"object": "chat.completion", "usage": _usage(answer)} | ending
+            )
 
-        chunks = _chunks(chain([first], pieces), bool((asked.stream_options or {}).get("include_usage")))
-        lines = (json.dumps(head | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks)
-        events = (f"data: {line}\n\n" for line in chain(lines, ["[DONE]"]))
-        return StreamingResponse(events, media_type="text/event-stream", background=BackgroundTask(pieces.close))
+        with_usage = bool((body.stream_options or {}).get("include_usage"))
+        return StreamingResponse(
+            _server_events(head, _chunks(chain([first], pieces), with_usage)),
+            media_type="text/event-stream",
+            background=BackgroundTask(pieces.close),
+        )
 
-    return router
+    return routes

@@ -1,4 +1,4 @@
-"""What every request passes first: the URL prefix, the researcher's pages, and headers that keep a page local."""
+"""What every request passes first: the URL prefix, closed pages, a size limit and our headers."""
 
 import re
 
@@ -12,8 +12,10 @@ from annotation.pages.http.access import NEEDED, Site
 from annotation.pages.templates import html
 
 RESEARCHER_PAGES = re.compile(r"/(research|room)(/|$)")
-# Gradio has routes that upload, serve cached files and fetch URLs. The open page needs none of them.
-OPEN_GRADIO_ROUTES = re.compile(r"/gradio_api/(queue/(join|data)|heartbeat/[\w-]+|info/?|app_id/?|cancel|reset/?)$")
+# Gradio has routes that upload, serve cached files and fetch URLs. The open page needs none.
+OPEN_GRADIO_ROUTES = re.compile(
+    r"/gradio_api/(queue/(join|data)|heartbeat/[\w-]+|info/?|app_id/?|cancel|reset/?)$"
+)
 LARGEST_OPEN_REQUEST = 1_000_000
 TOO_LARGE = f"A request can have at most {LARGEST_OPEN_REQUEST:,} bytes."
 HEADERS = [
@@ -24,7 +26,7 @@ HEADERS = [
 
 
 def _bounded(receive: Receive) -> Receive:
-    """A body that is sent in chunks declares no length, so it is counted as it comes."""
+    """Count a body as it comes and refuse one too large, as a chunked one declares no length."""
     size = 0
 
     async def counted() -> Message:
@@ -40,15 +42,18 @@ def _bounded(receive: Receive) -> Receive:
 
 class Gate:
     def __init__(self, app: ASGIApp, site: Site) -> None:
-        self.app, self.site = app, site
+        self.app = app
+        self.site = site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
         # A proxy may or may not strip the prefix. Either way the app sees it.
-        prefix, path = self.site.prefix, scope["path"]
-        path = path.removeprefix(prefix) if f"{path}/".startswith(f"{prefix}/") else path
+        prefix = self.site.prefix
+        path = scope["path"]
+        if f"{path}/".startswith(f"{prefix}/"):
+            path = path.removeprefix(prefix)
         scope = {**scope, "root_path": prefix, "path": prefix + path, "raw_path": None}
 
         async def send_with_headers(message: Message) -> None:
@@ -56,18 +61,21 @@ class Gate:
                 message["headers"] = [*message.get("headers", []), *HEADERS]
             await send(message)
 
-        answer = await self._answer(Request(scope), path)
-        await (answer or self.app)(
-            scope, receive if RESEARCHER_PAGES.match(path) else _bounded(receive), send_with_headers
-        )
+        if not RESEARCHER_PAGES.match(path):  # Only a researcher uploads files.
+            receive = _bounded(receive)
+        responder = await self._answer(Request(scope), path) or self.app
+        await responder(scope, receive, send_with_headers)
 
     async def _answer(self, request: Request, path: str) -> Response | None:
+        """Redirect or refuse a request, or return None to let it through."""
         if path in ("", "/research", "/room"):
             query = f"?{request.url.query}" if request.url.query else ""
             return RedirectResponse(f"{self.site.prefix}{path}/{query}")
         if RESEARCHER_PAGES.match(path):
             allowed = await run_in_threadpool(self.site.caller, request.cookies, "researcher")
-            return None if allowed else HTMLResponse(html("parts.refusal", NEEDED["researcher"]), 403)
+            return (
+                None if allowed else HTMLResponse(html("parts.refusal", NEEDED["researcher"]), 403)
+            )
         if path.startswith("/gradio_api") and not OPEN_GRADIO_ROUTES.match(path):
             return PlainTextResponse("Not found", 404)
         if int(request.headers.get("content-length", 0)) > LARGEST_OPEN_REQUEST:

@@ -1,71 +1,89 @@
-"""Upload a file, check and correct how it was read, import it; and download the study's tables."""
+"""Upload a file, correct how it is read, and import it; and download the study's tables."""
 
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
-from annotation.operations import transfer
 from annotation.pages.http.access import Site
-from annotation.pages.http.routes import FORMATS
+from annotation.pages.http.download_routes import FORMATS
 from annotation.pages.templates import html
 from annotation.pages.widgets import heading, note, on, panel, press
+from annotation.service import FIELDS, TABLES, FileToImport
 from fast_core.errors import StudioError
-from storage.files import FIELDS, Reading, read_header, read_rows
 
-GUESS, IGNORE = "(as guessed)", "(not in this file)"
+GUESS = "(as guessed)"
+IGNORE = "(not in this file)"
 
 
-def _read(path: str | None, meanings: str, skip_bad: bool, *chosen: str) -> Reading:
+def _file(
+    path: str | None, meanings: str = "", encoding: str = "", skip_bad: bool = False, *chosen: str
+) -> FileToImport:
+    """Gather the form's fields. `chosen` has a column's name for each of FIELDS."""
     if not path:
         raise StudioError("Choose a file first.")
-    columns = {
-        field: "" if name == IGNORE else name for field, name in zip(FIELDS, chosen, strict=True) if name != GUESS
-    }
-    pairs = [part.partition("=") for part in meanings.split(",") if part.strip()]
-    return read_rows(Path(path), columns, {value.strip(): meaning.strip() for value, _, meaning in pairs}, skip_bad)
+    columns = {}
+    for field, name in zip(FIELDS, chosen, strict=False):
+        if name != GUESS:
+            columns[field] = "" if name == IGNORE else name
+    choices = {}
+    for assignment in filter(str.strip, meanings.split(",")):
+        value, _, meaning = assignment.partition("=")
+        choices[value.strip()] = meaning.strip()
+    return FileToImport(path, columns, choices, skip_bad, encoding.strip() or None)
 
 
 def build(site: Site, tab: gr.Tab) -> None:
-    heading("Import", "CSV, TSV, JSON, JSON Lines, Parquet or xlsx, with or without labels. Prompts alone will do.")
+    research = site.service.research
+    heading(
+        "Import",
+        "CSV, TSV, JSON, JSON Lines, Parquet or xlsx, with or without labels. "
+        "Prompts alone will do.",
+    )
     upload = gr.File(label="File", height=130)
     preview = panel(elem_id="preview")
     with gr.Accordion("Correct how it is read", open=False) as corrections:
-        meanings = gr.Textbox(label="What the labels mean", placeholder="0=a, 1=b")
+        with gr.Row():
+            meanings = gr.Textbox(label="What the labels mean", placeholder="0=a, 1=b")
+            encoding = gr.Textbox(label="Encoding", placeholder="as guessed, or such as cp1252")
         skip_bad = gr.Checkbox(label="Import the good rows only")
         with gr.Row():
             columns = [
-                gr.Dropdown([GUESS], value=GUESS, label=field, min_width=170, filterable=False) for field in FIELDS
+                gr.Dropdown([GUESS], value=GUESS, label=field, min_width=170, filterable=False)
+                for field in FIELDS
             ]
     button = gr.Button("Import", variant="primary", interactive=False)
     heading("Export")
-    panel(html("research.downloads", transfer.TABLES, FORMATS))
-    inputs, guarded = [upload, meanings, skip_bad, *columns], site.handler("researcher")
+    panel(html("research.downloads", TABLES, FORMATS))
+    controls = [meanings, encoding, skip_bad, *columns]
 
-    def previewed(*given: object) -> dict:
+    def show_preview(*form: Any) -> dict:
         try:
-            return {preview: html("research.preview", _read(*given)), button: gr.Button(interactive=True)}  # type: ignore[arg-type]
+            reading = _file(*form).read()
         except StudioError as error:
             return {
                 preview: note(str(error)),
                 button: gr.Button(interactive=False),
                 corrections: gr.Accordion(open=True),
             }
+        return {preview: html("research.preview", reading), button: gr.Button(interactive=True)}
 
-    @guarded
+    @site.handler("researcher")
     def new_file(path: str | None) -> dict:
-        header: tuple[str, ...] = ()
-        with suppress(StudioError):  # The preview says what is wrong.
-            header = read_header(Path(path)) if path else ()
+        header = research.header_of(path) if path else ()
         lists = {column: gr.Dropdown([GUESS, IGNORE, *header], value=GUESS) for column in columns}
-        return lists | {meanings: "", skip_bad: False} | previewed(path, "", False, *[GUESS] * len(FIELDS))
+        return lists | {meanings: "", encoding: "", skip_bad: False} | show_preview(path)
 
-    @guarded
-    def import_file(path: str, meant: str, skip: bool, *chosen: str) -> tuple:
-        imported = transfer.import_reading(site.space.work(), _read(path, meant, skip, *chosen))
-        Path(path).unlink()  # Gradio's copy would outlast an erasure.
-        return (note(" ".join([transfer.summary(imported), *imported.notes])), None, gr.Button(interactive=False))
+    @site.handler("researcher")
+    def import_file(*form: Any) -> tuple:
+        file = _file(*form)
+        imported = research.import_file(file)
+        Path(file.path).unlink()  # Gradio's copy would outlast an erasure.
+        message = " ".join([imported.summary, *imported.notes])
+        return note(message), None, gr.Button(interactive=False)
 
-    on([upload.upload], new_file, [upload], [preview, button, corrections, *inputs[1:]])
-    on([control.change for control in inputs[1:]], guarded(previewed), inputs, [preview, button, corrections])
-    press(button, import_file, inputs, [preview, upload, button])
+    previewed = [preview, button, corrections]
+    changes = [control.change for control in controls]
+    on([upload.upload], new_file, [upload], [*previewed, *controls])
+    on(changes, site.handler("researcher")(show_preview), [upload, *controls], previewed)
+    press(button, import_file, [upload, *controls], [preview, upload, button])

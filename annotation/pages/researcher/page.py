@@ -18,7 +18,10 @@ from annotation.pages.widgets import masthead
 def page(site: Site) -> gr.Blocks:
     # Gradio keeps a copy of each upload; it is deleted after an hour.
     with gr.Blocks(
-        title="FaST Studio: research", analytics_enabled=False, fill_width=True, delete_cache=(600, 3600)
+        title="FaST Studio: research",
+        analytics_enabled=False,
+        fill_width=True,
+        delete_cache=(600, 3600),
     ) as blocks:
         masthead(site, "FaST Studio · research")
         with gr.Tab("Overview") as tab:

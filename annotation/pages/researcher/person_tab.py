@@ -1,22 +1,29 @@
-"""One person, for a researcher: weights, the labels behind them, why a pair goes one way, and older profiles."""
+"""One person: their weights, the labels behind them, why a pair goes one way, and old profiles."""
 
 import gradio as gr
 
-from annotation.answering import adapters
-from annotation.labelling import people
-from annotation.learning import feature_sets, profiles, steps
-from annotation.pages.charts import charts
+from annotation.pages.charts import accuracy
+from annotation.pages.charts import person as charts
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot
+from annotation.service import SavedProfile
 from fast_core.data import prompt_text
-from fast_core.errors import StudioError
-from storage import profiles as stored
+
+SAVED_CHARTED = 10
+
+
+def _title(old: SavedProfile) -> str:
+    return (
+        f"{old.created_at:%Y-%m-%d %H:%M} UTC: {len(old.label_ids)} labels, "
+        f"feature set {old.feature_set}"
+    )
 
 
 def build(site: Site, tab: gr.Tab) -> None:
-    space = site.space
-    who, summary = gr.Dropdown([], label="Person"), panel(elem_id="person")
+    research = site.service.research
+    who = gr.Dropdown([], label="Person")
+    summary = panel(elem_id="person")
     with gr.Column(visible=False) as body:
         with gr.Row():
             with gr.Column():
@@ -27,76 +34,69 @@ def build(site: Site, tab: gr.Tab) -> None:
                 curve = plot("learning-curve")
                 heading("Saved profiles", "Each opens with the features that it was fitted on.")
                 saved = gr.Dropdown([], label="Saved profile", filterable=False)
-                saved_note, saved_chart = panel(), plot("saved-weights")
+                saved_note = panel()
+                saved_chart = plot("saved-weights")
         heading("The labels behind a weight")
-        feature, evidence = gr.Dropdown([], label="Weight"), panel(elem_id="evidence")
+        feature = gr.Dropdown([], label="Weight")
+        evidence = panel(elem_id="evidence")
         heading("Why one response is predicted to win")
         question = gr.Dropdown([], label="Question")
         with gr.Row():
-            first, second = (gr.Dropdown([], label=f"Response {side}") for side in "AB")
-        pair, waterfall = panel(elem_id="why"), plot("waterfall")
-    outputs = [who, summary, body, weights, curve, saved, saved_note, saved_chart, feature, evidence]
-    outputs += [question, first, second, pair, waterfall]
+            first = gr.Dropdown([], label="Response A")
+            second = gr.Dropdown([], label="Response B")
+        pair = panel(elem_id="why")
+        waterfall = plot("waterfall")
+    outputs = [who, summary, body, weights, curve, saved, saved_note, saved_chart]
+    outputs += [feature, evidence, question, first, second, pair, waterfall]
 
-    def evidence_for(person_id: int, name: str) -> dict:
-        analysis = steps.ready(space)
-        own, belief = profiles.fitted(space, analysis, people.get(space, person_id))
-        column = feature_sets.column_of(analysis.scored.features, name)
-        return {evidence: html("profile.evidence", *profiles.evidence(analysis, own, belief, column))}
+    def evidence_for(person_id: int, feature_name: str) -> dict:
+        supporting, against, counts = research.evidence(person_id, feature_name)
+        return {evidence: html("profile.evidence", supporting, against, counts)}
 
-    def why(person_id: int, a: int, b: int) -> dict:
-        analysis = steps.ready(space)
-        shares, chance = profiles.explain(
-            analysis, profiles.fitted(space, analysis, people.get(space, person_id))[1], a, b
-        )
-        responses = analysis.scored.questionnaire.responses
+    def why(person_id: int, first_row: int, second_row: int) -> dict:
+        view = research.why(person_id, first_row, second_row)
         return {
-            pair: html("profile.why", responses[a], responses[b], chance),
-            waterfall: drawn(charts.waterfall(shares)),
+            pair: html("profile.why", view.first, view.second, view.probability),
+            waterfall: drawn(charts.waterfall(view.shares)),
         }
 
-    def pair_of(person_id: int, owner: int) -> dict:
-        questionnaire = steps.ready(space).scored.questionnaire
-        members = questionnaire.members[owner]
-        choices = [(questionnaire.responses[place].text[:100] or "(empty response)", place) for place in members]
-        a, b = members[0], members[-1]
-        return {first: gr.Dropdown(choices, value=a), second: gr.Dropdown(choices, value=b)} | why(person_id, a, b)
-
-    @site.handler("researcher", lambda message: {summary: note(message), body: gr.Column(visible=False)})
-    def show_person(person_id: int | None) -> dict:
-        analysis = steps.ready(space)
-        if not analysis.rows:
-            raise StudioError("Nobody has labelled anything yet.")
-        person = analysis.people[person_id if person_id in analysis.rows else next(iter(analysis.rows))]
-        profile, own = profiles.profile(space, analysis, person), analysis.own(person.id)
-        questionnaire = analysis.scored.questionnaire
-        questions = [(prompt_text(p)[:140], i) for i, p in enumerate(questionnaire.prompts) if questionnaire.members[i]]
-        owner, strongest = int(questionnaire.owner[own.shown[0, 0]]), profile.weights[0].feature
-        versions = [
-            (f"{old.created_at:%Y-%m-%d %H:%M} UTC: {len(old.label_ids)} labels, feature set {old.feature_set}", old.id)
-            for old in stored.history(space.study, person.id)
-        ]
+    def pair_of(person_id: int, question_number: int) -> dict:
+        responses = research.responses_to(question_number)
+        choices = [(text[:100] or "(empty response)", row) for row, text in responses.items()]
+        rows = list(responses)
         return {
-            who: gr.Dropdown([(analysis.people[i].name, i) for i in analysis.rows], value=person.id),
-            summary: html("profile.summary", profile, own=False)
-            + html("research.adapter", person, adapters.latest(space, person)),
+            first: gr.Dropdown(choices, value=rows[0]),
+            second: gr.Dropdown(choices, value=rows[-1]),
+            **why(person_id, rows[0], rows[-1]),
+        }
+
+    @site.handler("researcher", lambda text: {summary: note(text), body: gr.Column(visible=False)})
+    def show_person(person_id: int | None) -> dict:
+        view = research.person_view(person_id)
+        person = view.person
+        names = [weight.feature for weight in view.profile.weights]
+        prompts = [(prompt_text(turns)[:140], number) for number, turns in view.questions.items()]
+        about_profile = html("profile.summary", view.profile, own=False)
+        return {
+            who: gr.Dropdown([(other.name, other.id) for other in view.everybody], value=person.id),
+            summary: about_profile + html("research.adapter", person, view.adapter),
             body: gr.Column(visible=True),
-            weights: drawn(charts.weights(profile.weights)),
-            curve: drawn(charts.learning_curve(profiles.learning_curve(analysis, person, own))),
-            saved: gr.Dropdown(versions, value=None),
+            weights: drawn(charts.weights(view.profile.weights)),
+            curve: drawn(accuracy.learning_curve(view.learning_curve)),
+            saved: gr.Dropdown([(_title(old), old.id) for old in view.saved], value=None),
             saved_note: "",
             saved_chart: drawn(None),
-            feature: gr.Dropdown([weight.feature for weight in profile.weights], value=strongest),
-            question: gr.Dropdown(questions, value=owner),
-            **evidence_for(person.id, strongest),
-            **pair_of(person.id, owner),
+            feature: gr.Dropdown(names, value=names[0]),
+            question: gr.Dropdown(prompts, value=view.first_question),
+            **evidence_for(person.id, names[0]),
+            **pair_of(person.id, view.first_question),
         }
 
     def open_saved(person_id: int, profile_id: int) -> dict:
-        old = profiles.saved(space, person_id, profile_id)
-        changes = profiles.what_changed(space, old)
-        verdict = f"Out of date: {' and '.join(changes)}." if changes else "Up to date."
-        return {saved_note: note(verdict), saved_chart: drawn(charts.weights(profiles.saved_weights(space, old)[:10]))}
+        view = research.saved_profile(person_id, profile_id)
+        verdict = f"Out of date: {' and '.join(view.changes)}." if view.changes else "Up to date."
+        chart = charts.weights(view.weights[:SAVED_CHARTED])
+        return {saved_note: note(verdict), saved_chart: drawn(chart)}
 
     guarded = site.handler("researcher")
     on([tab.select, who.input], show_person, [who], outputs)

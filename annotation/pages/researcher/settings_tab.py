@@ -2,8 +2,8 @@
 
 import gradio as gr
 
-from annotation.pages.http.access import Site, tell
-from annotation.pages.widgets import heading, on, press
+from annotation.pages.http.access import Site
+from annotation.pages.widgets import heading, on, press, tell
 
 
 def build(site: Site, tab: gr.Tab) -> None:
@@ -12,7 +12,9 @@ def build(site: Site, tab: gr.Tab) -> None:
         "title": gr.Textbox(label="Title"),
         "instructions": gr.Textbox(label="Instructions", info="Markdown", lines=3),
         "consent": gr.Textbox(
-            label="Consent text", info="If there is any, people must agree to it before labelling.", lines=3
+            label="Consent text",
+            info="If there is any, people must agree to it before labelling.",
+            lines=3,
         ),
         "completion_code": gr.Textbox(
             label="Completion code", info="Shown on the finished page, for a crowd platform."
@@ -21,16 +23,27 @@ def build(site: Site, tab: gr.Tab) -> None:
     heading("The queue")
     with gr.Row():
         fields["open"] = gr.Checkbox(label="The study is open")
-        fields["hide_profiles"] = gr.Checkbox(label="Hide profiles and tuning until a person finishes")
-    with gr.Row():
-        fields["show"] = gr.Radio([("Pairs", "pairs"), ("All of a question's responses", "all")], label="Show")
-        fields["order"] = gr.Radio(
-            [("Chosen for each person", "adaptive"), ("Fixed questionnaire", "fixed")], label="Order"
+        fields["hide_profiles"] = gr.Checkbox(
+            label="Hide profiles and tuning until a person finishes"
         )
     with gr.Row():
-        fields["quota"] = gr.Number(label="Labels a person", info="0 asks for everything", precision=0)
-        fields["repeat_every"] = gr.Number(label="Repeat a pair every", info="labels; 0 is never", precision=0)
-        fields["check_every"] = gr.Number(label="Attention check every", info="labels; 0 is never", precision=0)
+        fields["show"] = gr.Radio(
+            [("Pairs", "pairs"), ("All of a question's responses", "all")], label="Show"
+        )
+        fields["order"] = gr.Radio(
+            [("Chosen for each person", "adaptive"), ("Fixed questionnaire", "fixed")],
+            label="Order",
+        )
+    with gr.Row():
+        fields["quota"] = gr.Number(
+            label="Labels a person", info="0 asks for everything", precision=0
+        )
+        fields["repeat_every"] = gr.Number(
+            label="Repeat a pair every", info="labels; 0 is never", precision=0
+        )
+        fields["check_every"] = gr.Number(
+            label="Attention check every", info="labels; 0 is never", precision=0
+        )
     heading("Analysis")
     with gr.Row():
         fields["fit"] = gr.Radio([("Bayesian", "bayesian"), ("The paper's", "paper")], label="Fit")
@@ -39,11 +52,11 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher")
     def show_settings() -> list:
-        return [getattr(site.space.settings, name) for name in fields]
+        return [getattr(site.service.research.settings, name) for name in fields]
 
     @site.handler("researcher")
     def save_settings(*values: object) -> None:
-        site.space.change_settings(**dict(zip(fields, values, strict=True)))
+        site.service.research.change_settings(**dict(zip(fields, values, strict=True)))
         tell("Settings saved.")
 
     on([tab.select], show_settings, outputs=list(fields.values()))

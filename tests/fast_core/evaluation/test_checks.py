@@ -100,16 +100,3 @@ def test_a_pick_is_set_against_the_mean_of_those_passed_over(choices_of):
 def test_wilsons_interval_for_eight_wins_in_ten():
     rate = checks.win_rate(8, 10)
     assert (rate.value, rate.low, rate.high) == pytest.approx((0.8, 0.490, 0.943), abs=1e-3)
-
-
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_taste_map_keeps_distances_and_does_not_flip(sign):
-    points, axes = checks.taste_map(sign * np.array([[1.0, 0, 0], [1.1, 0, 0], [-1, 0.2, 0]]))
-    assert np.linalg.norm(points[0] - points[1]) == pytest.approx(0.1)
-    assert axes[0, 0] > 0.9
-    assert axes[1, 1] > 0.9
-
-
-def test_the_taste_map_copes_with_one_person():
-    points, _ = checks.taste_map(np.ones((1, 3)))
-    assert points.tolist() == [[0, 0]]

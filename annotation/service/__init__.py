@@ -1,0 +1,67 @@
+"""The one way in for pages: a method for each thing that a page shows or does.
+
+Pages import nothing else of the application or the storage, so the values that they draw are
+named here too.
+"""
+
+from annotation.answering.answers import MOST_TOKENS, Answer, Comparison, Writing
+from annotation.answering.sliders import COUNT as SLIDER_COUNT
+from annotation.answering.sliders import LIMIT as SLIDER_LIMIT
+from annotation.answering.sliders import Slider
+from annotation.benchmark import tables as benchmark_tables
+from annotation.benchmark.results import Generations, Matrix, Results
+from annotation.commands import FileToImport
+from annotation.learning.feature_sets import Wording
+from annotation.learning.profiles import Weight
+from annotation.operations.exporting import TABLES
+from annotation.operations.report import StudyReport
+from annotation.runtime.streaming import Failed, Finished
+from annotation.service.features import Features
+from annotation.service.hosting import Hosting
+from annotation.service.labelling import AfterClick, Labelling, LabelView, Vote
+from annotation.service.personal import ChatOptions, Personal
+from annotation.service.research import Research
+from annotation.service.room import Room
+from annotation.workspace import Workspace
+from storage.files import FIELDS
+from storage.people import Person
+from storage.profiles import SavedProfile
+
+__all__ = [
+    "FIELDS",
+    "MOST_TOKENS",
+    "SLIDER_COUNT",
+    "SLIDER_LIMIT",
+    "TABLES",
+    "AfterClick",
+    "Answer",
+    "ChatOptions",
+    "Comparison",
+    "Failed",
+    "FileToImport",
+    "Finished",
+    "Generations",
+    "LabelView",
+    "Matrix",
+    "Person",
+    "Results",
+    "SavedProfile",
+    "Service",
+    "Slider",
+    "StudyReport",
+    "Vote",
+    "Weight",
+    "Wording",
+    "Writing",
+    "benchmark_tables",
+]
+
+
+class Service:
+    def __init__(self, space: Workspace) -> None:
+        self.hosting = Hosting(space)
+        self.labelling = Labelling(space.study, space.queues, space.clicks)
+        self.personal = Personal(space)
+        self.research = Research(space)
+        self.features = Features(space)
+        self.room = Room(space.study, space.caches)

@@ -1,0 +1,95 @@
+"""The running app itself: its upkeep, its state, its keys, and commands from other processes."""
+
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from annotation import commands
+from annotation.operations import background
+from annotation.runtime import remote, streaming, wire
+from annotation.runtime.jobs import Running
+from annotation.workspace import Workspace
+from fast_core.data import Report
+from storage import people
+from storage.people import Person
+
+
+@dataclass(frozen=True)
+class Status:
+    running: list[Running]  # The jobs that serve everybody.
+    failures: list[str]
+    models: list[str]  # Those in use, as far as the worker has said.
+
+
+class Hosting:
+    def __init__(self, space: Workspace) -> None:
+        self._space = space
+        self._study = space.study
+
+    @property
+    def folder(self) -> Path:
+        return self._study.folder
+
+    @contextmanager
+    def announced(self, local_url: str) -> Iterator[str]:
+        """Let commands find this app while the block lasts. Yields the key that they will bear."""
+        with remote.announce(self.folder, local_url) as app:
+            yield app.key
+
+    @contextmanager
+    def working_ahead(self) -> Iterator[None]:
+        """Keep the features, the scores, the pool and the prior ready while the block lasts."""
+        space = self._space
+        stop = threading.Event()
+        arguments = (space.study, space.caches, space.jobs, space.client(), stop)
+        fitting = threading.Thread(target=background.keep_fitting, args=arguments)
+        space.caches.ahead_of_need = True
+        fitting.start()
+        try:
+            space.prepare_ahead(space.client())
+            yield
+        finally:
+            space.caches.ahead_of_need = False
+            stop.set()
+            fitting.join()
+
+    def can_save(self) -> bool:
+        return self._study.can_write()
+
+    def is_busy(self, kind: str | None = None) -> bool:
+        """Whether a job that serves everybody is under way."""
+        return bool(self._space.jobs.active(kind=kind))
+
+    def status(self) -> Status:
+        host = self._space.host
+        options = self._space.options
+        models = []
+        if host.machine:
+            models.append(f"{options.model or host.machine.default_model} on {host.machine}")
+        if options.server and options.server in host.served_names:
+            models.append(host.served_names[options.server])
+        jobs = self._space.jobs
+        return Status(jobs.active(), [job.message for job in jobs.failed()], models)
+
+    def researcher(self) -> Person:
+        return people.researcher(self._study)
+
+    def person_with_secret(self, secret: str) -> Person | None:
+        return people.by_secret(self._study, secret)
+
+    def chat_key(self) -> str:
+        return people.chat_key(self._study)
+
+    def run_command(self, body: bytes) -> Generator[bytes, None, None]:
+        """Run a command that another process posted, and yield its events as lines."""
+        space = self._space
+        call: remote.CommandCall[object] = wire.loads(body)
+
+        def run(report: Report) -> object:
+            client = replace(space.client(report), options=call.options.over(space.options))
+            return commands.BY_NAME[call.name](space, client, *call.arguments, **call.keywords)
+
+        with closing(streaming.events(run)) as events:
+            yield from map(wire.dumps, events)

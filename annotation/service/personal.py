@@ -1,0 +1,174 @@
+"""What a person gets for their labels: a profile, an adapter and answers."""
+
+import secrets
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from annotation import commands
+from annotation.answering import adapters, answers, blind_test, chat, model_card, pool, sliders
+from annotation.answering.answers import Answer, Comparison
+from annotation.labelling.limits import AnswersUnderWay
+from annotation.learning import feature_sets, profiles
+from annotation.learning.analysis import Scored
+from annotation.runtime import streaming
+from annotation.runtime.jobs import Running
+from annotation.runtime.live_study import match_name
+from annotation.runtime.streaming import Event
+from annotation.runtime.worker import Priority
+from annotation.workspace import Workspace
+from fast_core.data import Prompt, Report, Response, ask
+from fast_core.errors import StudioError
+from fast_core.features import Feature
+from fast_core.tuning.presets import Round, TuningProgress
+from storage import people
+from storage.jobs import Job
+from storage.people import Person
+
+
+@dataclass(frozen=True)
+class ProfileView:
+    profile: profiles.Profile
+    scored: Scored
+    # By name: the feature, with its lowest- and its highest-scoring response.
+    ends: dict[str, tuple[Feature, list[Response], list[Response]]]
+
+
+@dataclass(frozen=True)
+class TuningView:
+    running: Running | None
+    last_job: Job | None
+    adapter: adapters.Tuning | None
+    rounds: tuple[Round, ...]  # Of the running job, or else of the adapter.
+
+
+@dataclass(frozen=True)
+class SlidersView:
+    sliders: list[sliders.Slider]
+    prompts: list[Prompt]
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class ChatOptions:
+    """What a caller of the chat API may set. None leaves it to the app."""
+
+    max_tokens: int | None
+    temperature: float | None
+    top_p: float | None
+    seed: int | None
+    stops: Sequence[str]
+
+
+class Personal:
+    def __init__(self, space: Workspace) -> None:
+        self._space = space
+        self._study = space.study
+        self._caches = space.caches
+        self._answers = AnswersUnderWay()
+
+    @property
+    def ready(self) -> bool:
+        return self._caches.analysis is not None
+
+    def profile(self, person: Person) -> ProfileView:
+        analysis = self._caches.ready()
+        scored = analysis.scored
+        ends = {}
+        for column, feature in enumerate(scored.features):
+            lowest, highest = feature_sets.extremes(scored, column, count=1)
+            ends[feature.name] = feature, lowest, highest
+        return ProfileView(profiles.profile(self._study, analysis, person), scored, ends)
+
+    def tuning(self, person: Person) -> TuningView:
+        jobs = self._space.jobs
+        running = next(iter(jobs.active(person.id)), None)
+        adapter = adapters.latest(self._study, person)
+        if running:
+            progress = running.progress
+            rounds = progress.rounds if isinstance(progress, TuningProgress) else ()
+        else:
+            rounds = adapter.rounds if adapter else ()
+        return TuningView(running, jobs.latest("tune", person.id), adapter, rounds)
+
+    def start_tuning(self, person: Person, preset: str) -> None:
+        machine = self._space.host.machine
+        if preset == "paper" and (machine is None or machine.device == "cpu"):
+            raise StudioError(
+                "Without a GPU that would hold up everybody for hours. "
+                "Use Quick, or the tune command."
+            )
+        commands.start_tuning(self._space, self._space.client(), person, preset)
+
+    def cancel_tuning(self, person: Person) -> bool:
+        """Stop a person's tuning, and say whether there was any."""
+        return self._space.jobs.cancel_for(person.id)
+
+    def write_adapter(self, person: Person, path: Path) -> None:
+        model_card.write(self._study, person, path)
+
+    def compare_answers(
+        self, person: Person, text: str, route: str
+    ) -> Generator[Event[Comparison], None, None]:
+        """Answer a typed prompt for the person and as the base model, yielding `Writing`."""
+        analysis = self._caches.ready()
+
+        def compare(report: Report) -> Comparison:
+            client = self._space.client(report, Priority.TYPED)
+            with self._answers.one_more(person.id):
+                return answers.compare(self._study, client, analysis, person, ask(text), route)
+
+        return streaming.events(compare)
+
+    def sliders(self, person: Person, prompt_number: int) -> SlidersView:
+        analysis = self._caches.ready()
+        comparison = sliders.preview(self._study, analysis, person, prompt_number)
+        prompts, _ = pool.open_and_blind(analysis.scored)
+        return SlidersView(sliders.sliders(self._study, analysis, person), prompts, comparison)
+
+    def preview(self, person: Person, prompt_number: int) -> Comparison:
+        return sliders.preview(self._study, self._caches.ready(), person, prompt_number)
+
+    def move_slider(self, person: Person, key: int, value: float) -> None:
+        sliders.correct(self._study, person, {key: value})
+
+    def reset_sliders(self, person: Person) -> None:
+        sliders.reset(self._study, person)
+
+    def blind_test(self, person: Person) -> blind_test.BlindTest:
+        return blind_test.current(self._study, self._caches.ready(), person)
+
+    def answer_trial(self, person: Person, trial_id: int, picked: int | None) -> None:
+        blind_test.answer(self._study, person, trial_id, picked)
+
+    def people_with_labels(self) -> list[Person]:
+        labelled = self._caches.ready().rows
+        return [person for person in people.annotators(self._study) if person.id in labelled]
+
+    def person_called(self, name: str) -> Person | None:
+        return match_name(people.annotators(self._study), name)
+
+    def chat(
+        self, person: Person, prompt: Prompt, options: ChatOptions
+    ) -> Generator[tuple[str, Answer], None, None]:
+        """Answer a conversation in pieces, each with the answer as it then stands."""
+        profiles.require_labels(self._study, person)
+        answers.check_prompt(prompt)
+        analysis = self._caches.ready()
+        usual = answers.DECODING
+        request = chat.ChatRequest(
+            prompt=prompt,
+            decoding=replace(
+                usual,
+                max_tokens=options.max_tokens or usual.max_tokens,
+                temperature=usual.temperature
+                if options.temperature is None
+                else options.temperature,
+                top_p=usual.top_p if options.top_p is None else options.top_p,
+            ),
+            seed=secrets.randbits(31) if options.seed is None else options.seed % 2**63,
+            stops=options.stops,
+        )
+        client = self._space.client(priority=Priority.TYPED)
+        with self._answers.one_more(person.id):
+            yield from chat.pieces(self._study, client, analysis, person, request)

@@ -1,0 +1,170 @@
+"""What a researcher sees of a study's people and data, and does with them."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+
+from annotation import commands
+from annotation.answering import adapters
+from annotation.benchmark import results
+from annotation.commands import FileToImport
+from annotation.labelling import people
+from annotation.labelling.overview import Overview, overview
+from annotation.learning import evaluating, feature_sets, profiles
+from annotation.learning.analysis import Scored
+from annotation.operations.importing import Imported
+from annotation.operations.report import StudyReport
+from annotation.runtime import streaming
+from annotation.runtime.streaming import Event
+from annotation.workspace import Workspace
+from fast_core.data import Prompt, Response
+from fast_core.errors import StudioError
+from fast_core.evaluation.tastes import Tastes
+from storage import profiles as stored
+from storage.files import read_header
+from storage.people import Person
+from storage.profiles import SavedProfile
+from storage.settings import Settings
+
+
+@dataclass(frozen=True)
+class PersonView:
+    person: Person
+    everybody: list[Person]  # With labels.
+    profile: profiles.Profile
+    adapter: adapters.Tuning | None
+    learning_curve: dict[str, dict[int, float]]
+    saved: list[SavedProfile]
+    questions: dict[int, Prompt]  # Those with responses, by their number.
+    first_question: int  # One that this person labelled.
+
+
+@dataclass(frozen=True)
+class SavedView:
+    weights: tuple[profiles.Weight, ...]
+    changes: list[str]  # Why it is out of date, if it is.
+
+
+@dataclass(frozen=True)
+class WhyView:
+    first: Response
+    second: Response
+    shares: dict[str, float]  # Of the first one's lead in reward, by feature.
+    probability: float  # That the first is picked.
+
+
+class Research:
+    def __init__(self, space: Workspace) -> None:
+        self._space = space
+        self._study = space.study
+        self._caches = space.caches
+
+    @property
+    def revision(self) -> int:
+        return self._study.revision
+
+    @property
+    def settings(self) -> Settings:
+        return self._study.settings
+
+    def change_settings(self, **changes: object) -> None:
+        self._study.change_settings(**changes)
+
+    def overview(self) -> Overview:
+        return overview(self._study)
+
+    def person(self, person_id: int | None) -> Person:
+        return self._study.person(person_id)
+
+    def set_excluded(self, person: Person, excluded: bool) -> None:
+        people.set_excluded(self._study, person, excluded)
+
+    def reissue_link(self, person: Person) -> str:
+        return people.reissue_link(self._study, person)
+
+    def erase(self, person: Person, typed_name: str) -> str:
+        if typed_name.strip() != person.name.strip():
+            raise StudioError(f"Type {person.name} exactly to erase them. Nothing was erased.")
+        return people.erase(self._study, self._space.jobs, self._space.queues.trails, person)
+
+    def person_view(self, person_id: int | None) -> PersonView:
+        """Describe this person or, if they have no labels, the first who has."""
+        analysis = self._caches.ready()
+        everybody = analysis.labelled_people
+        if not everybody:
+            raise StudioError("Nobody has labelled anything yet.")
+        person = next((person for person in everybody if person.id == person_id), everybody[0])
+        profile = profiles.profile(self._study, analysis, person)  # Saves it, so before `history`.
+        questionnaire = analysis.scored.questionnaire
+        first_response = analysis.choices_of(person.id).shown[0, 0]
+        return PersonView(
+            person=person,
+            everybody=everybody,
+            profile=profile,
+            adapter=adapters.latest(self._study, person),
+            learning_curve=profiles.learning_curve(analysis, person),
+            saved=stored.history(self._study, person.id),
+            questions={
+                number: prompt
+                for number, prompt in enumerate(questionnaire.prompts)
+                if questionnaire.members[number]
+            },
+            first_question=int(questionnaire.owner[first_response]),
+        )
+
+    def saved_profile(self, person_id: int, profile_id: int) -> SavedView:
+        old = profiles.saved(self._study, person_id, profile_id)
+        return SavedView(
+            profiles.saved_weights(self._study, old), profiles.what_changed(self._study, old)
+        )
+
+    def evidence(
+        self, person_id: int, feature_name: str
+    ) -> tuple[list[profiles.Evidence], list[profiles.Evidence], tuple[int, int]]:
+        analysis = self._caches.ready()
+        fitted = profiles.fit(self._study, analysis, self.person(person_id))
+        column = feature_sets.column_of(analysis.scored.features, feature_name)
+        return profiles.evidence(analysis, fitted, column)
+
+    def responses_to(self, question: int) -> dict[int, str]:
+        """A question's responses, by their row of the scores."""
+        questionnaire = self._caches.ready().scored.questionnaire
+        return {row: questionnaire.responses[row].text for row in questionnaire.members[question]}
+
+    def why(self, person_id: int, first: int, second: int) -> WhyView:
+        analysis = self._caches.ready()
+        belief = profiles.fit(self._study, analysis, self.person(person_id)).belief
+        shares, probability = profiles.explain(analysis, belief, first, second)
+        responses = analysis.scored.questionnaire.responses
+        return WhyView(responses[first], responses[second], shares, probability)
+
+    def everybody(self) -> tuple[Tastes, Scored]:
+        """The tastes of all who are not left out, and the scores that they rest on."""
+        analysis = self._caches.ready()
+        tastes = analysis.tastes()
+        if tastes is None or len(tastes.names) < 2:
+            raise StudioError("These charts appear once two people have labels.")
+        return tastes, analysis.scored
+
+    def evaluate(self) -> Generator[Event[evaluating.Evaluation], None, None]:
+        space = self._space
+        return streaming.events(lambda report: commands.evaluate(space, space.client(report)))
+
+    def latest_benchmark(self) -> results.Results | None:
+        return results.latest(self._study)
+
+    def header_of(self, path: str) -> tuple[str, ...]:
+        """A file's column names, or none if it cannot be read."""
+        try:
+            return read_header(Path(path))
+        except StudioError:  # Its preview says what is wrong.
+            return ()
+
+    def import_file(self, file: FileToImport) -> Imported:
+        return commands.import_file(self._space, self._space.client(), file)
+
+    def export(self, table: str, path: Path) -> None:
+        commands.export(self._space, self._space.client(), str(path), table)
+
+    def report(self) -> StudyReport:
+        return commands.gather_report(self._space, self._space.client())
