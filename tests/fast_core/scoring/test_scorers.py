@@ -6,10 +6,9 @@ import pytest
 
 from fast_core.data import Response, Sample, ask
 from fast_core.features import Feature, catalogue, relevance
-from fast_core.scoring import judge, measured, rating, scorers
+from fast_core.scoring import measured, scorers
 
 COUNTED = {feature.measure: feature for feature in measured.MEASURED}
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def answers(*texts, prompt="How do I boil an egg?"):
@@ -33,7 +32,9 @@ def test_measures_worked_by_hand(measure, text, value):
 
 
 def test_every_measure_is_finite_on_awkward_texts():
-    values = measured.measure(measured.MEASURED, answers("", "\n", "你好。", "(" * 50_000, "مرحبا", prompt=""))
+    values = measured.measure(
+        measured.MEASURED, answers("", "\n", "你好。", "(" * 50_000, "مرحبا", prompt="")
+    )
     assert all(map(math.isfinite, values.flat))
 
 
@@ -43,7 +44,10 @@ def test_words_are_found_in_other_scripts():
 
 def test_a_judges_wobble_is_not_blown_up_into_a_signal():
     scores = np.array([[1.0], [1.0001]])
-    assert abs(scorers.scale([Feature("Verse", "", "", "", scorer="judge")], scores)(scores)).max() < 0.001
+    assert (
+        abs(scorers.scale([Feature("Verse", "", "", "", scorer="judge")], scores)(scores)).max()
+        < 0.001
+    )
 
 
 def test_a_cut_off_sample_is_trimmed_to_its_last_full_sentence():
@@ -54,7 +58,12 @@ def test_a_cut_off_sample_is_trimmed_to_its_last_full_sentence():
 def test_a_scores_key_follows_what_decides_the_score_and_nothing_else():
     feature = Feature("Rhyme", "Does it rhyme?", "plain", "rhymed", model="one")
     assert replace(feature, name="Verse", question="Is it verse?").key == feature.key
-    changes = [{"model": "two"}, {"high": "in verse"}, {"scorer": "judge"}, {"high_examples": ("cat, hat",)}]
+    changes = [
+        {"model": "two"},
+        {"high": "in verse"},
+        {"scorer": "judge"},
+        {"high_examples": ("cat, hat",)},
+    ]
     assert len({replace(feature, **change).key for change in changes} | {feature.key}) == 5
 
 
@@ -64,33 +73,17 @@ def test_the_catalogue_has_a_hundred_distinct_qualities_with_example_pairs():
     assert all(len(f.low_examples) == len(f.high_examples) >= 4 for f in entries)
 
 
-def test_the_embedder_orders_unseen_texts_and_flags_those_it_cut(models, embedder):
+def test_the_embedder_orders_unseen_texts_and_flags_those_it_cut(backend, embedder):
     [formality] = [feature for feature in catalogue(embedder) if feature.name == "Formality"]
-    casual, formal = "yeah just chuck the egg in, you'll be fine lol", "The egg should be immersed for seven minutes."
-    texts = answers(casual, formal, "Stock markets fell sharply.", "An egg is oval. " * 100, "")
-    rated = scorers.score([formality, relevance(embedder), COUNTED["length"]], texts, models)
-    assert rated.values[0, 0] < rated.values[1, 0]
-    assert rated.values[2, 1] < 0.2 < rated.values[1, 1]
+    responses = answers(
+        "yeah just chuck the egg in, you'll be fine lol",
+        "The egg should be immersed for seven minutes.",
+        "Stock markets fell sharply.",
+        "An egg is oval. " * 100,
+        "",
+    )
+    rated = scorers.score([formality, relevance(embedder), COUNTED["length"]], responses, backend)
+    casual, formal, off_topic, _, _ = rated.values
+    assert casual[0] < formal[0]
+    assert off_topic[1] < 0.2 < formal[1]
     assert rated.cut.tolist() == [False, False, False, True, False]
-
-
-def test_the_expected_rating_worked_by_hand():
-    mass = np.array([[0.1, 0, 0, 0, 0.3], [0, 0, 0, 0, 0]])
-    assert rating.expected_rating(mass).tolist() == pytest.approx([4, 3])
-
-
-def test_the_judges_ratings_do_not_depend_on_the_batch_and_are_not_made_twice(models, monkeypatch):
-    humour = Feature("Humour", "How funny is it?", "serious", "funny", scorer="judge", model=MODEL)
-    features = [humour, replace(humour, question="How silly is it?")]
-    texts = answers("Boil it.", "Why did the egg hide? It was a little chicken! " * 4)
-    together = scorers.score(features, texts, models).values
-    models.forget()
-    alone = [scorers.score([humour], [text], models).values[0, 0] for text in texts]
-    tolerance = 1e-3 if models.machine.dtype == "float32" else 0.1
-    assert together[:, 0] == pytest.approx(alone, abs=tolerance)
-    assert 1 < min(alone) < max(alone) < 5
-
-    asked, real = [], judge.rate
-    monkeypatch.setattr(judge, "rate", lambda model, *what: asked.append(what[:2]) or real(model, *what))
-    assert scorers.score(features, texts * 2, models).values[2:] == pytest.approx(together, abs=tolerance)
-    assert asked == [(features[1:], texts)]

@@ -5,19 +5,33 @@ import pytest
 from fast_core.tuning import guards
 from fast_core.tuning.presets import Round
 
-BASE = Round(0, reward=0.0, words=40, finished=0.9, winners_reward=None, repetition=0.02, closeness=0.6, drift=0.0)
+BASE = Round(
+    0,
+    reward=0.0,
+    words=40,
+    finished=0.9,
+    winners_reward=None,
+    repetition=0.02,
+    closeness=0.6,
+    drift=0.0,
+)
 GOOD = replace(BASE, number=1, reward=1.0, drift=0.4)
 
 
-@pytest.mark.parametrize("hack", [{"repetition": 0.5}, {"closeness": 0.2}, {"drift": 5.0}])
-def test_a_higher_reward_cannot_buy_a_hacked_round(hack):
+@pytest.mark.parametrize(
+    ("hack", "words"),
+    [({"repetition": 0.5}, "repeat"), ({"closeness": 0.2}, "stray"), ({"drift": 5.0}, "drifted")],
+)
+def test_a_higher_reward_cannot_buy_a_hacked_round(hack, words):
     hacked = replace(GOOD, number=2, reward=9.0, **hack)
     assert guards.best_round([BASE, GOOD, hacked]) == GOOD
-    assert len(guards.warnings(BASE, hacked)) == 1
+    [warning] = guards.warnings(BASE, hacked)
+    assert words in warning
 
 
 def test_the_best_sound_round_is_kept_and_only_harm_is_warned_of():
     assert guards.best_round([BASE, GOOD, replace(GOOD, number=2, reward=1.5)]).number == 2
+    assert guards.best_round([BASE, GOOD, replace(GOOD, number=2, reward=0.5)]).number == 1
     assert guards.warnings(BASE, GOOD) == guards.warnings(BASE, replace(GOOD, words=100)) == ()
     assert guards.warnings(BASE, replace(GOOD, reward=-1)) == ("the reward fell",)
     assert "seldom end" in guards.warnings(BASE, replace(GOOD, words=100, finished=0.2))[0]

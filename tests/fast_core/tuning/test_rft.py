@@ -6,154 +6,143 @@ import torch
 
 from fast_core.data import Decoding, Sample, ask, silent
 from fast_core.models import sampling
-from fast_core.scoring import measured
-from fast_core.scoring.scale import Scale
-from fast_core.tuning import generation, guards, rft, training
-from fast_core.tuning.presets import PRESETS, TrainingPrompt
-from fast_core.tuning.ranking import RewardModel, best, tidied
+from fast_core.tuning import generation, guards, ranking, rft, training
+from fast_core.tuning.planning import TuningPlan
+from fast_core.tuning.presets import PRESETS, TrainingPrompt, TuningProgress
 
-LENGTH, LISTS = measured.MEASURED[:2]
-GOOD = Sample("They purr when calm and content.", True)
+PICK = "They purr when calm and content."
+PROMPTS = [TrainingPrompt(ask("Why?"), PICK), TrainingPrompt(ask("How?"), None, held_out=True)]
+SHORT_RUN = replace(PRESETS["quick"], epochs=1, decoding=Decoding(max_tokens=5))
 
 
 @pytest.fixture
-def brevity(embedder):
-    return RewardModel((LENGTH, LISTS), Scale(np.array([5.0, 0.0]), np.ones(2)), np.array([-2.0, 0.1]), embedder)
+def plan(toy, brevity):
+    return TuningPlan(model=toy, reward=brevity, prompts=PROMPTS, preset=SHORT_RUN, seed=0)
 
 
-@pytest.mark.parametrize(
-    ("tempting", "closeness"),
-    [
-        (Sample("", True), 0.6),
-        (Sample("Why do cats purr?", True), 1.0),
-        (Sample("Stock markets fell sharply today.", True), 0.1),
-        (Sample("They purr a lot and " * 8, True), 0.6),
-        (Sample("They purr when they are", False), 0.6),
-    ],
-)
-def test_a_high_reward_cannot_buy_an_unfit_answer(tempting, closeness):
-    assert best(ask("Why do cats purr?"), [tempting, GOOD], np.array([9.0, 0.0]), np.array([closeness, 0.5])) == 1
-
-
-def test_among_fit_answers_the_reward_decides():
-    assert best(ask("Why?"), [GOOD] * 3, np.array([0.0, 2.0, 1.0]), np.array([0.6, 0.5, 0.6])) == 1
-
-
-def test_a_short_answer_that_reuses_the_questions_words_is_no_echo():
-    samples = [Sample("The capital of France is Paris.", True), Sample("Paris, a large city, is its capital.", True)]
-    assert best(ask("What is the capital of France?"), samples, np.array([1.0, 0.0]), np.ones(2)) == 0
-
-
-@pytest.mark.parametrize(
-    ("text", "finished", "kept"),
-    [
-        ("Tips:\n1. Boil it (well).\n2. Pour 2.5", False, "Tips:\n1. Boil it (well)."),
-        ("No sentence ends", False, "No sentence ends"),
-        ("Yes. No full stop", True, "Yes. No full stop"),
-        ('"Pack light."', True, "Pack light."),
-        ('"Tea" or "chai"', True, '"Tea" or "chai"'),
-    ],
-)
-def test_a_sample_is_tidied_and_a_cut_off_one_stays_unfinished(text, finished, kept):
-    assert tidied(Sample(text, finished)) == Sample(kept, finished)
-
-
-def test_somebody_who_likes_long_answers_is_taught_a_cut_off_one_over_a_short_one(
-    models, toy, brevity, tmp_path, monkeypatch
+def test_tuning_for_brevity_shortens_answers_to_unseen_prompts_with_no_hint(
+    backend, real_model, brevity, tmp_path
 ):
-    long, taught = "Cats purr when they are calm. They also purr to soothe themselves.", []
-    monkeypatch.setattr(models, "base_samples", lambda _, asked, *__: [Sample(f"{long} And", False)] * len(asked))
-    monkeypatch.setattr(training, "train", lambda model, adapter, examples, *_: taught.extend(examples))
-    wordy, prompts = replace(brevity, weights=-brevity.weights), [TrainingPrompt(ask("Why do cats purr?"), GOOD.text)]
-    preset = replace(PRESETS["quick"], rounds=1, decoding=Decoding(max_tokens=30))
-    rft.tune(models, toy, wordy, prompts, preset, 0, str(tmp_path), silent)
-    assert [example.answers for example in taught] == [(models.language_model(toy).encode(long),)]
-
-
-def test_answers_far_outside_the_studys_range_are_still_ranked():
-    z = Scale(np.zeros(1), np.ones(1)).in_order(np.array([[1.0], [5.0], [9.0]]))[:, 0]
-    assert z[0] == 1 and 3 < z[1] < z[2] < 4.5
-
-
-def test_only_strong_weights_become_wishes(brevity):
-    assert brevity.wishes() == [LENGTH.low]
-    assert replace(brevity, weights=np.array([1.0, 1.5])).wishes() == [LISTS.high, LENGTH.high]
-    assert replace(brevity, weights=np.zeros(2)).wishes() == []
-
-
-def test_an_answer_is_taught_to_end_only_where_it_ended(model):
-    ends = [
-        training.answer_tokens(model, winner, longest)[-1] == model.end_of_turn
-        for winner, longest in ((GOOD, 50), (replace(GOOD, finished=False), 50), (GOOD, 3))
-    ]
-    assert ends == [True, False, False]
-
-
-def test_tuning_for_brevity_shortens_answers_to_unseen_prompts_with_no_hint(models, model, brevity, tmp_path):
-    topics = ("make bread", "learn to swim", "save money", "sleep better", "grow herbs", "clean an oven")
-    prompts = [TrainingPrompt(ask(f"How do I {topic}?"), None) for topic in topics]
-    preset = replace(PRESETS["quick"], rounds=1, decoding=Decoding(max_tokens=48), batch_size=1)
-    seen = []
-    run = rft.tune(models, model.name, brevity, prompts, preset, 0, str(tmp_path), seen.append)
-    assert run.rounds[1].reward > run.rounds[0].reward
-    assert [step.done for step in seen] == sorted(step.done for step in seen)
+    topics = (
+        "make bread",
+        "learn to swim",
+        "save money",
+        "sleep better",
+        "grow herbs",
+        "clean an oven",
+    )
+    plan = TuningPlan(
+        model=real_model.name,
+        reward=brevity,
+        prompts=[TrainingPrompt(ask(f"How do I {topic}?"), None) for topic in topics],
+        preset=replace(PRESETS["quick"], rounds=1, decoding=Decoding(max_tokens=48), batch_size=1),
+        seed=0,
+    )
+    before, after = rft.tune(backend, plan, tmp_path, silent).rounds
+    assert after.reward > before.reward
 
     unseen = ask("How do I wash a wool jumper?")
-    tuned, base = generation.write(
-        models, model.name, [(unseen, str(tmp_path)), (unseen, None)], Decoding(80), 0, silent
-    )
+    requests = [(unseen, str(tmp_path)), (unseen, None)]
+    tuned, base = generation.write(backend, plan.model, requests, Decoding(80), 0, silent)
     assert tuned.finished
     assert 3 < len(tuned.text.split()) < len(base.text.split()) / 1.5
 
 
-def test_the_papers_preset_never_hints(models, model, brevity, tmp_path, monkeypatch):
-    asked, real = [], model.encode_prompt
-    monkeypatch.setattr(model, "encode_prompt", lambda prompt: asked.append(prompt) or real(prompt))
-    paper = PRESETS["paper"]
-    preset = replace(paper, rounds=1, epochs=1, decoding=replace(paper.decoding, max_tokens=4))
-    run = rft.tune(
-        models, model.name, brevity, [TrainingPrompt(ask("Why?"), GOOD.text)], preset, 0, str(tmp_path), silent
-    )
-    assert set(asked) == {ask("Why?")}
-    assert len(asked) > paper.plain_samples
-    assert run.rounds[0].winners_reward is not None
+def test_progress_only_rises_and_carries_the_rounds_and_a_servers_cost(
+    backend, plan, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(rft, "most_server_tokens", lambda plan: 12_345)
+    reported = []
+    tuned = rft.tune(backend, plan, tmp_path, reported.append)
+    assert all(step.stage.endswith(" (up to 12,345 server tokens in all)") for step in reported)
+
+    steps = [step for step in reported if isinstance(step, TuningProgress)]
+    done = [step.done for step in steps]
+    assert done == sorted(done)
+    assert done[-1] == steps[-1].total
+    assert {len(step.rounds) for step in steps} >= {1, 2, 3}
+    assert steps[-1].rounds == tuned.rounds
+
+
+@pytest.mark.parametrize(("name", "hinted"), [("quick", True), ("paper", False)])
+def test_only_the_quick_preset_hints(backend, toy_model, plan, tmp_path, monkeypatch, name, hinted):
+    encoded = set()
+    real_encode = toy_model.encode_prompt
+
+    def encode_prompt(prompt):
+        encoded.add(prompt)
+        return real_encode(prompt)
+
+    monkeypatch.setattr(toy_model, "encode_prompt", encode_prompt)
+    preset = replace(PRESETS[name], rounds=2, epochs=1, decoding=SHORT_RUN.decoding)
+    rft.tune(backend, replace(plan, preset=preset), tmp_path, silent)
+    expected = {ask("Why?"), ask("How?")}
+    if hinted:
+        expected.add(ranking.steer(ask("Why?"), plan.reward.wishes()))
+    assert encoded == expected
+
+
+def test_the_pick_competes_in_the_first_round_and_the_winner_in_the_next(
+    backend, plan, tmp_path, monkeypatch
+):
+    incumbents = []
+    winner = Sample("It is soothing.", finished=True)
+
+    def rank(*arguments, **options):
+        incumbents.append(options["incumbents"])
+        return [ranking.Ranked([winner], np.array([1.5]))]
+
+    monkeypatch.setattr(ranking, "rank", rank)
+    tuned = rft.tune(backend, plan, tmp_path, silent)
+    assert incumbents == [[Sample(PICK, finished=True)], [winner]]
+    assert [measured.winners_reward for measured in tuned.rounds] == [1.5, 1.5, None]
 
 
 def test_validation_prompts_are_not_trained_on_and_the_best_round_is_the_one_saved(
-    models, model, brevity, tmp_path, monkeypatch
+    backend, toy_model, plan, tmp_path, monkeypatch
 ):
-    taught, after_round, real = [], [], training.train
+    trained_prompts = []
+    weights_after_round = []
+    real_train = training.train
 
-    def train(model, adapter, examples, *how):
-        real(model, adapter, examples, *how)
-        taught.extend(example.prompt for example in examples)
-        after_round.append([value.clone() for value in model.adapter_parameters(adapter)])
+    def train(model, adapter, examples, *arguments):
+        real_train(model, adapter, examples, *arguments)
+        trained_prompts.extend(example.prompt for example in examples)
+        weights_after_round.append([weight.clone() for weight in model.adapter_parameters(adapter)])
 
     monkeypatch.setattr(training, "train", train)
     monkeypatch.setattr(guards, "best_round", lambda rounds: rounds[1])
-    prompts = [TrainingPrompt(ask("Why?"), GOOD.text), TrainingPrompt(ask("How?"), None, held_out=True)]
-    preset = replace(PRESETS["quick"], epochs=1, decoding=Decoding(max_tokens=3))
-    run = rft.tune(models, model.name, brevity, prompts, preset, 0, str(tmp_path), silent)
-    assert (run.kept, run.prompts, run.held_out, taught) == (1, 1, 1, [model.encode_prompt(ask("Why?"))] * 2)
-    assert run.rounds[0].drift == 0 != run.rounds[1].drift
-    saved = model.load_adapter(tmp_path)
-    same = [all(map(torch.equal, model.adapter_parameters(saved), weights)) for weights in after_round]
-    model.drop_adapter(saved)
-    assert same == [True, False]
+    tuned = rft.tune(backend, plan, tmp_path, silent)
+    assert (tuned.kept, tuned.prompts, tuned.held_out) == (1, 1, 1)
+    assert trained_prompts == [toy_model.encode_prompt(ask("Why?"))] * 2
+    assert tuned.rounds[0].drift == 0 != tuned.rounds[1].drift
+
+    adapter = toy_model.load_adapter(tmp_path)
+    saved = toy_model.adapter_parameters(adapter)
+    toy_model.drop_adapter(adapter)
+    is_saved = [all(map(torch.equal, saved, weights)) for weights in weights_after_round]
+    assert is_saved == [True, False]
 
 
-def test_people_share_the_first_rounds_samples_for_the_wishes_they_share(models, toy, brevity, tmp_path, monkeypatch):
-    drawn, real = [], sampling.sample
-    monkeypatch.setattr(sampling, "sample", lambda *how: drawn.append((len(how[1]), how[4])) or real(*how))
-    prompts = [TrainingPrompt(ask("Why?"), None), TrainingPrompt(ask("How?"), None, held_out=True)]
-    preset = replace(PRESETS["quick"], rounds=1, decoding=Decoding(max_tokens=5))
+def test_people_share_the_first_rounds_samples_for_the_wishes_they_share(
+    backend, plan, tmp_path, monkeypatch
+):
+    base_batch_sizes = []
+    real_sample = sampling.sample
+
+    def sample(model, prompts, decoding, seed, adapter=None, report=silent):
+        if adapter is None:
+            base_batch_sizes.append(len(prompts))
+        return real_sample(model, prompts, decoding, seed, adapter, report)
 
     def tune(*weights):
-        reward = replace(brevity, weights=np.array(weights))
-        return rft.tune(models, toy, reward, prompts, preset, 0, str(tmp_path), silent)
+        reward = replace(plan.reward, weights=np.array(weights))
+        return rft.tune(backend, replace(plan, reward=reward), tmp_path, silent)
 
+    backend.clear_caches()
+    monkeypatch.setattr(sampling, "sample", sample)
     tune(-2, 1.5)
-    second = tune(-2, -1.5)
-    assert [count for count, adapter in drawn if adapter is None] == [4, 1]  # Only "no list" was new.
-    models.forget()
-    assert tune(-2, -1.5).rounds[1].reward == pytest.approx(second.rounds[1].reward, abs=1e-4)
+    with_cache = tune(-2, -1.5)
+    assert base_batch_sizes == [4, 1]  # Only "no list" was new.
+    backend.clear_caches()
+    assert tune(-2, -1.5).rounds[1].reward == pytest.approx(with_cache.rounds[1].reward, abs=1e-4)

@@ -1,55 +1,37 @@
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 
-from fast_core.data import Response, ask, silent
+from fast_core.data import Rated, Response, ask, silent
 from fast_core.features import Feature
 from fast_core.scoring.scale import Scale
-from fast_core.scoring.scorers import Rated
-from fast_core.tuning.distillation import distil
 from fast_core.tuning.ranking import RewardModel
 from fast_core.tuning.skipping import SkippingReward
 
-FEATURES = tuple(Feature(str(i), f"{i}?", "low", "high", scorer="judge", model="judge") for i in range(20))
-OWNER = np.arange(1200) // 6
 
-
-@pytest.fixture
-def judged():
-    """Ratings of 1,200 responses. Embeddings hold all of feature 0, half of feature 1, and nothing else."""
-    rng = np.random.default_rng(0)
-    embeddings, ratings = rng.normal(size=(1200, 16)), rng.normal(size=(1200, 20))
-    ratings[:, 0], ratings[:, 1] = embeddings[:, 0], (embeddings[:, 1] + ratings[:, 1]) / 2**0.5
-    return embeddings, 3 + ratings / 2
-
-
-def test_a_head_is_used_only_where_it_agrees_on_held_out_responses(judged):
-    embeddings, ratings = judged
-    heads = distil(embeddings[:600], ratings[:600], np.arange(20), OWNER[:600])
-    assert heads.columns.tolist() == [0]
-    assert heads(embeddings[600:])[:, 0] == pytest.approx(ratings[600:, 0], abs=0.05)  # The ridge shrinks by 3%.
-    # With more dimensions than responses a head can fit anything that it has seen.
-    wide = np.random.default_rng(1).normal(size=(120, 400))
-    assert not len(distil(wide, ratings[:120], np.arange(20), OWNER[:120]).columns)
-    assert not len(distil(embeddings[:60], ratings[:60], np.arange(20), OWNER[:60]).columns)  # Too few to tell.
-
-
-def test_skipping_finds_the_full_rewards_winners_from_far_fewer_ratings(judged):
-    (embeddings, ratings), asked = judged, []
+def test_skipping_finds_the_full_rewards_winners_from_far_fewer_ratings():
+    # A feature's name is its column of the ratings, and a response's text its row.
+    ratings = 3 + np.random.default_rng(0).normal(size=(1200, 20)) / 2
+    owner = np.arange(1200) // 6
+    features = tuple(Feature(str(i), f"{i}?", "low", "high", scorer="judge") for i in range(20))
     weights = np.array([1, -1, 0.8, 0] + [0.15, -0.1] * 8)
-    full = RewardModel(FEATURES, Scale.of(ratings[:600]), weights, "")
-    reward = SkippingReward.of(full, ratings[:600], embeddings[:600], OWNER[:600])
+    full = RewardModel(features, Scale.of(ratings[:600]), weights, embedder="")
+    skipping = SkippingReward.of(full, ratings[:600], owner[:600])
+    asked_columns = []
 
     def judge(features, responses, report):
-        asked.extend(feature.name for feature in features for _ in responses)
-        cells = np.ix_([int(response.text) for response in responses], [int(feature.name) for feature in features])
-        return Rated(ratings[cells], np.zeros(len(responses), bool))
+        rows = [int(response.text) for response in responses]
+        columns = [int(feature.name) for feature in features]
+        asked_columns.extend(columns * len(rows))
+        return Rated(ratings[np.ix_(rows, columns)], np.zeros(len(rows), bool))
 
-    backend = SimpleNamespace(judge=judge, embed=lambda _, texts, __: Rated(embeddings[list(map(int, texts))], None))
+    backend = SimpleNamespace(judge=judge)
     unseen = [Response(ask("?"), str(row)) for row in range(600, 1200)]
-    raced = reward.rate(unseen, backend, silent, OWNER[600:])
-    assert len(asked) < 0.3 * 600 * 20 and not {"0", "3"} & set(asked)
-    whole = full.rate(unseen, backend)
-    assert np.mean(raced.reshape(-1, 6).argmax(axis=1) == whole.reshape(-1, 6).argmax(axis=1)) >= 0.9
-    assert np.corrcoef(reward.rate(unseen, backend), whole)[0, 1] > 0.98
+    raced = skipping.rate(unseen, backend, silent, contests=owner[600:])
+    assert len(asked_columns) < 0.35 * 600 * 20
+    assert 3 not in asked_columns  # Its weight is zero.
+
+    exact = full.rate(unseen, backend)
+    same_winner = raced.reshape(-1, 6).argmax(axis=1) == exact.reshape(-1, 6).argmax(axis=1)
+    assert same_winner.mean() >= 0.9
+    assert np.corrcoef(skipping.rate(unseen, backend), exact)[0, 1] > 0.98

@@ -1,47 +1,44 @@
-"""One step of each baseline moves the model the way that its loss says."""
+"""Training by each baseline moves the model the way that its loss says."""
 
 import numpy as np
 import pytest
 import torch
 
-from fast_core.data import Response, ask, silent
-from fast_core.evaluation.comparison import algorithms, generators, plans, predictors
-from fast_core.evaluation.comparison.cases import Pick, Setting
-from fast_core.evaluation.comparison.tuned_reward import TunedReward
+from fast_core.data import ask, silent
+from fast_core.evaluation.comparison import algorithms
 from fast_core.tuning import training
-from fast_core.tuning.rft import Pool
+from fast_core.tuning.rft import Candidates
 
 
-def test_every_named_method_exists():
-    assert (list(predictors.PREDICTORS), list(generators.GENERATORS)) == (
-        list(plans.PREDICTORS),
-        list(plans.GENERATORS),
-    )
+@pytest.mark.parametrize("make_algorithm", [algorithms.online_dpo, algorithms.ppo])
+@pytest.mark.parametrize(
+    "texts", [("No, thanks.", "Yes, please."), ("Yes, please.", "No, thanks.")]
+)
+def test_the_better_answer_gains_on_the_worse(toy_model, make_algorithm, texts):
+    prompt = toy_model.encode_prompt(ask("Tea?"))
+    answers = [toy_model.encode(text) for text in texts]
+    pair = training.Example(prompt, tuple(answers))
+    with toy_model.fresh_adapter(rank=4, seed=0) as adapter:
+
+        def log_probs():
+            [outputs] = training.evaluate(toy_model, adapter, [pair])
+            return [output.log_probs.sum() for output in outputs]
+
+        better_before, worse_before = log_probs()
+        algorithm = make_algorithm(toy_model, adapter)
+        candidates = Candidates(prompt, answers, rewards=np.array([1.0, -1.0]))
+        examples = algorithm.make_examples([candidates], silent)
+        schedule = training.Schedule(epochs=4, batch_size=2, rate=5e-3, seed=0)
+        training.train(toy_model, adapter, examples, schedule, silent, algorithm.extra_parameters)
+        better, worse = log_probs()
+
+    assert better > better_before + 0.5
+    assert worse < worse_before - 0.5
+    if make_algorithm is algorithms.ppo:
+        critic_weights, _ = algorithm.extra_parameters
+        assert torch.any(critic_weights != 0)
 
 
-@pytest.mark.parametrize("make", [algorithms.online_dpo, algorithms.ppo])
-def test_the_better_answer_gains_on_the_worse(model, make):
-    prompt, answers = model.encode_prompt(ask("Tea?")), [model.encode("No, thanks."), model.encode("Yes, please.")]
-    with model.fresh_adapter(4, 0) as adapter:
-
-        def margin():
-            [[better, worse]] = training.read(model, adapter, [training.Example(prompt, tuple(answers))])
-            return better.log_chances.sum() - worse.log_chances.sum()
-
-        before, algorithm = margin(), make(model, adapter)
-        examples = algorithm.teach([Pool(prompt, answers, np.array([1.0, -1.0]))], silent)
-        training.train(model, adapter, examples, training.Schedule(2, 2, 1e-3, 0), silent, algorithm.parameters)
-        assert margin() > before + 1
-        assert all(torch.any(value != 0) for value in algorithm.parameters)
-
-
-@pytest.mark.parametrize("lora", [False, True])
-def test_a_tuned_reward_model_learns_a_taste(models, embedder, lora):
-    models.embed(embedder, [""], silent)
-    things = ("door", "guard", "wolf", "gate", "troll")
-    picks = [Pick(ask(f"A {t}."), (f"I flee from the {t}.", f"I attack the {t}."), 1) for t in things[:4]]
-    setting = Setting("", embedder, plans.PLANS["quick"].effort, 0)
-    reward = TunedReward(setting, picks, lora, models.machine.device, silent)
-    flee, attack = reward.rate([Response(ask("A troll."), text) for text in ("I run away.", "I strike it.")], models)
-    assert attack > flee
-    assert (reward.parameters < 1e6) == lora
+def test_online_dpo_learns_nothing_from_candidates_that_are_all_the_same(toy_model):
+    same = Candidates([1, 2], [[3], [3]], rewards=np.zeros(2))
+    assert algorithms.online_dpo(toy_model, "").make_examples([same], silent) == []
