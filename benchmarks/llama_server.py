@@ -22,9 +22,9 @@ def convert(name: str, path: Path) -> None:
     import gguf  # A GPU machine that runs vLLM need not have it.
 
     folder = Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
-    config, tokens, chat = (
-        json.loads((folder / f"{file}.json").read_text()) for file in ("config", "tokenizer", "tokenizer_config")
-    )
+    config = json.loads((folder / "config.json").read_text())
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    tokenizer_config = json.loads((folder / "tokenizer_config.json").read_text())
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config["num_hidden_layers"])
@@ -35,22 +35,28 @@ def convert(name: str, path: Path) -> None:
     writer.add_head_count_kv(heads["k_proj"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
-    vocabulary, special = tokens["model"]["vocab"], {token["content"] for token in tokens["added_tokens"]}
-    listed = sorted(vocabulary, key=vocabulary.get)
+
+    vocabulary = tokenizer["model"]["vocab"]
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    special = {token["content"] for token in tokenizer["added_tokens"]}
+    kinds = [
+        gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens
+    ]
+    merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(listed)
-    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in listed])
-    writer.add_token_merges(
-        [merge if isinstance(merge, str) else " ".join(merge) for merge in tokens["model"]["merges"]]
-    )
+    writer.add_token_list(tokens)
+    writer.add_token_types(kinds)
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(chat["chat_template"])
+    writer.add_chat_template(tokenizer_config["chat_template"])
+
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     for key, weight in load_file(folder / "model.safetensors").items():
-        if count := heads.get(key.split(".")[-2]):  # llama.cpp rotates neighbours, and transformers halves.
+        # llama.cpp rotates neighbouring dimensions, where transformers rotates halves.
+        if count := heads.get(key.split(".")[-2]):
             weight = weight.unflatten(0, (count, 2, -1)).transpose(1, 2).flatten(0, 2)
         writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)), weight.float().numpy())
     writer.write_header_to_file()
@@ -70,8 +76,9 @@ def serve(command: list[str]) -> Iterator[str]:
     """Run a server that takes --host and --port and has /health, and yield its address."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    url, quiet = f"http://127.0.0.1:{port}", {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)], **quiet) as process:
+    url = f"http://127.0.0.1:{port}"
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
                 if _is_up(url):
@@ -81,15 +88,16 @@ def serve(command: list[str]) -> Iterator[str]:
             raise RuntimeError(f"{command[0]} stopped with exit code {process.returncode}")
         finally:
             with suppress(psutil.NoSuchProcess):
-                for own in [
-                    *psutil.Process(process.pid).children(recursive=True),
-                    process,
-                ]:  # vLLM has an engine process.
-                    own.kill()
+                # vLLM starts an engine process of its own.
+                children = psutil.Process(process.pid).children(recursive=True)
+                for started in [*children, process]:
+                    started.kill()
 
 
 @contextmanager
 def llama_server(name: str, scratch: Path, *flags: str) -> Iterator[str]:
-    convert(name, scratch / "model.gguf")
-    with serve([PROGRAM, "--model", str(scratch / "model.gguf"), "--offline", "--ctx-size", "4096", *flags]) as url:
+    """Convert the named model, serve it, and yield the server's address."""
+    path = scratch / "model.gguf"
+    convert(name, path)
+    with serve([PROGRAM, "--model", str(path), "--offline", "--ctx-size", "4096", *flags]) as url:
         yield url

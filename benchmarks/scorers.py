@@ -1,10 +1,11 @@
-"""How often each scorer puts two texts in the known order, and what a model's one-call discovery finds.
+"""How often each scorer puts two texts in the known order, and what one-call discovery finds.
 
-Known orders come from the built-in questionnaire's design (model-written, and no part of the catalogue)
-and from people's picks in the public sets. Usage: python -m benchmarks.scorers --help
+Known orders come from the built-in questionnaire's design (model-written, and no part of the
+catalogue) and from people's picks in the public sets. Usage: python -m benchmarks.scorers --help
 """
 
 import argparse
+import itertools
 import random
 import time
 from dataclasses import replace
@@ -16,48 +17,72 @@ from benchmarks.public_data import CREDITS, SETS, records
 from fast_core.data import Question, Response, ask, silent
 from fast_core.discovery import proposals
 from fast_core.features import Feature, catalogue, relevance
-from fast_core.models.loaded import Models
 from fast_core.scoring import scorers
+from fast_core.scoring.local_backend import LocalBackend
 from fast_core.scoring.measured import MEASURED
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-# factor in the questionnaire: (its high end, the catalogue's feature, the nearest counted feature, its sign)
+# For each factor in the questionnaire's design: its high end, the catalogue's feature, the nearest
+# counted feature, and that count's sign.
 FACTORS = {
     "tone": ("formal", "Formality", "contractions", -1),
     "depth": ("technical", "Technical depth", "reading_grade", 1),
 }
-QUALITY = Feature("Quality", "How good is the answer?", "poor and unconvincing", "excellent and convincing")
+QUALITY = Feature(
+    "Quality", "How good is the answer?", "poor and unconvincing", "excellent and convincing"
+)
 COUNTED = {feature.measure: feature for feature in MEASURED}
-Pairs = list[tuple[Response, Response]]
+Pairs = list[tuple[Response, Response]]  # Each is (low, high).
 
 
 def designed_pairs(factor: str, high: str, questions: int) -> Pairs:
+    """Pairs of responses that the built-in questionnaire's design puts at two ends of a factor."""
     pairs = []
-    for entry in built_in.questions("everyday")[:questions]:
-        ends: dict[bool, list[Response]] = {False: [], True: []}
-        for text, style in zip(entry["responses"], entry["styles"], strict=True):
-            ends[style[factor] == high].append(Response(ask(entry["prompt"]), text))
-        pairs += [(low, top) for low in ends[False] for top in ends[True]]
+    for question in built_in.questions("everyday")[:questions]:
+        lows = []
+        highs = []
+        for text, style in zip(question["responses"], question["styles"], strict=True):
+            end = highs if style[factor] == high else lows
+            end.append(Response(ask(question["prompt"]), text))
+        pairs += itertools.product(lows, highs)
     return pairs
 
 
 def picked_pairs(name: str, count: int) -> Pairs:
+    """Pairs of a rejected and a picked response from a public set."""
     picks = [row for row in records(name) if row["choice"] != "tie"]
-    return [
-        tuple(
-            Response(ask(row["prompt"]), row[f"response_{side}"]) for side in ("ba" if row["choice"] == "a" else "ab")
-        )
-        for row in random.Random(0).sample(picks, count)
-    ]
+    pairs = []
+    for row in random.Random(0).sample(picks, count):
+        a = Response(ask(row["prompt"]), row["response_a"])
+        b = Response(ask(row["prompt"]), row["response_b"])
+        pairs.append((b, a) if row["choice"] == "a" else (a, b))
+    return pairs
 
 
-def show(task: str, scorer: str, feature: Feature, pairs: Pairs, models: Models, sign: int = 1) -> None:
-    responses = list(dict.fromkeys(response for pair in pairs for response in pair))
+def show(
+    task: str, scorer: str, feature: Feature, pairs: Pairs, backend: LocalBackend, sign: int = 1
+) -> None:
+    """Print the share of pairs that the feature puts in order, and how fast it is scored."""
+    responses = list(dict.fromkeys(itertools.chain.from_iterable(pairs)))
     started = time.perf_counter()
-    value = dict(zip(responses, sign * scorers.score([feature], responses, models).values[:, 0], strict=True))
-    rate = len(responses) / (time.perf_counter() - started)
-    right = np.mean([(np.sign(value[high] - value[low]) + 1) / 2 for low, high in pairs])
-    print(f"{task:10} {scorer:32} {right:4.0%} of {len(pairs):3} pairs {rate:8.2f} texts/s", flush=True)
+    scores = sign * scorers.score([feature], responses, backend).values[:, 0]
+    speed = len(responses) / (time.perf_counter() - started)
+    score_of = dict(zip(responses, scores, strict=True))
+    right = np.mean([(np.sign(score_of[high] - score_of[low]) + 1) / 2 for low, high in pairs])
+    result = f"{right:4.0%} of {len(pairs):3} pairs {speed:8.2f} texts/s"
+    print(f"{task:10} {scorer:32} {result}", flush=True)
+
+
+def show_discovery(model: str, question_count: int, backend: LocalBackend) -> None:
+    questions = [
+        Question(ask(question["prompt"]), tuple(question["responses"]))
+        for question in built_in.questions("everyday")[:question_count]
+    ]
+    started = time.perf_counter()
+    features = proposals.from_questions(questions, model, 10, 0, backend, silent)
+    print(f"one-call discovery, {time.perf_counter() - started:.0f} s:")
+    for feature in features:
+        print(f"  {feature.name}: {feature.question} [{feature.low} | {feature.high}]")
 
 
 def main() -> None:
@@ -68,36 +93,35 @@ def main() -> None:
     parser.add_argument("--questions", type=int, default=8)
     parser.add_argument("--picks", type=int, default=20, help="pairs from each public set")
     options = parser.parse_args()
-    models = Models()
-    models.embed(options.embedder, ["Load it before the clock starts."], silent)
-    print(models.machine, options, CREDITS, sep="\n")
+    backend = LocalBackend()
+    backend.embed(options.embedder, ["Load it before the clock starts."], silent)
+    print(backend.models.machine, options, CREDITS, sep="\n")
     described = {feature.name: feature for feature in catalogue(options.embedder)}
     if options.judge:
-        print(f"catalogue check of the judge: {scorers.check_judge(options.judge, models):.0%}", flush=True)
+        right = scorers.check_judge(options.judge, backend)
+        print(f"catalogue check of the judge: {right:.0%}", flush=True)
 
     tasks: list[tuple[str, Feature, Pairs]] = []
     for factor, (high, name, measure, sign) in FACTORS.items():
-        pairs, feature = designed_pairs(factor, high, options.questions), described[name]
-        show(high, f"measured, {measure}", COUNTED[measure], pairs, models, sign)
-        show(high, "embedding, examples", feature, pairs, models)
-        show(high, "embedding, descriptions", replace(feature, low_examples=(), high_examples=()), pairs, models)
+        pairs = designed_pairs(factor, high, options.questions)
+        feature = described[name]
+        without_examples = replace(feature, low_examples=(), high_examples=())
+        show(high, f"measured, {measure}", COUNTED[measure], pairs, backend, sign)
+        show(high, "embedding, examples", feature, pairs, backend)
+        show(high, "embedding, descriptions", without_examples, pairs, backend)
         tasks.append((high, feature, pairs))
     for name in SETS:
         pairs = picked_pairs(name, options.picks)
-        show(name, "measured, length", COUNTED["length"], pairs, models)
-        show(name, "embedding, on topic", relevance(options.embedder), pairs, models)
-        show(name, "embedding, specific detail", described["Specific detail"], pairs, models)
+        show(name, "measured, length", COUNTED["length"], pairs, backend)
+        show(name, "embedding, on topic", relevance(options.embedder), pairs, backend)
+        show(name, "embedding, specific detail", described["Specific detail"], pairs, backend)
         tasks.append((name, QUALITY, pairs))
     if options.judge:
         for task, feature, pairs in tasks:
-            show(task, "judge", replace(feature, scorer="judge", model=options.judge), pairs, models)
+            judged = replace(feature, scorer="judge", model=options.judge)
+            show(task, "judge", judged, pairs, backend)
     if options.discover:
-        questions = [Question(ask(q["prompt"]), tuple(q["responses"])) for q in built_in.questions("everyday")]
-        started = time.perf_counter()
-        found = proposals.from_questions(questions[: options.questions], options.discover, 10, 0, models, silent)
-        print(f"one-call discovery, {time.perf_counter() - started:.0f} s:")
-        for feature in found:
-            print(f"  {feature.name}: {feature.question} [{feature.low} | {feature.high}]")
+        show_discovery(options.discover, options.questions, backend)
 
 
 if __name__ == "__main__":
