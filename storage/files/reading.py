@@ -8,9 +8,9 @@ from pathlib import Path
 from fast_core.data import Row
 from fast_core.errors import StudioError
 from storage.files.columns import Layout, find_layout
+from storage.files.formats import open_table
 from storage.files.names import compact
 from storage.files.rows import RowReader
-from storage.files.source import open_table
 from storage.files.stray_labels import StrayLabels
 from storage.files.table import BadRow, Records, Table
 

@@ -7,7 +7,7 @@ from storage.files.choices import UNLABELLED, Choices, Label, choice_key
 from storage.files.columns import Layout, column_option
 from storage.files.conversations import as_text
 from storage.files.pool import Pool
-from storage.files.questions import QuestionReader
+from storage.files.shapes import QuestionReader
 from storage.files.table import BadRow, Record, quote
 
 _WINNERS: dict[str, Label] = {"winner_a": ("pick", 0), "winner_b": ("pick", 1), "winner_tie": ("tie", None)}

@@ -12,8 +12,8 @@ from typing import IO
 
 from fast_core.errors import StudioError
 from storage.files import limits
-from storage.files.delimited import read_delimited
 from storage.files.json_text import looks_like_json, read_json
+from storage.files.spreadsheets import read_delimited
 from storage.files.table import Table
 from storage.files.text import Text
 
