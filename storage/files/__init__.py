@@ -1,12 +1,18 @@
 """Files in and out. Nothing here knows about the study's database.
 
-Reading goes bytes -> `Table` (source, then one module per format) -> `Layout` (columns) -> `Row` (shapes).
+`reading` takes a file through three stages:
+
+1. `formats` and `spreadsheets` turn its bytes into a `Table` of named values.
+2. `columns` decides which column fills which field, and gives a `Layout`.
+3. `shapes` turns each record into a `Row`, with the help of `conversations` and `choices`.
+
+`writing` goes the other way. A new file format goes in `formats`, another name for a column in
+`columns`, and a new arrangement of prompts, responses and labels in `shapes`.
 """
 
 from storage.files.columns import FIELDS
 from storage.files.reading import Reading, read_header, read_rows
-from storage.files.records import preference_records, row_record
-from storage.files.writing import write_records
+from storage.files.writing import preference_records, row_record, write_records
 
 __all__ = [
     "FIELDS",

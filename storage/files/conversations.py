@@ -1,4 +1,4 @@
-"""Chat messages in their usual spellings, and how whole conversations part into a prompt and responses."""
+"""Read texts, lists and chat messages from cells, and split conversations at their prompt."""
 
 import ast
 import json
@@ -6,10 +6,9 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from fast_core.data import Message, Prompt
-from storage.files import limits
-from storage.files.names import compact
-from storage.files.table import BadRow, quote
+from fast_core.data import Message, Prompt, ask
+from storage.files.columns import compact
+from storage.files.table import MAX_TEXT_CHARACTERS, BadRow, quote
 
 _ROLES = {
     **dict.fromkeys(("user", "human", "prompter"), "user"),
@@ -17,26 +16,30 @@ _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
 }
 _SPEAKER = re.compile(r"(?:\A\s*|\r?\n\r?\n)(Human|Assistant): ?")
-# The closing quote is optional so that an unclosed string is scanned once, not once for each quote in it.
+# The closing quote is optional, so that an unclosed string is scanned once and not once a quote.
 _STRING = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
+# The end of a list's item, and the white space after it if another item follows with no comma.
+_ITEM_END = re.compile(rf"({_STRING}|\}})(\s+(?=['\"{{]))?")
 
 
 def as_text(value: object) -> str:
     """A single value as the text that stands in the file."""
     if isinstance(value, str):
         return value
-    if value is None or value != value:
+    if value is None or value != value:  # NaN differs from itself.
         return ""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     if isinstance(value, list | dict):
-        raise BadRow("it has something other than a text, or messages that each have a role and a content.")
+        raise BadRow(
+            "it has something other than a text, or messages that each have a role and a content."
+        )
     return str(value)
 
 
-def written_list(value: object) -> list[object] | None:
+def as_list(value: object) -> list[object] | None:
     """The list in a cell, whether real, written as JSON, or printed by Python or NumPy."""
     if isinstance(value, list):
         return value
@@ -45,10 +48,10 @@ def written_list(value: object) -> list[object] | None:
     try:
         return json.loads(value, parse_int=str, parse_float=str, strict=False)
     except (ValueError, RecursionError):
-        if len(value) > limits.TEXT_CHARACTERS:
+        if len(value) > MAX_TEXT_CHARACTERS:
             return None
     # NumPy prints no commas between items, and Python would join neighbouring strings into one.
-    source = re.sub(rf"({_STRING}|\}})(\s+(?=['\"{{]))?", lambda m: m[1] + ("," if m[2] else ""), value)
+    source = _ITEM_END.sub(lambda match: f"{match[1]}," if match[2] else match[1], value)
     try:
         with warnings.catch_warnings(action="ignore"):
             items = ast.literal_eval(source.strip())
@@ -57,36 +60,63 @@ def written_list(value: object) -> list[object] | None:
     return items if isinstance(items, list) and ... not in items else None
 
 
-def is_message(value: object) -> bool:
-    return isinstance(value, dict) and (
-        ("role" in value and ("content" in value or "text" in value)) or ("from" in value and "value" in value)
-    )
+def as_texts(value: object) -> list[str] | None:
+    """The texts in a cell that holds a flat list of them."""
+    items = as_list(value)
+    if not items or any(isinstance(item, list | dict) for item in items):
+        return None
+    return [as_text(item) for item in items]
 
 
-def messages(value: object, *, written: bool) -> Prompt | None:
-    """The conversation in a value, if it is one. `written` allows a list spelled out in text."""
-    items = written_list(value) if written else value
+def as_messages(value: object, *, parse_text: bool) -> Prompt | None:
+    """The conversation in a value, if it is one. `parse_text` allows a list spelled out in text."""
+    items = as_list(value) if parse_text else value
     if isinstance(items, dict):
         items = items.get("messages", [items])
-    if not isinstance(items, list) or not items or not all(map(is_message, items)):
+    if not isinstance(items, list) or not items or not all(map(_is_message, items)):
         return None
-    return tuple(map(_message, items))
+    return tuple(map(_read_message, items))
 
 
-def transcript(value: object) -> Prompt | None:
+def as_transcript(value: object) -> Prompt | None:
     """The conversation in a text of the form "Human: ... Assistant: ..."."""
-    start = _SPEAKER.match(value) if isinstance(value, str) else None
-    if start is None or start[1] != "Human":
+    if not isinstance(value, str):
         return None
-    parts = _SPEAKER.split(start.string)[1:]
-    turns = tuple(Message(_ROLES[speaker.lower()], text) for speaker, text in zip(parts[::2], parts[1::2], strict=True))
+    opening = _SPEAKER.match(value)
+    if opening is None or opening[1] != "Human":
+        return None
+    pieces = _SPEAKER.split(value)
+    speakers = pieces[1::2]
+    texts = pieces[2::2]
+    turns = tuple(
+        Message(_ROLES[speaker.lower()], text)
+        for speaker, text in zip(speakers, texts, strict=True)
+    )
     return turns if len(turns) > 1 else None
 
 
-def part(conversations: Sequence[Prompt]) -> tuple[Prompt, list[str]]:
+def as_turns(prompt: str | Prompt) -> Prompt:
+    return ask(prompt) if isinstance(prompt, str) else prompt
+
+
+def interleave(questions: Sequence[str], answers: Sequence[str]) -> Prompt:
+    """Make a conversation of the user's turns in one list and a model's answers in another."""
+    if len(questions) != len(answers):
+        raise BadRow(
+            f"it has {len(questions)} turns in the prompt and {len(answers)} in a response."
+        )
+    turns = []
+    for question, answer in zip(questions, answers, strict=True):
+        turns.append(Message("user", question))
+        turns.append(Message("assistant", answer))
+    return tuple(turns)
+
+
+def split_conversations(conversations: Sequence[Prompt]) -> tuple[Prompt, list[str]]:
     """The turns that all share, and the rest of each as one response.
 
-    When earlier answers differ, the later turns stay inside the response, because the label judged them all.
+    When earlier answers differ, the later turns stay inside the response, because the label judged
+    them all.
     """
     first = conversations[0]
     shared = 0
@@ -94,34 +124,55 @@ def part(conversations: Sequence[Prompt]) -> tuple[Prompt, list[str]]:
         shared += 1
     while shared and first[shared - 1].role == "assistant":
         shared -= 1
-    rests = [turns[shared:] for turns in conversations]
-    if any(rest and rest[0].role != "assistant" for rest in rests):
+    endings = [turns[shared:] for turns in conversations]
+    if any(ending and ending[0].role != "assistant" for ending in endings):
         raise BadRow("its conversations do not start from the same prompt.")
-    if not any(rests):
+    if not any(endings):
         raise BadRow("its conversations hold no answer.")
-    return first[:shared], [_as_response(rest) for rest in rests]
+    return first[:shared], [_as_response(ending) for ending in endings]
+
+
+def join_prompt(prompt: str | Prompt | None, opening: Prompt) -> str | Prompt | None:
+    """Put a separate prompt before the conversations' opening, but for the turns it repeats."""
+    if not opening or not prompt:
+        return opening or prompt
+    said = {turn.content.strip() for turn in opening}
+    earlier = tuple(turn for turn in as_turns(prompt) if turn.content.strip() not in said)
+    return earlier + opening
 
 
 def _as_response(turns: Prompt) -> str:
-    return "".join(
-        f"\n\n{turn.role.capitalize()}: {turn.content}" if at else turn.content for at, turn in enumerate(turns)
-    )
+    if not turns:
+        return ""
+    later_turns = [f"{turn.role.capitalize()}: {turn.content}" for turn in turns[1:]]
+    return "\n\n".join([turns[0].content, *later_turns])
 
 
-def _message(item: dict[str, object]) -> Message:
+def _is_message(value: object) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if "role" in value and ("content" in value or "text" in value):
+        return True
+    return "from" in value and "value" in value  # ShareGPT's spelling.
+
+
+def _read_message(item: dict[str, object]) -> Message:
     speaker = as_text(item.get("role", item.get("from")))
     role = _ROLES.get(compact(speaker))
     if role is None:
-        raise BadRow(f"a message has the role {quote(speaker)}, which is not system, user or assistant.")
+        raise BadRow(
+            f"a message has the role {quote(speaker)}, which is not system, user or assistant."
+        )
     content = item.get("content", item.get("value", item.get("text")))
     if isinstance(content, list):
-        return Message(role, "\n".join(map(_content_part, content)))
+        return Message(role, "\n".join(map(_block_text, content)))
     return Message(role, as_text(content))
 
 
-def _content_part(piece: object) -> str:
-    if not isinstance(piece, dict):
-        return as_text(piece)
-    if piece.get("text") is None:
+def _block_text(block: object) -> str:
+    """The text of one block in a message whose content is a list of blocks."""
+    if not isinstance(block, dict):
+        return as_text(block)
+    if block.get("text") is None:
         raise BadRow("a message holds something other than text, such as an image.")
-    return as_text(piece["text"])
+    return as_text(block["text"])

@@ -1,132 +1,272 @@
-"""Get the prompt and the responses out of a record, whichever shape it has."""
+"""Turn a record into a row: its question, its label and who gave it, whichever shape it has.
 
-from collections.abc import Sequence
+A shape is an arrangement of fields: responses side by side, a list of them, chosen and rejected,
+or Chatbot Arena's conversations. To add one, give its columns their fields in `columns`, then:
 
-from fast_core.data import Message, Prompt, ask
-from storage.files import limits
-from storage.files.columns import Layout, column_option
-from storage.files.conversations import as_text, messages, part, transcript, written_list
-from storage.files.names import compact
-from storage.files.stray_labels import suggests_labels
-from storage.files.table import BadRow, Record, is_blank, quote
+- say where its responses are in `_QuestionReader._response_values`,
+- say what its label is in `_LabelReader.read`,
+- name it in `describe_shape`.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from fast_core.data import Message, Prompt, Row
+from storage.files.choices import UNLABELLED, ChoiceReader, Label, choice_key, suggests_labels
+from storage.files.columns import Layout, column_option, compact
+from storage.files.conversations import (
+    as_list,
+    as_messages,
+    as_text,
+    as_texts,
+    as_transcript,
+    as_turns,
+    interleave,
+    join_prompt,
+    split_conversations,
+)
+from storage.files.table import MAX_RESPONSES, BadRow, Record, check_text, is_blank, quote
 
 _TEXT_KEYS = ("text", "content", "response", "answer", "output", "completion")
+_WINNER_FIELDS: dict[str, Label] = {
+    "winner_a": ("pick", 0),
+    "winner_b": ("pick", 1),
+    "winner_tie": ("tie", None),
+}
+_TRUE = ("1", "true", "yes", "x")
+_FALSE = ("0", "false", "no", "")
 
 
-class QuestionReader:
-    def __init__(self, layout: Layout, typed: bool) -> None:
+def describe_shape(layout: Layout, rows: Sequence[Row]) -> str:
+    """Say in a few words what a file turned out to hold."""
+    most_responses = max(len(row.responses) for row in rows)
+    if most_responses == 0:
+        return "prompts alone"
+    if "chosen" in layout.columns:
+        shape = "chosen and rejected responses"
+    elif "winner_a" in layout.columns or "conversationa" in map(compact, layout.response_columns):
+        shape = "Chatbot Arena rows"
+    elif most_responses == 1:
+        shape = "prompts with one response"
+    elif most_responses == 2:
+        shape = "pairs of responses"
+    else:
+        shape = "lists of responses"
+    if not any(row.choice for row in rows):
+        return f"{shape}, without labels"
+    if any(row.annotator for row in rows):
+        return f"{shape}, with labels and annotators"
+    return f"{shape}, with labels"
+
+
+class RowReader:
+    """Reads one file's records. It keeps one checked copy of each text, however often it recurs."""
+
+    def __init__(self, layout: Layout, *, typed: bool, choices: Mapping[str, str]) -> None:
+        self._columns = layout.columns
+        self._typed = typed
+        self._questions = _QuestionReader(layout, typed=typed)
+        self._labels = _LabelReader(layout, choices)
+        self._texts: dict[str, str] = {}
+        self._prompts: dict[str | Prompt, Prompt] = {}
+
+    def read(self, record: Record) -> Row:
+        prompt, responses, chosen_first = self._questions.read(record)
+        choice, chosen_index = self._labels.read(record, responses, chosen_first)
+        return Row(
+            prompt=self._keep_prompt(prompt),
+            responses=tuple(map(self._keep_text, responses)),
+            annotator=self._name(record, "annotator"),
+            choice=choice,
+            chosen_index=chosen_index,
+            group=self._name(record, "group"),
+            comment=self._keep_text(_field_text(record, self._columns, "comment")),
+        )
+
+    def _name(self, record: Record, field: str) -> str | None:
+        name = _field_text(record, self._columns, field)
+        if not self._typed:
+            name = name.strip()  # A stray space in a spreadsheet must not make a second person.
+        return self._keep_text(name) or None
+
+    def _keep_text(self, text: str) -> str:
+        kept = self._texts.get(text)
+        if kept is None:
+            check_text(text)
+            kept = self._texts[text] = text
+        return kept
+
+    def _keep_prompt(self, prompt: str | Prompt) -> Prompt:
+        kept = self._prompts.get(prompt)
+        if kept is None:
+            turns = as_turns(prompt)
+            kept = tuple(Message(turn.role, self._keep_text(turn.content)) for turn in turns)
+            key = kept[0].content if isinstance(prompt, str) else kept
+            self._prompts[key] = kept
+        return kept
+
+
+def _field_text(record: Record, columns: Mapping[str, str], field: str) -> str:
+    value = record.get(columns[field]) if field in columns else ""
+    return value if type(value) is str else as_text(value)
+
+
+class _QuestionReader:
+    """Gets the prompt and the responses out of a record."""
+
+    def __init__(self, layout: Layout, *, typed: bool) -> None:
         self._layout = layout
         self._columns = layout.columns
         self._typed = typed
-        self._chat_columns = any(
-            compact(column).startswith(("conversation", "messages")) for column in layout.response_columns
+        self._has_chat_columns = any(
+            compact(column).startswith(("conversation", "messages"))
+            for column in layout.response_columns
         )
-        others = layout.columns.keys() - {"annotator", "choice", "group", "comment"}
-        plain = others == {"prompt", "response_a", "response_b"} and not self._chat_columns
-        self._plain_columns = (layout.columns["prompt"], *layout.response_columns) if plain else ()
+        self._plain_columns: tuple[str, ...] = ()
+        question_fields = layout.columns.keys() - {"annotator", "choice", "group", "comment"}
+        if question_fields == {"prompt", "response_a", "response_b"} and not self._has_chat_columns:
+            self._plain_columns = (layout.columns["prompt"], *layout.response_columns)
 
     def read(self, record: Record) -> tuple[str | Prompt, list[str], bool]:
         """The prompt, the responses, and whether they came as chosen and rejected."""
-        if self._plain_columns:  # The usual shape takes a short cut, because large files come in it.
+        if self._plain_columns:  # The usual shape takes a short cut, as large files come in it.
             text, a, b = map(record.get, self._plain_columns)
             if type(text) is str and type(a) is str and type(b) is str and a and text[:1].isalnum():
                 return text, [a, b], False
-        values, ranked = self._response_values(record)
-        if len(values) > limits.RESPONSES:
-            raise BadRow(f"it has {len(values):,} responses, and the limit is {limits.RESPONSES}.")
-        asked = record.get(self._columns["prompt"]) if "prompt" in self._columns else None
-        conversations = self._conversations(asked, values, ranked)
-        if conversations:
-            opening, responses = part(conversations)
-            by_turn = "winner_a" in self._columns and _texts(asked)
-            prompt = opening if by_turn else _join(self._prompt(record, asked, ranked), opening)
+
+        values, chosen_first = self._response_values(record)
+        if len(values) > MAX_RESPONSES:
+            raise BadRow(f"it has {len(values):,} responses, and the limit is {MAX_RESPONSES}.")
+        prompt: str | Prompt | None
+        if conversations := self._flat_conversations(record, values):
+            prompt, responses = split_conversations(conversations)
+        elif conversations := self._conversations(record, values, chosen_first):
+            opening, responses = split_conversations(conversations)
+            prompt = join_prompt(self._prompt(record, chosen_first), opening)
         else:
-            prompt, responses = self._prompt(record, asked, ranked), list(map(self._response, values))
+            prompt = self._prompt(record, chosen_first)
+            responses = [self._response(value) for value in values]
+
         if prompt is None or (not responses and is_blank(prompt)):
-            hint = "" if "prompt" in self._columns else " Name its column with --column prompt=COLUMN."
-            raise BadRow(f"it has no prompt.{hint}")
-        if "system" in self._columns and not is_blank(system := record.get(self._columns["system"])):
-            turns = ask(prompt) if isinstance(prompt, str) else prompt
-            prompt = turns if turns[0].role == "system" else (Message("system", as_text(system)), *turns)
-        return prompt, responses, ranked
+            if "prompt" in self._columns:
+                raise BadRow("it has no prompt.")
+            raise BadRow("it has no prompt. Name its column with --column prompt=COLUMN.")
+        return self._with_system(record, prompt), responses, chosen_first
+
+    def _value(self, record: Record, field: str) -> object:
+        return record.get(self._columns[field]) if field in self._columns else None
 
     def _response_values(self, record: Record) -> tuple[list[object], bool]:
+        """The responses as the file has them, and whether they came as chosen and rejected."""
         columns = self._columns
-        sources = {"response_a": self._side_by_side(record, self._layout.response_columns)}
+        by_field = {"response_a": self._side_by_side(record, self._layout.response_columns)}
         if "responses" in columns:
-            sources["responses"] = self._listed(record.get(columns["responses"]))
+            by_field["responses"] = self._listed(record)
         if "chosen" in columns:
-            chosen, rejected = columns["chosen"], columns["rejected"]
-            pair = self._side_by_side(record, (chosen, rejected))
-            several = pair and isinstance(pair[1], list) and _texts(pair[1])
-            sources["chosen"] = [pair[0], *several] if several else pair
-        filled = [field for field, values in sources.items() if values]
+            by_field["chosen"] = self._chosen_and_rejected(record)
+        filled = [field for field, values in by_field.items() if values]
+        if not filled:
+            return [], False
         if len(filled) > 1:
-            ignore = "--column chosen= --column rejected=" if "chosen" in filled else "--column responses="
+            way_out = "--column responses="
+            if "chosen" in filled:
+                way_out = "--column chosen= --column rejected="
             raise BadRow(
-                f"it has responses in both {quote(columns[filled[0]])} and {quote(columns[filled[1]])}. "
-                f"Ignore one set, as in {ignore}."
+                f"it has responses in both {quote(columns[filled[0]])} and "
+                f"{quote(columns[filled[1]])}. Ignore one set, as in {way_out}."
             )
-        return (sources[filled[0]], filled[0] == "chosen") if filled else ([], False)
+        return by_field[filled[0]], filled[0] == "chosen"
 
     def _side_by_side(self, record: Record, columns: Sequence[str]) -> list[object]:
         values = [record.get(column) for column in columns]
         absent = (None,) if self._typed else (None, "")
         while len(values) > 2 and values[-1] in absent:
             values.pop()
-        unused = all(value in absent for value in values)
-        if None in values and not (unused and self._typed):
+        all_absent = all(value in absent for value in values)
+        if all_absent and self._typed:
+            return []
+        if None in values:
             for column in columns[:2]:
                 if column not in record:
                     raise BadRow(f"it has no {quote(column)}, so it may be cut short.")
-        if unused and (self._typed or not self._has_choice(record) or "responses" in self._columns):
+        if all_absent and (is_blank(self._value(record, "choice")) or "responses" in self._columns):
             return []
         return values
 
-    def _has_choice(self, record: Record) -> bool:
-        return "choice" in self._columns and not is_blank(record.get(self._columns["choice"]))
-
-    def _listed(self, value: object) -> list[object]:
-        items = [] if is_blank(value) else written_list(value)
+    def _listed(self, record: Record) -> list[object]:
+        value = self._value(record, "responses")
+        items = [] if is_blank(value) else as_list(value)
         if items is None:
             raise BadRow(f'its responses are not a list such as ["one", "two"] but {quote(value)}.')
         return items
 
-    def _conversations(self, asked: object, values: list[object], ranked: bool) -> list[Prompt] | None:
-        if "winner_a" in self._columns and (turns := _texts(asked)):
-            return [_interleave(turns, _texts(value) or [as_text(value)]) for value in values]
-        written = self._chat_columns or (ranked and not self._typed) or asked is None
+    def _chosen_and_rejected(self, record: Record) -> list[object]:
+        pair = self._side_by_side(record, (self._columns["chosen"], self._columns["rejected"]))
+        if pair and isinstance(pair[1], list) and (several_rejected := as_texts(pair[1])):
+            return [pair[0], *several_rejected]
+        return pair
+
+    def _flat_conversations(self, record: Record, values: list[object]) -> list[Prompt]:
+        """Arena's flat form: the user's turns in one list and each model's answers in another."""
+        if "winner_a" not in self._columns:
+            return []
+        questions = as_texts(self._value(record, "prompt"))
+        if not questions:
+            return []
+        return [interleave(questions, as_texts(value) or [as_text(value)]) for value in values]
+
+    def _conversations(
+        self, record: Record, values: list[object], chosen_first: bool
+    ) -> list[Prompt]:
+        """The responses as whole conversations, if every one of them is one."""
+        parse_text = (
+            self._has_chat_columns
+            or (chosen_first and not self._typed)
+            or self._value(record, "prompt") is None
+        )
         conversations = []
         for value in values:
-            if isinstance(value, str) and not (written or ranked):
-                return None
-            conversation = messages(value, written=written) or transcript(value)
+            if isinstance(value, str) and not (parse_text or chosen_first):
+                return []
+            conversation = as_messages(value, parse_text=parse_text) or as_transcript(value)
             if conversation is None:
-                return None
+                return []
             conversations.append(conversation)
         return conversations
 
-    def _prompt(self, record: Record, value: object, ranked: bool) -> str | Prompt | None:
+    def _prompt(self, record: Record, chosen_first: bool) -> str | Prompt | None:
+        value = self._value(record, "prompt")
         if value is None or (not self._typed and is_blank(value)):
             return None
-        if conversation := messages(value, written=not self._typed):
+        if conversation := as_messages(value, parse_text=not self._typed):
             return conversation
-        if ranked and (conversation := transcript(value)):
+        if chosen_first and (conversation := as_transcript(value)):
             return conversation if conversation[-1].content.strip() else conversation[:-1]
-        text = as_text(value[0] if isinstance(value, list) and len(value) == 1 else value)
-        if "input" in self._columns and not is_blank(extra := record.get(self._columns["input"])):
-            return f"{text}\n\n{as_text(extra)}"
-        return text
+        if isinstance(value, list) and len(value) == 1:
+            value = value[0]
+        text = as_text(value)
+        extra = self._value(record, "input")
+        return text if is_blank(extra) else f"{text}\n\n{as_text(extra)}"
+
+    def _with_system(self, record: Record, prompt: str | Prompt) -> str | Prompt:
+        system = self._value(record, "system")
+        if is_blank(system):
+            return prompt
+        turns = as_turns(prompt)
+        if turns[0].role == "system":
+            return turns
+        return (Message("system", as_text(system)), *turns)
 
     def _response(self, value: object) -> str:
         if isinstance(value, str):
             return value
-        if (turns := messages(value, written=False)) and len(turns) == 1:
+        turns = as_messages(value, parse_text=False)
+        if turns and len(turns) == 1:
             return turns[0].content
         if not isinstance(value, dict):
             return as_text(value)
         rating = next((key for key in value if suggests_labels(str(key))), None)
-        if rating and not {*self._columns, *self._layout.ignored} & {"choice", "chosen_index", "chosen"}:
+        settled_fields = self._columns.keys() | self._layout.ignored
+        if rating and not settled_fields & {"choice", "chosen_index", "chosen"}:
             raise BadRow(
                 f"its responses carry {quote(rating)}, which is not read as a label. "
                 f"Add a choice column, or import them unlabelled with {column_option('choice')}."
@@ -134,25 +274,60 @@ class QuestionReader:
         return as_text(next((value[key] for key in _TEXT_KEYS if key in value), value))
 
 
-def _texts(value: object) -> list[str] | None:
-    items = written_list(value)
-    if not items or any(isinstance(item, list | dict) for item in items):
-        return None
-    return list(map(as_text, items))
+class _LabelReader:
+    """Gets the one label that all of a record's label columns give."""
+
+    def __init__(self, layout: Layout, choices: Mapping[str, str]) -> None:
+        self._columns = layout.columns
+        self._choices = ChoiceReader(choices, layout.response_columns)
+        other_fields = {"chosen", "chosen_index", *_WINNER_FIELDS}
+        self._has_other_labels = bool(layout.columns.keys() & other_fields)
+
+    def read(self, record: Record, responses: Sequence[str], chosen_first: bool) -> Label:
+        value = _field_text(record, self._columns, "choice")
+        if len(responses) < 2 and value.strip():
+            raise self._nothing_to_compare()
+        label = self._choices.label(value, responses)
+        if self._has_other_labels:
+            labels = ({label} | self._other_labels(record, chosen_first)) - {UNLABELLED}
+            if len(labels) > 1:
+                raise BadRow(
+                    f"its label columns disagree. Ignore one, as in {column_option('choice')}."
+                )
+            label = labels.pop() if labels else UNLABELLED
+        choice, position = label
+        if choice and len(responses) < 2:
+            raise self._nothing_to_compare()
+        if position is not None and position >= len(responses):
+            raise BadRow(f"its label picks response {position + 1} of {len(responses)}.")
+        return label
+
+    def _other_labels(self, record: Record, chosen_first: bool) -> set[Label]:
+        labels: set[Label] = set()
+        if chosen_first:
+            labels.add(("pick", 0))
+        if index := _field_text(record, self._columns, "chosen_index").strip():
+            labels.add(("pick", _parse_index(index)))
+        for field, label in _WINNER_FIELDS.items():
+            flag = choice_key(_field_text(record, self._columns, field))
+            if flag in _TRUE:
+                labels.add(label)
+            elif flag not in _FALSE:
+                column = self._columns[field]
+                raise BadRow(f"{quote(column)} is {quote(flag)}, and should be 0 or 1.")
+        return labels
+
+    def _nothing_to_compare(self) -> BadRow:
+        if self._columns.keys() & {"response_b", "responses", "chosen"}:
+            return BadRow("it has a label but fewer than two responses.")
+        return BadRow(
+            "it has a label but no pair of responses. Name them with --column response_a=COLUMN "
+            f"--column response_b=COLUMN, or leave the labels out with {column_option('choice')}."
+        )
 
 
-def _interleave(asked: Sequence[str], answers: Sequence[str]) -> Prompt:
-    """Arena's flat files hold the user's turns in one list and each model's answers in another."""
-    if len(asked) != len(answers):
-        raise BadRow(f"it has {len(asked)} turns in the prompt and {len(answers)} in a response.")
-    pairs = zip(asked, answers, strict=True)
-    return tuple(turn for user, answer in pairs for turn in (*ask(user), Message("assistant", answer)))
-
-
-def _join(prompt: str | Prompt | None, opening: Prompt) -> str | Prompt | None:
-    """A separate prompt usually repeats the conversations' opening, but may be what came before it."""
-    if not opening or not prompt:
-        return opening or prompt
-    turns = ask(prompt) if isinstance(prompt, str) else prompt
-    said = {turn.content.strip() for turn in opening}
-    return (*(turn for turn in turns if turn.content.strip() not in said), *opening)
+def _parse_index(text: str) -> int:
+    digits = choice_key(text)
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 10):
+        raise BadRow(f"its chosen_index is {quote(text)}, and should count the responses from 0.")
+    return int(digits)

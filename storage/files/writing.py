@@ -1,4 +1,7 @@
-"""Write records in the format that the file's extension names. The file appears whole or not at all."""
+"""Turn rows into records, and write records in the format that the file's extension names.
+
+The file appears whole or not at all.
+"""
 
 import codecs
 import csv
@@ -7,38 +10,95 @@ import gzip
 import json
 import math
 import os
+import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 
+import pyarrow as pa
+
+from fast_core.data import Prompt, Row
 from fast_core.errors import StudioError
-from storage.files import cells
-from storage.files.table import Record
+from storage.files.table import MAX_SHEET_ROWS, NOTES, Record, quote
 
-Writer = Callable[[IO[bytes], Sequence[str], Sequence[Record]], None]
+_Writer = Callable[[IO[bytes], Sequence[str], Sequence[Record]], None]
 
 
-def write_records(path: Path, records: Sequence[Mapping[str, object]], fields: Sequence[str] = ()) -> None:
-    """`fields` is the header when there are no records to take one from."""
+def row_record(row: Row) -> Record:
+    """The record that `read_rows` turns back into this row."""
+    one_turn = len(row.prompt) == 1 and row.prompt[0].role == "user"
+    record: Record = {
+        "annotator": row.annotator,
+        "prompt": row.prompt[0].content if one_turn else _messages(row.prompt),
+    }
+    if len(row.responses) == 2:
+        record["response_a"] = row.responses[0]
+        record["response_b"] = row.responses[1]
+    elif row.responses:
+        record["responses"] = list(row.responses)
+    if row.chosen_index is None:
+        record["choice"] = row.choice
+    elif len(row.responses) == 2:
+        record["choice"] = "ab"[row.chosen_index]
+    else:
+        record["chosen_index"] = row.chosen_index
+    if row.group is not None:
+        record["group"] = row.group
+    if row.comment:
+        record["comment"] = row.comment
+    return record
+
+
+def preference_records(rows: Iterable[Row]) -> list[Record]:
+    """TRL's conversational preference format: one record for each response that lost to a pick."""
+    records = []
+    for row in rows:
+        if row.chosen_index is None:
+            continue
+        losers = list(row.responses)
+        chosen = losers.pop(row.chosen_index)
+        for rejected in losers:
+            record: Record = {
+                "prompt": _messages(row.prompt),
+                "chosen": [{"role": "assistant", "content": chosen}],
+                "rejected": [{"role": "assistant", "content": rejected}],
+                "annotator": row.annotator,
+            }
+            records.append(record)
+    return records
+
+
+def _messages(prompt: Prompt) -> list[dict[str, str]]:
+    return [{"role": turn.role, "content": turn.content} for turn in prompt]
+
+
+def write_records(
+    path: Path, records: Sequence[Mapping[str, object]], fields: Sequence[str] = ()
+) -> None:
+    """Write the records to a file. `fields` is the header when there are no records to give one."""
     try:
-        write, zipped = _writer(path)
-        plain = [_plain(record) for record in records]
-        header = list(dict.fromkeys(key for record in plain for key in record)) or list(fields)
+        write = _writer_for(path)
+        plain_records = [_plain(record) for record in records]
+        keys = {}
+        for record in plain_records:
+            keys.update(record)
+        header = list(keys or fields)
         with _replacing(path) as file:
-            if zipped:
+            if path.name.lower().endswith(".gz"):
                 # No name or time inside, so that the same records give the same bytes.
-                with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
-                    write(cast(IO[bytes], packed), header, plain)
+                with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as zipped:
+                    write(cast(IO[bytes], zipped), header, plain_records)
             else:
-                write(file, header, plain)
+                write(file, header, plain_records)
     except StudioError as error:
         raise StudioError(f"Cannot write {path.name}: {error}") from error
     except UnicodeEncodeError as error:
         raise StudioError(
-            f"Cannot write {path.name}: a text holds half a character, which no format can store. Correct it."
+            f"Cannot write {path.name}: a text holds half a character, "
+            "which no format can store. Correct it."
         ) from error
     except OSError as error:
         raise StudioError(
@@ -47,27 +107,22 @@ def write_records(path: Path, records: Sequence[Mapping[str, object]], fields: S
         ) from error
 
 
-def _writer(path: Path) -> tuple[Writer, bool]:
+def _writer_for(path: Path) -> _Writer:
     name = path.name.lower()
     extension = name.removesuffix(".gz").rpartition(".")[2] if "." in name else ""
-    zipped = name.endswith(".gz")
     if extension in _TEXT_WRITERS:
-        return _TEXT_WRITERS[extension], zipped
-    if extension == "parquet" and not zipped:
-        from storage.files.parquet import write_parquet
-
-        return write_parquet, False
-    if extension == "xlsx" and not zipped:
-        from storage.files.xlsx import write_xlsx
-
-        return write_xlsx, False
+        return _TEXT_WRITERS[extension]
+    if extension in _BINARY_WRITERS and not name.endswith(".gz"):
+        return _BINARY_WRITERS[extension]
     raise StudioError(
-        "its extension names no format. Use .jsonl, .json, .csv or .tsv (each also with .gz), .parquet or .xlsx."
+        "its extension names no format. "
+        "Use .jsonl, .json, .csv or .tsv (each also with .gz), .parquet or .xlsx."
     )
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Open a draft that takes the path's place once it is whole."""
     # Not tempfile, whose files only their owner can read.
     draft = path.with_name(f".export-{secrets.token_hex(8)}.tmp")
     file = draft.open("xb")
@@ -82,7 +137,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _plain(value: Any) -> Any:
-    """A value in the types that JSON has. NaN and infinity, which it lacks, become missing values."""
+    """A value in the types that JSON has. NaN and infinity, which it lacks, become None."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -96,7 +151,10 @@ def _plain(value: Any) -> Any:
     return _plain(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
-def _json(record: Record) -> bytes:
+# JSON
+
+
+def _encode_json(record: Record) -> bytes:
     text = json.dumps(record, ensure_ascii=False)
     for separator in "\x85\u2028\u2029":  # Legal in JSON, but many readers split lines at them.
         text = text.replace(separator, f"\\u{ord(separator):04x}")
@@ -104,27 +162,160 @@ def _json(record: Record) -> bytes:
 
 
 def _write_json_lines(file: IO[bytes], header: Sequence[str], records: Sequence[Record]) -> None:
-    file.writelines(_json(record) + b"\n" for record in records)
+    file.writelines(_encode_json(record) + b"\n" for record in records)
 
 
 def _write_json(file: IO[bytes], header: Sequence[str], records: Sequence[Record]) -> None:
     file.write(b"[")
-    file.writelines((b",\n" if at else b"\n") + _json(record) for at, record in enumerate(records))
+    separator = b"\n"
+    for record in records:
+        file.write(separator + _encode_json(record))
+        separator = b",\n"
     file.write(b"\n]\n")
 
 
-def _write_delimited(separator: str, file: IO[bytes], header: Sequence[str], records: Sequence[Record]) -> None:
-    names, rows = cells.flatten(records, header, guarded=True)
+# Cells that hold only text. `table.apply_notes` gets the values back.
+
+_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
+
+
+def _guard(text: str) -> str:
+    """The text in a form that no spreadsheet runs."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _flatten(
+    records: Sequence[Record],
+    header: Sequence[str],
+    *,
+    guard_formulas: bool,
+    only: Collection[str] | None = None,
+) -> tuple[list[str], list[list[object]]]:
+    """The header and rows to write. Columns outside `only` keep their values as they are."""
+    rows = []
+    for record in records:
+        row = []
+        notes = {}
+        for name in header:
+            value = record.get(name)
+            if only is None or name in only:
+                value, note = _cell_and_note(value, guard_formulas)
+                if note:
+                    notes[name] = note
+            row.append(value)
+        row.append(json.dumps(notes, ensure_ascii=False) if notes else None)
+        rows.append(row)
+    if any(row[-1] for row in rows):
+        return [*header, NOTES], rows
+    return list(header), [row[:-1] for row in rows]
+
+
+def _cell_and_note(value: object, guard_formulas: bool) -> tuple[object, str | None]:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False), "json"
+    if not isinstance(value, str):
+        return value, None
+    if guard_formulas and _FORMULA.match(value):
+        return _guard(value), "guarded"
+    open_to_inference = not value or value[0] in "[{" or value != value.strip()
+    return value, "text" if open_to_inference else None
+
+
+def _write_csv(
+    file: IO[bytes], header: Sequence[str], records: Sequence[Record], *, separator: str
+) -> None:
+    names, rows = _flatten(records, header, guard_formulas=True)
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
     writer = csv.writer(codecs.getwriter("utf-8-sig")(file), delimiter=separator)
-    writer.writerow(map(cells.guard, names))
+    writer.writerow(map(_guard, names))
     writer.writerows(rows)
 
 
-_TEXT_WRITERS: dict[str, Writer] = {
+# Parquet
+
+
+def _write_parquet(file: IO[bytes], header: Sequence[str], records: Sequence[Record]) -> None:
+    import pyarrow.parquet as pq  # Slow to load, and seldom needed.
+
+    arrays = {name: _typed_array(records, name) for name in header}
+    mixed_columns = {name for name, array in arrays.items() if array is None}
+    if mixed_columns:
+        names, rows = _flatten(records, header, guard_formulas=False, only=mixed_columns)
+        for position, name in enumerate(names):
+            if arrays.get(name) is None:
+                cells = [row[position] for row in rows]
+                arrays[name] = pa.array([None if cell is None else str(cell) for cell in cells])
+    pq.write_table(pa.table(arrays), file)
+
+
+def _typed_array(records: Sequence[Record], name: str) -> pa.Array | None:
+    """One column with its type, or None when no one type holds all its values."""
+    values = [record.get(name) for record in records]
+    types = {float if type(value) is int else type(value) for value in values if value is not None}
+    if len(types) > 1 or {} in values:
+        return None
+    try:
+        return pa.array(values, type=None if types else pa.string())
+    except (pa.ArrowException, OverflowError):
+        return None
+
+
+# Excel workbooks
+
+_MAX_CELL_CHARACTERS = 32_767
+# What XML forbids or would alter, and an underscore that would pass for the start of an escape.
+_UNSAFE_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+
+
+def _write_xlsx(file: IO[bytes], header: Sequence[str], records: Sequence[Record]) -> None:
+    import openpyxl  # Slow to load, and seldom needed.
+
+    if len(records) >= MAX_SHEET_ROWS:
+        raise StudioError(
+            f"a sheet holds {MAX_SHEET_ROWS:,} rows at most. Export to .csv or .jsonl instead."
+        )
+    names, rows = _flatten(records, header, guard_formulas=False)
+    rows.insert(0, list(names))
+    # Checked in full first: an abandoned streaming workbook leaves its temporary files behind.
+    for number, row in enumerate(rows, 1):
+        for position, name in enumerate(names):
+            row[position] = _escape_for_excel(row[position], row_number=number, column=name)
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("FaST Studio")
+
+    def text_cell(text: str) -> Any:
+        cell = openpyxl.cell.WriteOnlyCell(sheet, text)
+        cell.data_type = "s"  # openpyxl takes a leading "=" for a formula.
+        if _FORMULA.match(text):
+            cell.quotePrefix = True  # Keeps it text even after someone edits the cell.
+        return cell
+
+    for row in rows:
+        sheet.append([text_cell(value) if isinstance(value, str) else value for value in row])
+    book.save(file)
+
+
+def _escape_for_excel(value: object, *, row_number: int, column: str) -> object:
+    if type(value) is int and abs(value) >= 10**15:
+        return str(value)  # Excel keeps 15 digits, and ids have more.
+    if not isinstance(value, str):
+        return value
+    text = _UNSAFE_IN_XML.sub(lambda match: f"_x{ord(match.group()):04X}_", value)
+    length = len(text.encode("utf-16-le")) // 2
+    if length > _MAX_CELL_CHARACTERS:
+        raise StudioError(
+            f"{quote(column)} in row {row_number} takes {length:,} characters, and an Excel cell "
+            f"holds {_MAX_CELL_CHARACTERS:,}. Export to .csv, .jsonl or .parquet instead."
+        )
+    return text
+
+
+_TEXT_WRITERS: dict[str, _Writer] = {
     "jsonl": _write_json_lines,
     "ndjson": _write_json_lines,
     "json": _write_json,
-    "csv": partial(_write_delimited, ","),
-    "tsv": partial(_write_delimited, "\t"),
+    "csv": partial(_write_csv, separator=","),
+    "tsv": partial(_write_csv, separator="\t"),
 }
+_BINARY_WRITERS: dict[str, _Writer] = {"parquet": _write_parquet, "xlsx": _write_xlsx}

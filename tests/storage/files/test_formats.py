@@ -1,59 +1,59 @@
 """However a file was saved, it gives the same rows."""
 
-import csv
 import gzip
-import io
 import json
 import subprocess
 import sys
 from pathlib import Path
 
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from fast_core.data import Row, ask
-from fast_core.errors import StudioError
-from storage.files import read_header, read_rows, row_record
+from storage.files import formats, read_header, read_rows, row_record, table, write_records
 
-HEADER = ["annotator", "prompt", "response_a", "response_b", "choice"]
-
-
-def table(rows, separator=",", ending="\r\n", header=HEADER, above=""):
-    text = io.StringIO(newline="")
-    writer = csv.writer(text, delimiter=separator, lineterminator=ending, quoting=csv.QUOTE_ALL)
-    writer.writerows([header, *(row_record(row).values() for row in rows)])
-    return above + text.getvalue()
+GOOD = '{"prompt": "q", "response_a": "x", "response_b": "y", "choice": "a"}\n'
 
 
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    file = io.BytesIO()
-    book.save(file)
-    return file.getvalue()
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("utf-8", "UTF-8"),
+        ("utf-8-sig", "UTF-8"),
+        ("utf-16", "UTF-16"),
+        ("utf-16-le", "UTF-16-LE"),
+        ("utf-16-be", "UTF-16-BE"),
+        ("utf-32", "UTF-32"),
+        ("cp1252", "Windows-1252"),
+    ],
+)
+def test_the_encoding_is_guessed_and_named_as_the_option_takes_it(
+    save, as_csv, labels, encoding, name
+):
+    path = save(as_csv(labels).encode(encoding))
+    reading = read_rows(path)
+    assert reading.rows == labels
+    assert reading.encoding == name
+    assert read_rows(path, encoding=name) == reading
 
 
-@pytest.mark.parametrize("separator", ",;\t|")
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_separators_and_line_endings(save, labels, separator, ending):
-    assert read_rows(save(table(labels, separator, ending))).rows == labels
-
-
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "mac_roman"])
-def test_encodings(save, labels, encoding):
-    assert read_rows(save(table(labels).encode(encoding))).rows == labels
+def test_symbols_in_windows_1252(save):
+    path = save(
+        b"prompt,response_a,response_b\r\nIs \xa35 enough?,Bake at 180\xb0C.,Add \xbd cup.\r\n"
+    )
+    reading = read_rows(path)
+    assert reading.rows == (Row(ask("Is £5 enough?"), ("Bake at 180°C.", "Add ½ cup.")),)
+    assert reading.encoding == "Windows-1252"
 
 
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
+        ("ascii", "What is the weather like?"),
         ("cp1251", "Какая сегодня погода в городе и стоит ли брать с собой зонт?"),
         ("cp932", "今日の天気はどうですか。傘を持っていったほうがいいでしょうか。"),
+        ("gbk", "今天天气怎么样？我需要带伞吗？"),
         ("cp1250", "Jaka będzie jutro pogoda i czy można iść na długi spacer?"),
         ("cp1252", "It’s 5 m³ — “about” €3…"),
     ],
@@ -62,27 +62,44 @@ def test_legacy_code_pages(save, encoding, text):
     assert read_rows(save(f"prompt\n{text}\n".encode(encoding))).rows == (Row(ask(text)),)
 
 
-def test_a_late_accent_decides_the_encoding(save):
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_late_accent_decides_the_encoding(save, encoding):
     text = "prompt\n" + ("x" * 999 + "\n") * 1200 + "café\n"
-    assert read_rows(save(text.encode("cp1252"))).rows[-1] == Row(ask("café"))
+    assert read_rows(save(text.encode(encoding))).rows[-1] == Row(ask("café"))
 
 
-@pytest.mark.parametrize("above", ["sep=;\n", "Pilot, round two\n\n", "Pilot;;;;\n;;;;\n", "# exported\n"])
-def test_lines_above_the_header(save, labels, above):
-    assert read_rows(save(table(labels, ";", above=above))).rows == labels
+@pytest.mark.parametrize("encoding", ["mac_roman", "cp850"])
+def test_a_named_encoding_overrides_the_guess(save, as_csv, labels, encoding):
+    assert read_rows(save(as_csv(labels).encode(encoding)), encoding=encoding).rows == labels
+    header = read_header(save("prompt,Größe\nq,1\n".encode(encoding)), encoding=encoding)
+    assert header == ("prompt", "Größe")
 
 
-def test_reading_says_how_the_file_was_read(save, labels):
-    header = [" Rater ID", "QUESTION", "Answer 1", "answer-2 ", "Winner (A/B)"]
-    reading = read_rows(save(gzip.compress(table(labels, ";", header=header).encode("cp1252"))))
-    assert reading.rows == labels
-    assert reading.format == "CSV, semicolons, Windows-1252, gzipped"
-    assert reading.shape == "pairs of responses, with labels and annotators"
-    assert reading.columns == dict(zip(HEADER, map(str.strip, header), strict=True))
+@pytest.mark.parametrize("encoding", ["klingon", "base64"])
+def test_an_unknown_encoding(save, refusal, encoding):
+    message = refusal(save(GOOD), encoding=encoding)
+    assert f"'{encoding}' is not an encoding" in message
+    assert "--encoding" in message
 
 
-def test_files_joined_end_to_end(save, labels):
-    assert read_rows(save(table(labels).encode("utf-8-sig") * 2)).rows == labels * 2
+@pytest.mark.parametrize(
+    ("saved_as", "named", "cause"),
+    [
+        ("cp1252", "utf-8", "at line 2"),
+        ("utf-16", "utf-8", "in its header"),
+        ("utf-8", "utf-16", "in another encoding"),
+    ],
+)
+def test_a_wrong_encoding(save, as_csv, refusal, labels, saved_as, named, cause):
+    message = refusal(save(as_csv(labels).encode(saved_as)), encoding=named)
+    assert cause in message
+    assert "--encoding" in message
+
+
+def test_text_that_passes_for_binary_has_a_way_out(save, refusal):
+    coloured = "Why is \x1b[31mthis\x1b[0m red?"
+    assert "--encoding utf-8" in refusal(save(coloured))
+    assert read_rows(save(coloured), encoding="utf-8").rows == (Row(ask(coloured)),)
 
 
 @pytest.mark.parametrize(
@@ -91,6 +108,8 @@ def test_files_joined_end_to_end(save, labels):
         json.dumps,
         lambda records: json.dumps(records, indent=2),
         lambda records: "// pilot\n" + json.dumps(records, indent=2),
+        lambda records: json.dumps(records).removesuffix("]") + ",\n]",
+        lambda records: json.dumps(records[:1]) + "\n" + json.dumps(records[1:]),
         lambda records: json.dumps({"version": 2, "tags": ["x"], "data": records}),
         lambda records: json.dumps({"result": {"items": records}}, indent=1),
         lambda records: "\n".join(json.dumps(record, indent=2) for record in records),
@@ -101,15 +120,16 @@ def test_json_layouts(save, labels, write):
     assert read_rows(save(write([row_record(row) for row in labels]))).rows == labels
 
 
-def test_markdown_fences(save, labels):
+def test_a_fault_in_a_json_array_is_named_by_its_line(save, refusal):
+    no_prompt = GOOD.replace('"q"', "null")
+    assert "line 4, record 2" in refusal(save(f"[\n{GOOD},\n{no_prompt}]"))
+    assert "at line 5, the JSON is" in refusal(save(f'[\n{GOOD},\n{{\n"prompt" "q"}}]'))
+
+
+def test_markdown_fences(save, as_csv, labels):
     records = [row_record(row) for row in labels]
-    for body in table(labels), json.dumps(records, indent=1), "\n".join(map(json.dumps, records)):
+    for body in as_csv(labels), json.dumps(records, indent=1), "\n".join(map(json.dumps, records)):
         assert read_rows(save(f"```text\n{body}\n```\n")).rows == labels
-
-
-def test_a_json_array_larger_than_the_buffer(save, labels):
-    records = [row_record(row) | {"pad": "x" * 100_001} for row in labels] * 8
-    assert read_rows(save(json.dumps(records))).rows == labels * 8
 
 
 def test_a_key_that_first_appears_late_is_read(save):
@@ -120,69 +140,76 @@ def test_a_key_that_first_appears_late_is_read(save):
 
 
 def test_json_numbers_and_booleans_become_their_text(save):
-    path = save('{"annotator": 7, "prompt": "q", "responses": [1.50, true, 1e3, null]}')
-    assert read_rows(path).rows == (Row(ask("q"), ("1.50", "true", "1e3", ""), "7"),)
+    path = save('{"annotator": 7, "prompt": "q", "responses": [1.50, true, 1e3, null, NaN]}')
+    assert read_rows(path).rows == (Row(ask("q"), ("1.50", "true", "1e3", "", ""), "7"),)
 
 
-def test_parquet(tmp_path, labels):
-    pq.write_table(pa.Table.from_pylist([row_record(row) for row in labels]), tmp_path / "data.csv")
-    assert read_rows(tmp_path / "data.csv").rows == labels
-
-
-def test_workbook_with_a_cover_sheet_a_title_and_typed_cells(save):
-    data = [["Pilot"], [], [None, *HEADER], [None, 12, "Sum?", "=2+2", 4.0, "B", "check this"]]
-    reading = read_rows(save(workbook(cover=[["About"], ["Made in May"]], data=data)))
-    assert reading.rows == (Row(ask("Sum?"), ("=2+2", "4"), "12", "pick", 1),)
-
-
-def test_a_second_sheet_of_rows_is_not_dropped(save):
-    rows = [HEADER, ["p", "q", "x", "y", "a"]]
-    with pytest.raises(StudioError, match="'may' and 'june'"):
-        read_rows(save(workbook(may=rows, june=rows)))
+def test_parquet_under_a_wrong_extension(tmp_path, labels):
+    path = tmp_path / "data.csv"
+    pq.write_table(pa.Table.from_pylist([row_record(row) for row in labels]), path)
+    reading = read_rows(path)
+    assert reading.rows == labels
+    assert reading.encoding is None
 
 
 @pytest.mark.parametrize(
-    "prompts",
+    ("content", "cause"),
     [
-        ["Hello, how are you?", "Well, what now?"],
-        ['"Carpe diem" means what?', "  Name a bird; any bird.", "[urgent] Help"],
-        ["Only one, then."],
-        ["Tea or coffee?", "Which is better, a, b, or c?", "Why?"],
-        ["Write a poem", "Answer", "Describe rain"],
+        (b"", "it is empty"),
+        (b"\xef\xbb\xbf \n", "it is empty"),
+        ("prompt,response_a,response_b", "no rows"),
+        ("[]", "no rows"),
+        (bytes(range(256)) * 4, "not text"),
+        (gzip.compress(GOOD.encode(), mtime=0)[:-9], "gzip data is cut short"),
+        (f"[{GOOD},", "never closed"),
+        (f"[{GOOD}] and so on", "text outside the JSON"),
+        ("[" * 100_000, "nested too deeply"),
+        (f'{{"train": [{GOOD}], "test": [{GOOD}]}}', "several lists"),
+        (b"%PDF-1.7", "it is a PDF"),
+        (b"PK\x03\x04 and no more", "not a whole xlsx"),
+        (b"PAR1\x15 and no more", "Parquet data is cut short"),
+        (GOOD.encode("utf-16")[:-1], "text is cut short"),
     ],
+    ids=lambda value: ascii(value[:20]),
 )
-def test_a_plain_list_of_prompts(save, prompts):
-    reading = read_rows(save("\r\n\r\n".join(prompts)))
-    assert reading.rows == tuple(Row(ask(prompt)) for prompt in prompts)
-    assert reading.shape == "prompts alone"
+def test_broken_files(save, refusal, content, cause):
+    assert cause in refusal(save(content))
 
 
-def test_one_column_may_hold_commas_and_quoted_lines(save):
-    path = save('Prompt\nWell, why?\n"Two\nlines"\n')
-    assert read_rows(path).rows == (Row(ask("Well, why?")), Row(ask("Two\nlines")))
+@pytest.mark.parametrize("extension", ["jsonl", "csv.gz", "parquet", "xlsx"])
+def test_the_size_limit_counts_decompressed_bytes(tmp_path, monkeypatch, refusal, extension):
+    path = tmp_path / f"big.{extension}"
+    write_records(path, [{"prompt": "x" * 10_000}] * 50)
+    monkeypatch.setattr(table, "MAX_FILE_BYTES", 100_000)
+    assert "once decompressed" in refusal(path)
 
 
-def test_tsv_written_without_quoting(save):
-    path = save('prompt\tresponse_a\tresponse_b\nq\t"Hi" she said\t"Bye\n')
-    assert read_rows(path).rows[0].responses == ('"Hi" she said', '"Bye')
+@pytest.mark.parametrize("template", ["TEXT", '{"prompt": "TEXT"}', '["TEXT"]'])
+def test_the_limit_on_one_line_or_json_value(save, monkeypatch, refusal, template):
+    monkeypatch.setattr(formats, "MAX_RECORD_CHARACTERS", 1000)
+    assert "line 1 is longer than 1,000" in refusal(save(template.replace("TEXT", "x" * 1000)))
+    assert read_rows(save(template.replace("TEXT", "x" * 900))).rows == (Row(ask("x" * 900)),)
 
 
-def test_csv_typed_with_spaces_after_the_commas(save):
-    path = save('prompt, response_a, response_b, choice\nq, "x, y", z, b\n')
-    assert read_rows(path).rows == (Row(ask("q"), ("x, y", "z"), None, "pick", 1),)
+LIBRARIES_LOADED = """
+import sys
+from pathlib import Path
+import storage.importing
+from storage.files import read_rows, write_records
+
+for name in sys.argv[2:]:
+    path = Path(sys.argv[1], name)
+    write_records(path, [{"prompt": "q"}])
+    read_rows(path)
+    print(*sorted({"openpyxl", "pyarrow.parquet"} & set(sys.modules)))
+"""
 
 
-def test_long_cells_and_foreign_apostrophes_are_kept(save):
-    row = Row(ask("'=1+1"), ("x" * 200_000, '["not", "a list"]'))
-    assert read_rows(save(table([row]))).rows == (row,)
-
-
-def test_equal_texts_are_shared(save, labels):
-    rows = read_rows(save(table(labels * 2))).rows
-    assert rows[0].prompt is rows[4].prompt
-    assert rows[0].responses[0] is rows[4].responses[0]
-
-
-def test_heavy_libraries_load_only_when_needed():
-    check = "import sys, storage.files; assert not {'pyarrow', 'openpyxl'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", check], cwd=Path(__file__).parents[3], check=True)
+def test_slow_libraries_load_only_for_their_own_format(tmp_path):
+    names = ["a.csv", "a.jsonl", "a.parquet", "a.xlsx"]
+    output = subprocess.check_output(
+        [sys.executable, "-c", LIBRARIES_LOADED, tmp_path, *names],
+        cwd=Path(__file__).parents[3],
+        text=True,
+    )
+    assert output.splitlines() == ["", "", "pyarrow.parquet", "openpyxl pyarrow.parquet"]
