@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fast_core.data import Prompt
 from storage.database import insert
@@ -11,6 +12,8 @@ from storage.study import Study, now
 
 @dataclass(frozen=True)
 class Pooled:
+    """An answer sampled ahead of time."""
+
     prompt: Prompt
     text: str
     finished: bool
@@ -21,6 +24,8 @@ class Pooled:
 
 @dataclass(frozen=True)
 class Trial:
+    """A personalised answer among others, shown without saying which it is."""
+
     id: int
     prompt: Prompt
     answers: list[str]
@@ -30,24 +35,46 @@ class Trial:
 
 
 def pool(study: Study) -> list[Pooled]:
-    rows = study.rows("SELECT prompt, text, finished, hint, model, device FROM pool ORDER BY rowid")
-    return [Pooled(load_prompt(prompt), *rest) for prompt, *rest in rows]
+    records = study.records(
+        "SELECT prompt, text, finished, hint, model, device FROM pool ORDER BY rowid"
+    )
+    return [Pooled(**_with_loaded_prompt(record)) for record in records]
 
 
 def replace_pool(study: Study, answers: Sequence[Pooled]) -> None:
-    columns = {name: [getattr(a, name) for a in answers] for name in ("text", "finished", "hint", "model", "device")}
+    columns = {
+        "prompt": [dump_prompt(answer.prompt) for answer in answers],
+        "text": [answer.text for answer in answers],
+        "finished": [answer.finished for answer in answers],
+        "hint": [answer.hint for answer in answers],
+        "model": [answer.model for answer in answers],
+        "device": [answer.device for answer in answers],
+    }
     with study.transaction() as cursor:
         cursor.execute("DELETE FROM pool")
-        insert(cursor, "pool", columns | {"prompt": [dump_prompt(answer.prompt) for answer in answers]})
+        insert(cursor, "pool", columns)
 
 
 def trials(study: Study, person_id: int) -> list[Trial]:
-    query = "SELECT id, prompt, answers, personal_index, made_by, won FROM trials WHERE person_id = ? ORDER BY id"
-    return [Trial(number, load_prompt(prompt), *rest) for number, prompt, *rest in study.rows(query, [person_id])]
+    records = study.records(
+        "SELECT id, prompt, answers, personal_index, made_by, won FROM trials "
+        "WHERE person_id = ? ORDER BY id",
+        [person_id],
+    )
+    return [Trial(**_with_loaded_prompt(record)) for record in records]
+
+
+def _with_loaded_prompt(record: dict[str, Any]) -> dict[str, Any]:
+    return record | {"prompt": load_prompt(record["prompt"])}
 
 
 def add_trial(
-    study: Study, person_id: int, prompt: Prompt, answers: list[str], personal_index: int, made_by: str
+    study: Study,
+    person_id: int,
+    prompt: Prompt,
+    answers: list[str],
+    personal_index: int,
+    made_by: str,
 ) -> None:
     study.write(
         "INSERT INTO trials (person_id, prompt, answers, personal_index, made_by, created_at) "
@@ -57,7 +84,7 @@ def add_trial(
 
 
 def answer_trial(study: Study, person_id: int, trial_id: int, picked: int | None) -> None:
-    """`picked` is a position, or None for a tie. Only the first answer counts."""
+    """Record the position picked, or None for a tie. Only the first answer counts."""
     study.write(
         "UPDATE trials SET won = coalesce((personal_index = ?)::DOUBLE, 0.5) "
         "WHERE id = ? AND person_id = ? AND won IS NULL",

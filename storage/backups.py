@@ -23,37 +23,47 @@ class Contents:
 
 
 def contents(study: Study) -> Contents:
-    tables = ("people WHERE role = 'annotator'", "labels", "adapters")
-    return Contents(*(study.rows(f"SELECT count(*) FROM {table}")[0][0] for table in tables))
+    return Contents(
+        people=study.value("SELECT count(*) FROM people WHERE role = 'annotator'"),
+        labels=study.value("SELECT count(*) FROM labels"),
+        adapters=study.value("SELECT count(*) FROM adapters"),
+    )
 
 
 def back_up(study: Study, path: Path) -> Contents:
-    """Labelling goes on meanwhile. The backup holds every label that was acknowledged before it began."""
+    """Write a backup with every label acknowledged before it began. Labelling goes on meanwhile."""
     if path.exists():
-        raise StudioError(f"{path} already exists. Name a new file, so that no backup is ever overwritten.")
-    held = contents(study)
+        raise StudioError(
+            f"{path} already exists. Name a new file, so that no backup is ever overwritten."
+        )
+    saved = contents(study)
     archive.write(study, study.folder, path)
-    return held
+    return saved
 
 
 def restore(path: Path, folder: Path) -> Contents:
-    """The folder appears only once the study in it has been opened and found whole."""
+    """Restore a backup. The folder appears only once its study has been opened and found whole."""
     try:
         if folder.exists() and any(folder.iterdir()):
-            raise StudioError(f"{folder} is not empty, and restoring never overwrites. Name a new folder with --study.")
+            raise StudioError(
+                f"{folder} is not empty, and restoring never overwrites. "
+                "Name a new folder with --study."
+            )
         folder = folder.resolve()
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            fresh = Path(scratch, folder.name)
-            fresh.mkdir(mode=0o700)
-            archive.unpack(path, fresh)
-            with closing(Study(fresh)) as study:
-                held = contents(study)
+            draft = Path(scratch, folder.name)
+            draft.mkdir(mode=0o700)
+            archive.unpack(path, draft)
+            with closing(Study(draft)) as study:
+                restored = contents(study)
             if folder.exists():
                 folder.rmdir()
-            fresh.rename(folder)
+            draft.rename(folder)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
-        raise StudioError(f"{path} is damaged, or is not a backup ({error}). Nothing was restored.") from None
+        raise StudioError(
+            f"{path} is damaged, or is not a backup ({error}). Nothing was restored."
+        ) from None
     except OSError as error:
         raise StudioError(f"Could not restore {path}: {error}. Nothing was restored.") from None
-    return held
+    return restored

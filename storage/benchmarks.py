@@ -1,4 +1,4 @@
-"""The finished pieces of benchmarks, and the latest whole one, as JSON whose meaning is not known here."""
+"""Benchmarks' finished pieces, and the latest whole one, as JSON of no known meaning here."""
 
 from collections.abc import Mapping
 
@@ -8,23 +8,27 @@ from storage.study import Study
 
 
 def runs(study: Study, key: int) -> dict[int | None, str]:
-    """By person."""
+    """The results kept under a key, by person. None stands for everybody."""
     return dict(study.rows("SELECT person_id, result FROM benchmark_runs WHERE key = ?", [key]))
 
 
 def save_runs(study: Study, key: int, results: Mapping[int | None, str]) -> None:
     with study.transaction() as cursor:
-        owners = list(results.keys() & {None, *people.ids(cursor)})
-        columns = {"key": [key] * len(owners), "person_id": owners, "result": [results[owner] for owner in owners]}
+        person_ids = list(results.keys() & {None, *people.ids(cursor)})
+        columns = {
+            "key": [key] * len(person_ids),
+            "person_id": person_ids,
+            "result": [results[person_id] for person_id in person_ids],
+        }
         insert(cursor, "benchmark_runs", columns)
 
 
 def latest(study: Study) -> str | None:
-    return next((results for (results,) in study.rows("SELECT results FROM benchmark")), None)
+    return study.value("SELECT results FROM benchmark")
 
 
 def save(study: Study, results: str, named: set[int]) -> None:
-    """Nothing is kept if one of the people in it was erased meanwhile."""
+    """Replace the latest benchmark, unless one of the people named in it was erased meanwhile."""
     with study.transaction() as cursor:
         if named <= people.ids(cursor):
             cursor.execute("DELETE FROM benchmark")

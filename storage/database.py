@@ -1,4 +1,4 @@
-"""One DuckDB file, shared between threads: cursors, transactions and copies. It knows no table's meaning."""
+"""One DuckDB file, shared between threads: cursors, transactions and copies. It knows no table."""
 
 import logging
 import threading
@@ -14,14 +14,20 @@ from fast_core.errors import StudioError
 
 Cursor = duckdb.DuckDBPyConnection
 DATABASE = "study.duckdb"
-# With one thread a query runs on its caller and never waits for a core that the model worker holds.
-CONFIG: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+# With one thread a query runs on its caller, and never waits for a core that the model holds.
+CONFIG: dict[str, Any] = {
+    "threads": 1,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
 log = logging.getLogger(__name__)
 
 
 class NotSaved(StudioError):
     def __init__(self, cause: Exception) -> None:
-        super().__init__("Not saved: the study's disk is full or cannot be written. Try again once it has room.")
+        super().__init__(
+            "Not saved: the study's disk is full or cannot be written. Try again once it has room."
+        )
         log.error("A write failed: %s", cause)
 
 
@@ -34,19 +40,33 @@ def insert(cursor: Cursor, table: str, columns: Mapping[str, Any]) -> None:
         cursor.unregister("incoming")
 
 
+def fetch_records(cursor: Cursor) -> list[dict[str, Any]]:
+    """The rows of the cursor's last query, each as a mapping from column names to values."""
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
 class Database:
     def __init__(self, file: Path) -> None:
         self.failing = False  # Whether the last write failed.
         self._file = file
         self._connection = duckdb.connect(file, config=CONFIG)
-        self._writing, self._copying, self._gate = threading.Lock(), threading.Lock(), threading.Condition()
-        self._open_cursors, self._broken = 0, False
+        self._writing = threading.Lock()
+        self._copying = threading.Lock()
+        self._gate = threading.Condition()  # Guards the connection and the two fields below.
+        self._open_cursors = 0
+        self._broken = False
 
     def _reconnect(self) -> None:
-        """DuckDB gives up on a file after some failed writes. Opening it again replays what was committed."""
-        if self._gate.wait_for(lambda: not (self._open_cursors and self._broken), timeout=5) and self._broken:
+        """Open the file again if DuckDB has given up on it, as it does after some failed writes.
+
+        That replays what was committed.
+        """
+        ready = self._gate.wait_for(lambda: not (self._broken and self._open_cursors), timeout=5)
+        if ready and self._broken:
             self._connection.close()
-            self._connection, self._broken = duckdb.connect(self._file, config=CONFIG), False
+            self._connection = duckdb.connect(self._file, config=CONFIG)
+            self._broken = False
 
     @contextmanager
     def cursor(self) -> Iterator[Cursor]:
@@ -63,12 +83,14 @@ class Database:
                     self._open_cursors -= 1
                     self._gate.notify_all()
         except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-            self.failing, self._broken = True, self._broken or isinstance(error, duckdb.FatalException)
+            self.failing = True
+            if isinstance(error, duckdb.FatalException):
+                self._broken = True
             raise NotSaved(error) from error
 
     @contextmanager
     def transaction(self) -> Iterator[Cursor]:
-        """All or nothing. Writers take turns, so a check and the write that follows it cannot be split."""
+        """Write all or nothing. Writers take turns, so none comes between a check and its write."""
         with self._writing, self.cursor() as cursor:
             cursor.begin()
             yield cursor  # If the block raises, closing the cursor rolls it back.
@@ -79,12 +101,22 @@ class Database:
         with self.cursor() as cursor:
             return cursor.execute(query, parameters).fetchall()
 
+    def records(self, query: str, parameters: Sequence[object] = ()) -> list[dict[str, Any]]:
+        """Each row as a mapping from its columns' names to its values."""
+        with self.cursor() as cursor:
+            return fetch_records(cursor.execute(query, parameters))
+
+    def value(self, query: str, parameters: Sequence[object] = ()) -> Any:
+        """The first value of the first row, or None if there are no rows."""
+        rows = self.rows(query, parameters)
+        return rows[0][0] if rows else None
+
     def table(self, query: str, parameters: Sequence[object] = ()) -> pa.Table:
         with self.cursor() as cursor:
             return cursor.sql(query, params=parameters).to_arrow_table()
 
     def write(self, query: str, parameters: Sequence[object] = ()) -> list[tuple]:
-        """One statement, which is its own transaction."""
+        """Run one statement as a transaction of its own."""
         with self._writing, self.cursor() as cursor:
             rows = cursor.execute(query, parameters).fetchall()
             self.failing = False
@@ -95,20 +127,24 @@ class Database:
         cursor.execute(f"ATTACH '{quoted}' AS fresh")
         try:
             with cursor.cursor() as copying:  # One transaction, so the copy is of one moment.
-                copying.execute(f"BEGIN; COPY FROM DATABASE {self._file.stem} TO fresh; COMMIT; CHECKPOINT fresh")
+                copying.execute(
+                    f"BEGIN; COPY FROM DATABASE {self._file.stem} TO fresh; "
+                    "COMMIT; CHECKPOINT fresh"
+                )
         finally:
             cursor.execute("DETACH fresh")
 
     def copy_to(self, file: Path) -> None:
-        """Readers and writers carry on meanwhile."""
+        """Copy the database to a new file. Readers and writers carry on meanwhile."""
         with self._copying, self.cursor() as cursor:
             try:
                 self._copy(cursor, file)
             except duckdb.Error as error:
-                raise OSError(str(error)) from error  # The copy's disk is at fault, not the study's.
+                # The copy's disk is at fault, not the study's.
+                raise OSError(str(error)) from error
 
     def rewrite(self) -> None:
-        """Copy the living rows to a new file and swap it in: DELETE alone leaves their bytes behind."""
+        """Copy the living rows to a new file and swap it in, as DELETE leaves their bytes."""
         fresh = self._file.with_suffix(".rewriting")
         with self._copying, self._writing, self._gate:
             self._gate.wait_for(lambda: not self._open_cursors)

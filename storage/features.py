@@ -13,24 +13,38 @@ class FeatureSet:
     version: int
     features: tuple[Feature, ...]
     notes: tuple[str, ...]
-    responses: int | None  # How many the study held at discovery. None once a person has edited the set.
+    # How many the study held at discovery. None once a person has edited the set.
+    responses: int | None
 
 
-def save(study: Study, features: Sequence[Feature], notes: Sequence[str], responses: int | None = None) -> FeatureSet:
+def save(
+    study: Study, features: Sequence[Feature], notes: Sequence[str], responses: int | None = None
+) -> FeatureSet:
+    """Store the features as the next version."""
+    features_json = json.dumps([asdict(feature) for feature in features])
     [(version,)] = study.write(
-        "INSERT INTO feature_sets SELECT coalesce(max(version), 0) + 1, ?, ?, ?, ? FROM feature_sets RETURNING version",
-        [json.dumps([asdict(feature) for feature in features]), json.dumps(list(notes)), responses, now()],
+        "INSERT INTO feature_sets SELECT coalesce(max(version), 0) + 1, ?, ?, ?, ? "
+        "FROM feature_sets RETURNING version",
+        [features_json, json.dumps(list(notes)), responses, now()],
     )
-    return FeatureSet(version, tuple(features), tuple(notes), responses)
+    return FeatureSet(
+        version=version, features=tuple(features), notes=tuple(notes), responses=responses
+    )
 
 
 def load(study: Study, version: int | None = None) -> FeatureSet | None:
-    """That version, or the latest."""
-    rows = study.rows(
-        "SELECT version, features, notes, responses FROM feature_sets WHERE version = coalesce(?, version) "
-        "ORDER BY version DESC LIMIT 1",
+    """Load that version, or the latest."""
+    records = study.records(
+        "SELECT version, features, notes, responses FROM feature_sets "
+        "WHERE version = coalesce(?, version) ORDER BY version DESC LIMIT 1",
         [version],
     )
-    for number, features, notes, responses in rows:
-        return FeatureSet(number, tuple(map(from_dict, json.loads(features))), tuple(json.loads(notes)), responses)
-    return None
+    if not records:
+        return None
+    [record] = records
+    return FeatureSet(
+        version=record["version"],
+        features=tuple(map(from_dict, json.loads(record["features"]))),
+        notes=tuple(json.loads(record["notes"])),
+        responses=record["responses"],
+    )

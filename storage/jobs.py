@@ -18,8 +18,12 @@ class Job:
 
 
 def add(study: Study, kind: str, person_id: int | None) -> int:
-    query = "INSERT INTO jobs (kind, person_id, state, message, created_at) VALUES (?, ?, 'queued', '', ?) RETURNING id"
-    return study.write(query, [kind, person_id, now()])[0][0]
+    [(job_id,)] = study.write(
+        "INSERT INTO jobs (kind, person_id, state, message, created_at) "
+        "VALUES (?, ?, 'queued', '', ?) RETURNING id",
+        [kind, person_id, now()],
+    )
+    return job_id
 
 
 def set_state(study: Study, job_id: int, state: State, message: str = "") -> None:
@@ -28,18 +32,20 @@ def set_state(study: Study, job_id: int, state: State, message: str = "") -> Non
 
 def latest(study: Study, kind: str, person_id: int | None = None) -> Job | None:
     """The person's latest job of this kind, or the latest that serves everybody."""
-    rows = study.rows(
+    records = study.records(
         "SELECT id, kind, person_id, state, message FROM jobs "
         "WHERE kind = ? AND person_id IS NOT DISTINCT FROM ? "
         "ORDER BY id DESC LIMIT 1",
         [kind, person_id],
     )
-    return Job(*rows[0]) if rows else None
+    return Job(**records[0]) if records else None
 
 
 def fail_unfinished(study: Study) -> None:
+    """Mark as failed the jobs that an earlier run of the app left queued or running."""
     if study.rows("SELECT 1 FROM jobs WHERE state IN ('queued', 'running')"):
         study.write(
-            "UPDATE jobs SET state = 'failed', message = 'The app stopped before this finished. Start it again.' "
+            "UPDATE jobs SET state = 'failed', "
+            "message = 'The app stopped before this finished. Start it again.' "
             "WHERE state IN ('queued', 'running')"
         )

@@ -25,33 +25,45 @@ class Showing:
     id: int
     response_ids: list[int]
     reason: Reason
-    turn: int  # The id of its last label, or 0. A vote must quote it, so a stale or repeated one is ignored.
+    # The id of its last label, or 0. A vote must quote it, so a stale or repeated one is ignored.
+    turn: int
     choice: Choice | None
     chosen_index: int | None
     comment: str
 
 
 def showings(study: Study, person_id: int) -> list[Showing]:
-    rows = study.rows(
+    records = study.records(
         """
-        SELECT s.id, s.response_ids, s.reason, coalesce(l.id, 0), nullif(l.choice, 'undone'), l.chosen_index,
-               coalesce(l.comment, '')
+        SELECT s.id, s.response_ids, s.reason, coalesce(l.id, 0) AS turn,
+               nullif(l.choice, 'undone') AS choice, l.chosen_index,
+               coalesce(l.comment, '') AS comment
         FROM (SELECT * FROM showings WHERE person_id = $1) s
-        LEFT JOIN (SELECT DISTINCT ON (showing_id) * FROM labels WHERE person_id = $1 ORDER BY id DESC) l
-          ON l.showing_id = s.id
+        LEFT JOIN (
+            SELECT DISTINCT ON (showing_id) * FROM labels WHERE person_id = $1 ORDER BY id DESC
+        ) l ON l.showing_id = s.id
         ORDER BY s.id
         """,
         [person_id],
     )
-    return [Showing(*row) for row in rows]
+    return [Showing(**record) for record in records]
 
 
 def show(study: Study, person_id: int, response_ids: list[int], reason: Reason) -> Showing:
     [(showing_id,)] = study.write(
-        "INSERT INTO showings (person_id, set_id, response_ids, reason, shown_at) VALUES (?, ?, ?, ?, ?) RETURNING id",
+        "INSERT INTO showings (person_id, set_id, response_ids, reason, shown_at) "
+        "VALUES (?, ?, ?, ?, ?) RETURNING id",
         [person_id, set_id(response_ids), response_ids, reason, now()],
     )
-    return Showing(showing_id, response_ids, reason, 0, None, None, "")
+    return Showing(
+        id=showing_id,
+        response_ids=response_ids,
+        reason=reason,
+        turn=0,
+        choice=None,
+        chosen_index=None,
+        comment="",
+    )
 
 
 def add(
@@ -64,7 +76,8 @@ def add(
     seconds: float | None = None,
 ) -> int:
     [(label_id,)] = study.write(
-        "INSERT INTO labels (person_id, showing_id, choice, chosen_index, comment, seconds, created_at) "
+        "INSERT INTO labels "
+        "(person_id, showing_id, choice, chosen_index, comment, seconds, created_at) "
         "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
         [person_id, showing_id, choice, chosen_index, comment, seconds, now()],
     )
@@ -72,25 +85,41 @@ def add(
 
 
 def choices(study: Study, questionnaire: Questionnaire, person_id: int | None = None) -> Choices:
-    """The current labels of one person or of everybody, skips aside, oldest first. "Both bad" is a tie."""
+    """One person's current labels or everybody's, oldest first.
+
+    Skips are left out, and "both bad" is a tie.
+    """
+    condition = "choice <> 'skip'"
+    parameters = []
+    if person_id is not None:
+        condition += " AND person_id = ?"
+        parameters.append(person_id)
     table = study.table(
         f"""
         SELECT response_ids, coalesce(chosen_index, {TIE}) AS chosen, person_id,
                reason NOT IN {PICKED_FOR_DOUBT} AS unbiased, id
-        FROM current_labels WHERE choice <> 'skip' {"" if person_id is None else "AND person_id = ?"}
+        FROM current_labels WHERE {condition}
         ORDER BY showing_id
         """,
-        [] if person_id is None else [person_id],
+        parameters,
     )
     # An import that landed after the questionnaire was read brings labels on responses it lacks.
-    lists = table.column(0).combine_chunks()
-    strange = ~np.isin(pc.list_flatten(lists).to_numpy(), questionnaire.ids)
-    if strange.any():
-        table = table.filter(~np.isin(np.arange(len(table)), pc.list_parent_indices(lists).to_numpy()[strange]))
-    shown = questionnaire.places(table.column(0))
-    chosen, person, unbiased, label = (column.to_numpy() for column in table.columns[1:])
-    return Choices(shown, chosen, person, questionnaire.groups[shown[:, 0]], unbiased, label)
+    id_lists = table["response_ids"].combine_chunks()
+    unknown = ~np.isin(pc.list_flatten(id_lists).to_numpy(), questionnaire.ids)
+    if unknown.any():
+        rows_with_unknown = pc.list_parent_indices(id_lists).to_numpy()[unknown]
+        table = table.filter(~np.isin(np.arange(len(table)), rows_with_unknown))
+    shown = questionnaire.places(table["response_ids"])
+    return Choices(
+        shown=shown,
+        chosen=table["chosen"].to_numpy(),
+        person=table["person_id"].to_numpy(),
+        group=questionnaire.groups[shown[:, 0]],
+        unbiased=table["unbiased"].to_numpy(),
+        label=table["id"].to_numpy(),
+    )
 
 
 def texts_of(questionnaire: Questionnaire, response_ids: Sequence[int]) -> tuple[str, ...]:
-    return tuple(questionnaire.responses[questionnaire.place[response_id]].text for response_id in response_ids)
+    places = [questionnaire.place[response_id] for response_id in response_ids]
+    return tuple(questionnaire.responses[place].text for place in places)

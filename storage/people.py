@@ -1,12 +1,13 @@
-"""People: an id and a secret each. A name is only for display, and is made unique for that purpose."""
+"""People: an id and a secret each. A name is only for display, and is made unique for that."""
 
 import secrets
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from storage.database import Cursor
+from storage.database import Cursor, fetch_records
 from storage.study import BACKUPS, Study, now
 
 Origin = Literal["joined", "imported", "simulated"]
@@ -32,7 +33,7 @@ class Person:
 
 
 COLUMNS = ", ".join(column.name for column in fields(Person))
-_found: WeakKeyDictionary[Study, dict[tuple, Person]] = WeakKeyDictionary()
+_cache: WeakKeyDictionary[Study, dict[tuple, Person]] = WeakKeyDictionary()
 
 
 def new_secret() -> str:
@@ -41,7 +42,8 @@ def new_secret() -> str:
 
 def unique_name(name: str, taken: set[str]) -> str:
     """The name, numbered if need be. It is added to `taken`."""
-    unique, number = name, 1
+    unique = name
+    number = 1
     while unique in taken:
         number += 1
         unique = f"{name} ({number})"
@@ -50,11 +52,15 @@ def unique_name(name: str, taken: set[str]) -> str:
 
 
 def names(cursor: Cursor) -> set[str]:
-    return {name for (name,) in cursor.execute("SELECT name FROM people WHERE role = 'annotator'").fetchall()}
+    cursor.execute("SELECT name FROM people WHERE role = 'annotator'")
+    return {name for (name,) in cursor.fetchall()}
 
 
 def ids(cursor: Cursor) -> set[int]:
-    """Checked inside a write, so that work which began before an erasure cannot write the person back."""
+    """Everybody's id.
+
+    Writes check it, so that work which began before an erasure cannot write the person back.
+    """
     return {person_id for (person_id,) in cursor.execute("SELECT id FROM people").fetchall()}
 
 
@@ -69,28 +75,32 @@ def add(
     room: int = 1,
 ) -> Person:
     with study.transaction() as cursor:
-        [row] = cursor.execute(
+        name = unique_name(name, names(cursor))
+        cursor.execute(
             "INSERT INTO people (name, secret, role, origin, worker_id, consent, room, created_at) "
             f"VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING {COLUMNS}",
-            [unique_name(name, names(cursor)), new_secret(), role, origin, worker_id, consent, room, now()],
-        ).fetchall()
-    return Person(*row)
+            [name, new_secret(), role, origin, worker_id, consent, room, now()],
+        )
+        [record] = fetch_records(cursor)
+    return Person(**record)
 
 
-def _where(study: Study, condition: str, *values: object) -> list[Person]:
-    return [Person(*row) for row in study.rows(f"SELECT {COLUMNS} FROM people WHERE {condition} ORDER BY id", values)]
+def _select(study: Study, condition: str, parameters: Sequence[object] = ()) -> list[Person]:
+    query = f"SELECT {COLUMNS} FROM people WHERE {condition} ORDER BY id"
+    return [Person(**record) for record in study.records(query, parameters)]
 
 
-def _one(study: Study, condition: str, value: object) -> Person | None:
-    """Every request asks who is calling, so whoever is found is remembered until any person changes."""
-    found = _found.setdefault(study, {})
-    if (condition, value) not in found and (rows := _where(study, condition, value)):
-        found[condition, value] = rows[0]
-    return found.get((condition, value))
+def _find(study: Study, condition: str, value: object) -> Person | None:
+    """Find one person, and cache them until anybody changes: every request asks who is calling."""
+    cache = _cache.setdefault(study, {})
+    key = (condition, value)
+    if key not in cache and (matches := _select(study, condition, [value])):
+        cache[key] = matches[0]
+    return cache.get(key)
 
 
 def annotators(study: Study) -> list[Person]:
-    return _where(study, "role = 'annotator'")
+    return _select(study, "role = 'annotator'")
 
 
 def by_file_name(study: Study) -> dict[str, int]:
@@ -99,35 +109,43 @@ def by_file_name(study: Study) -> dict[str, int]:
 
 
 def researcher(study: Study) -> Person:
-    found = _where(study, "role = 'researcher'")
-    return found[0] if found else add(study, "Researcher", role="researcher")
+    """The study's one researcher, who is added on first use."""
+    researchers = _select(study, "role = 'researcher'")
+    return researchers[0] if researchers else add(study, "Researcher", role="researcher")
 
 
 def chat_key(study: Study, renew: bool = False) -> str:
-    """The key to everybody's model. It is not the researcher's secret, so a product that holds it reads no label."""
+    """The key to everybody's model.
+
+    It is not the researcher's secret, so a product that holds it can read no label.
+    """
     query = "SELECT key FROM chat_key"
-    if not renew and (held := study.rows(query)):
-        return held[0][0]
+    if not renew and (key := study.value(query)):
+        return key
     with study.transaction() as cursor:
         if renew:
             cursor.execute("DELETE FROM chat_key")
-        cursor.execute(f"INSERT INTO chat_key SELECT ? WHERE NOT EXISTS ({query})", [f"fast-{new_secret()}"])
+        new_key = f"fast-{new_secret()}"
+        cursor.execute(f"INSERT INTO chat_key SELECT ? WHERE NOT EXISTS ({query})", [new_key])
         return cursor.execute(query).fetchall()[0][0]
 
 
 def by_secret(study: Study, secret: str) -> Person | None:
-    return _one(study, "secret = ?", secret) if secret.isascii() else None
+    return _find(study, "secret = ?", secret) if secret.isascii() else None
 
 
 def by_id(study: Study, person_id: int) -> Person | None:
-    return _one(study, "id = ? AND role = 'annotator'", person_id)
+    return _find(study, "id = ? AND role = 'annotator'", person_id)
 
 
 def update(
-    study: Study, person_id: int, column: Literal["secret", "consent", "excluded", "name_hidden"], value: object
+    study: Study,
+    person_id: int,
+    column: Literal["secret", "consent", "excluded", "name_hidden"],
+    value: object,
 ) -> None:
     study.write(f"UPDATE people SET {column} = ? WHERE id = ?", [value, person_id])
-    _found.pop(study, None)
+    _cache.pop(study, None)
 
 
 def erase(study: Study, person_id: int) -> None:
@@ -137,7 +155,8 @@ def erase(study: Study, person_id: int) -> None:
             shutil.rmtree(study.adapter_folder(adapter_id))
     for (job_id,) in study.rows("SELECT id FROM jobs WHERE person_id = ?", [person_id]):
         study.job_log(job_id).unlink(missing_ok=True)
-    for backup in study.folder.glob(f"{BACKUPS}/format-*.zip"):  # Taken before migrations, with the person in them.
+    # These were taken before migrations, and have the person in them.
+    for backup in study.folder.glob(f"{BACKUPS}/format-*.zip"):
         backup.unlink()
     tables = study.rows(
         "SELECT DISTINCT table_name FROM duckdb_columns() JOIN duckdb_tables() USING (table_name) "
@@ -150,4 +169,4 @@ def erase(study: Study, person_id: int) -> None:
             cursor.execute("DELETE FROM benchmark")
             cursor.execute("DELETE FROM people WHERE id = ?", [person_id])
     finally:
-        _found.pop(study, None)
+        _cache.pop(study, None)

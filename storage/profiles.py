@@ -46,33 +46,45 @@ class Adapter:
 
 RUN = TypeAdapter(Tuned)
 PROFILE_COLUMNS = [column.name for column in fields(SavedProfile)]
-ADAPTER_COLUMNS = ", ".join(column.name for column in fields(Adapter))
+ADAPTER_COLUMNS = [column.name for column in fields(Adapter)]
 
 
 def save(study: Study, profiles: Sequence[SavedProfile]) -> None:
+    """Store the profiles of those people who are still in the study."""
     with study.transaction() as cursor:
         present = people.ids(cursor)
         profiles = [profile for profile in profiles if profile.person_id in present]
-        columns = {name: [getattr(profile, name) for profile in profiles] for name in PROFILE_COLUMNS[:-2]}
-        insert(cursor, "profiles", columns | {"created_at": pa.repeat(now(), len(profiles))})
+        columns = {"created_at": pa.repeat(now(), len(profiles))}
+        for name in PROFILE_COLUMNS:
+            if name not in ("id", "created_at"):
+                columns[name] = [getattr(profile, name) for profile in profiles]
+        insert(cursor, "profiles", columns)
 
 
 def history(study: Study, person_id: int) -> list[SavedProfile]:
-    """Newest first."""
-    query = f"SELECT {', '.join(PROFILE_COLUMNS)} FROM profiles WHERE person_id = ? ORDER BY id DESC"
-    return [SavedProfile(*row) for row in study.rows(query, [person_id])]
+    """A person's saved profiles, newest first."""
+    records = study.records(
+        f"SELECT {', '.join(PROFILE_COLUMNS)} FROM profiles WHERE person_id = ? ORDER BY id DESC",
+        [person_id],
+    )
+    return [SavedProfile(**record) for record in records]
 
 
 def save_adapter(study: Study, adapter: Adapter) -> None:
-    *values, run = asdict(adapter).values()
+    record = asdict(adapter)
+    record["run"] = json.dumps(record["run"])
+    record["created_at"] = now()
+    placeholders = ", ".join("?" for _ in record)
     study.write(
-        f"INSERT INTO adapters ({ADAPTER_COLUMNS}, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [*values, json.dumps(run), now()],
+        f"INSERT INTO adapters ({', '.join(record)}) VALUES ({placeholders})", list(record.values())
     )
 
 
 def remove_unfinished_adapters(study: Study) -> None:
-    """A folder with no row was cut short by a stop. Nothing would ever load it, nor erase it with its person."""
+    """Delete adapters' folders that have no row, because a stop cut them short.
+
+    Nothing would ever load one, nor erase it with its person.
+    """
     known = {adapter_id for (adapter_id,) in study.rows("SELECT id FROM adapters")}
     for folder in study.folder.glob("adapters/*"):
         if re.fullmatch(r"[0-9a-f]{32}(\.partial)?", folder.name) and folder.name not in known:
@@ -80,21 +92,30 @@ def remove_unfinished_adapters(study: Study) -> None:
 
 
 def latest_adapter(study: Study, person_id: int) -> Adapter | None:
-    query = f"SELECT {ADAPTER_COLUMNS} FROM adapters WHERE person_id = ? ORDER BY created_at DESC LIMIT 1"
-    for row in study.rows(query, [person_id]):
-        stored = dict(zip(ADAPTER_COLUMNS.split(", "), row, strict=True))
-        stored["run"] = RUN.validate_json(stored["run"])
-        return Adapter(**stored)
-    return None
+    records = study.records(
+        f"SELECT {', '.join(ADAPTER_COLUMNS)} FROM adapters "
+        "WHERE person_id = ? ORDER BY created_at DESC LIMIT 1",
+        [person_id],
+    )
+    if not records:
+        return None
+    [record] = records
+    record["run"] = RUN.validate_json(record["run"])
+    return Adapter(**record)
 
 
 def corrections(study: Study, person_id: int) -> dict[int, float]:
     """The weights that a person set by hand, by feature key."""
-    return dict(study.rows("SELECT feature_key, weight FROM corrections WHERE person_id = ?", [person_id]))
+    query = "SELECT feature_key, weight FROM corrections WHERE person_id = ?"
+    return dict(study.rows(query, [person_id]))
 
 
 def set_corrections(study: Study, person_id: int, weights: Mapping[int, float]) -> None:
-    columns = {"person_id": [person_id] * len(weights), "feature_key": list(weights), "weight": list(weights.values())}
+    columns = {
+        "person_id": [person_id] * len(weights),
+        "feature_key": list(weights),
+        "weight": list(weights.values()),
+    }
     with study.transaction() as cursor:
         cursor.execute("DELETE FROM corrections WHERE person_id = ?", [person_id])
         if person_id in people.ids(cursor):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fast_core.data import Message, Prompt, Question, Response, content_id
+from storage.database import fetch_records
 from storage.study import Study
 
 BUILT_IN = "built in (model-written)"  # The author of the questionnaire that ships with the app.
@@ -20,16 +21,20 @@ def dump_prompt(prompt: Prompt) -> str:
 
 
 def load_prompt(stored: str) -> Prompt:
-    return tuple(Message(*turn) for turn in json.loads(stored))
+    return tuple(Message(role, content) for role, content in json.loads(stored))
 
 
 def set_id(response_ids: Iterable[int]) -> int:
+    """The id of a set of responses, which is the same in any order."""
     return content_id(sorted(response_ids))
 
 
 @dataclass(frozen=True, eq=False)
 class Questionnaire:
-    """Responses are numbered by their place here, and every score matrix has its rows in this order."""
+    """All of a study's prompts and responses.
+
+    Responses are numbered by their place here, and every score matrix has its rows in this order.
+    """
 
     prompts: list[Prompt]
     group_names: list[str | None]
@@ -53,16 +58,17 @@ class Questionnaire:
 
     @cached_property
     def questions(self) -> list[Question]:
-        return [
-            Question(prompt, tuple(self.responses[place].text for place in members))
-            for prompt, members in zip(self.prompts, self.members, strict=True)
-        ]
+        questions = []
+        for prompt, members in zip(self.prompts, self.members, strict=True):
+            texts = tuple(self.responses[place].text for place in members)
+            questions.append(Question(prompt, texts))
+        return questions
 
     @cached_property
     def asked(self) -> np.ndarray:
-        """Which responses are put to people. The built-in ones retire once a study has questions of its own."""
-        own = np.array([author != BUILT_IN for author in self.authors], dtype=bool)
-        return own if own.any() else ~own
+        """Which responses are put to people. The built-in ones retire once there are others."""
+        built_in = np.array([author == BUILT_IN for author in self.authors], dtype=bool)
+        return built_in if built_in.all() else ~built_in
 
     @cached_property
     def asked_questions(self) -> list[Question]:
@@ -72,8 +78,11 @@ class Questionnaire:
     def groups(self) -> np.ndarray:
         """Each response's group as a number. A prompt with no group is a group of its own."""
         numbers: dict[object, int] = {}
-        keys = [place if name is None else name for place, name in enumerate(self.group_names)]
-        return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=int)[self.owner]
+        by_prompt = []
+        for place, name in enumerate(self.group_names):
+            key = place if name is None else name
+            by_prompt.append(numbers.setdefault(key, len(numbers)))
+        return np.array(by_prompt, dtype=int)[self.owner]
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -91,25 +100,30 @@ class Questionnaire:
         """Lists of response ids as a matrix of places, padded with -1."""
         sizes = pc.list_value_length(id_lists).to_numpy()
         matrix = np.full((len(sizes), sizes.max(initial=2)), -1)
-        found = np.searchsorted(self.ids, pc.list_flatten(id_lists).to_numpy(), sorter=self._by_id)
-        matrix[np.arange(matrix.shape[1]) < sizes[:, None]] = self._by_id[found]
+        ids = pc.list_flatten(id_lists).to_numpy()
+        ranks = np.searchsorted(self.ids, ids, sorter=self._by_id)
+        matrix[np.arange(matrix.shape[1]) < sizes[:, None]] = self._by_id[ranks]
         return matrix
 
 
 def load(study: Study) -> Questionnaire:
     with study.cursor() as cursor:
         cursor.begin()  # One snapshot, in case an import lands meanwhile.
-        questions = cursor.execute("SELECT id, prompt, group_name FROM questions ORDER BY rowid").fetchall()
-        responses = cursor.execute("SELECT id, question_id, text, author FROM responses ORDER BY rowid").fetchall()
+        questions = fetch_records(cursor.execute("SELECT * FROM questions ORDER BY rowid"))
+        responses = fetch_records(cursor.execute("SELECT * FROM responses ORDER BY rowid"))
         sets = cursor.sql("SELECT response_ids FROM response_sets ORDER BY rowid").to_arrow_table()
-    place = {row[0]: i for i, row in enumerate(questions)}
-    prompts = [load_prompt(row[1]) for row in questions]
+    prompts = [load_prompt(question["prompt"]) for question in questions]
+    places = {question["id"]: place for place, question in enumerate(questions)}
+    owners = [places[response["question_id"]] for response in responses]
     return Questionnaire(
-        prompts,
-        [row[2] for row in questions],
-        [Response(prompts[place[row[1]]], row[2]) for row in responses],
-        [row[3] for row in responses],
-        np.array([row[0] for row in responses], dtype=np.int64),
-        np.array([place[row[1]] for row in responses], dtype=int),
-        sets.column(0),
+        prompts=prompts,
+        group_names=[question["group_name"] for question in questions],
+        responses=[
+            Response(prompts[owner], response["text"])
+            for owner, response in zip(owners, responses, strict=True)
+        ],
+        authors=[response["author"] for response in responses],
+        ids=np.array([response["id"] for response in responses], dtype=np.int64),
+        owner=np.array(owners, dtype=int),
+        _sets=sets["response_ids"],
     )

@@ -1,4 +1,4 @@
-"""The caches of scores and embeddings. Both are keyed by content, so nothing in them goes stale."""
+"""The caches of scores and embeddings. Both are keyed by content, so neither goes stale."""
 
 from collections.abc import Sequence
 
@@ -11,22 +11,28 @@ from storage.study import Study
 
 
 def load(study: Study, keys: Sequence[int], response_ids: np.ndarray) -> Rated:
-    """A row per response and a column per feature key, NaN where there is no score yet."""
-    distinct, place = np.unique(response_ids, return_inverse=True)
-    columns, column = np.unique(np.array(keys, dtype=np.int64), return_inverse=True)
-    values, cut = np.full((len(distinct), len(columns)), np.nan, np.float32), np.zeros(len(distinct), bool)
+    """Load scores: a row per response and a column per feature key, NaN where there is none yet."""
+    distinct_ids, row_of_id = np.unique(response_ids, return_inverse=True)
+    distinct_keys, column_of_key = np.unique(np.array(keys, dtype=np.int64), return_inverse=True)
+    rows = pa.table({"response_id": distinct_ids, "row": np.arange(len(distinct_ids))})
+    columns = pa.table({"feature_key": distinct_keys, "col": np.arange(len(distinct_keys))})
     with study.cursor() as cursor:
-        cursor.register("wanted", pa.table({"response_id": distinct, "row": np.arange(len(distinct))}))
-        cursor.register("keys", pa.table({"feature_key": columns, "col": np.arange(len(columns))}))
-        found = cursor.execute(
-            'SELECT "row", col, value, cut FROM scores JOIN keys USING (feature_key) JOIN wanted USING (response_id)'
+        cursor.register("wanted", rows)
+        cursor.register("keys", columns)
+        stored = cursor.execute(
+            'SELECT "row", col, value, cut FROM scores '
+            "JOIN keys USING (feature_key) JOIN wanted USING (response_id)"
         ).fetchnumpy()
-    values[found["row"], found["col"]] = found["value"]
-    cut[found["row"][found["cut"]]] = True
-    return Rated(values[place][:, column], cut[place])
+    values = np.full((len(distinct_ids), len(distinct_keys)), np.nan, np.float32)
+    values[stored["row"], stored["col"]] = stored["value"]
+    cut = np.zeros(len(distinct_ids), bool)
+    cut[stored["row"][stored["cut"]]] = True
+    return Rated(values=values[row_of_id][:, column_of_key], cut=cut[row_of_id])
 
 
-def save(study: Study, keys: Sequence[int], response_ids: np.ndarray, rated: Rated, device: str) -> None:
+def save(
+    study: Study, keys: Sequence[int], response_ids: np.ndarray, rated: Rated, device: str
+) -> None:
     columns = {
         "feature_key": np.tile(np.array(keys, dtype=np.int64), len(response_ids)),
         "response_id": np.repeat(response_ids, len(keys)),
@@ -39,14 +45,20 @@ def save(study: Study, keys: Sequence[int], response_ids: np.ndarray, rated: Rat
 
 
 def devices(study: Study, keys: Sequence[int]) -> list[str]:
-    query = "SELECT DISTINCT device FROM scores WHERE feature_key IN (SELECT unnest(?::BIGINT[])) ORDER BY 1"
+    """The devices on which these features' scores were computed."""
+    query = (
+        "SELECT DISTINCT device FROM scores "
+        "WHERE feature_key IN (SELECT unnest(?::BIGINT[])) ORDER BY device"
+    )
     return [device for (device,) in study.rows(query, [list(keys)])]
 
 
 def load_embeddings(study: Study, ids: Sequence[int]) -> dict[int, tuple[np.ndarray, bool]]:
+    """Each stored text's vector, and whether the text was cut, by its id."""
     with study.cursor() as cursor:
         cursor.register("wanted", pa.table({"id": pa.array(set(ids), pa.int64())}))
-        rows = cursor.execute("SELECT id, vector, cut FROM embeddings JOIN wanted USING (id)").fetchall()
+        cursor.execute("SELECT id, vector, cut FROM embeddings JOIN wanted USING (id)")
+        rows = cursor.fetchall()
     return {text_id: (np.frombuffer(vector, "<f4"), cut) for text_id, vector, cut in rows}
 
 

@@ -15,7 +15,9 @@ FitMethod = Literal["bayesian", "paper"]
 @dataclass(frozen=True)
 class Settings:
     title: str = "FaST Studio"
-    instructions: str = "Pick the answer that you would rather get. There is no right one: go by your own taste."
+    instructions: str = (
+        "Pick the answer that you would rather get. There is no right one: go by your own taste."
+    )
     consent: str = ""
     completion_code: str = ""
     quota: NonNegativeInt = 0  # Labels a person; zero asks for everything.
@@ -31,17 +33,23 @@ class Settings:
 
 
 def load(study: Study) -> Settings:
-    return Settings(**{name: json.loads(value) for name, value in study.rows("SELECT name, value FROM settings")})
+    rows = study.rows("SELECT name, value FROM settings")
+    return Settings(**{name: json.loads(value) for name, value in rows})
 
 
 def change(study: Study, **changes: Any) -> Settings:
+    """Check and store some settings, all or nothing, and return them all."""
+    changed = replace(load(study), **changes)
     try:
-        checked = TypeAdapter(Settings).validate_python(vars(replace(load(study), **changes)))
+        checked = TypeAdapter(Settings).validate_python(vars(changed))
     except ValidationError as error:
         problem = error.errors()[0]
-        raise StudioError(f"The setting {problem['loc'][0]} was not changed. {problem['msg']}.") from None
+        raise StudioError(
+            f"The setting {problem['loc'][0]} was not changed. {problem['msg']}."
+        ) from None
     with study.transaction() as cursor:
         for name in changes:
+            value = json.dumps(getattr(checked, name))
             cursor.execute("DELETE FROM settings WHERE name = ?", [name])
-            cursor.execute("INSERT INTO settings VALUES (?, ?)", [name, json.dumps(getattr(checked, name))])
+            cursor.execute("INSERT INTO settings VALUES (?, ?)", [name, value])
     return checked

@@ -14,16 +14,20 @@ from fast_core.errors import StudioError
 from storage import archive
 from storage.database import CONFIG, DATABASE, Cursor, Database, NotSaved
 
-LOCK, ERASING, BACKUPS = "study.lock", "erasing", "backups"
+LOCK = "study.lock"
+ERASING = "erasing"  # This file exists while deleted rows may still be in the database's file.
+BACKUPS = "backups"
 
 
 def migrations() -> list[str]:
-    scripts = sorted(files("storage").joinpath("migrations").iterdir(), key=lambda script: script.name)
+    """The scripts that build the schema, in order. Their number is today's format."""
+    folder = files("storage").joinpath("migrations")
+    scripts = sorted(folder.iterdir(), key=lambda script: script.name)
     return [script.read_text("utf-8") for script in scripts if script.name.endswith(".sql")]
 
 
 def now() -> datetime:
-    """Times are stored in UTC, without a zone."""
+    """The time as it is stored: in UTC, without a zone."""
     return datetime.now(UTC).replace(tzinfo=None)
 
 
@@ -36,30 +40,34 @@ def in_use(folder: Path) -> bool:
 
 
 def _create(file: Path) -> None:
-    """Under another name at first, so that a kill cannot leave half a header where the study should be."""
-    new = file.with_suffix(".creating")
-    new.unlink(missing_ok=True)
-    duckdb.connect(new, config=CONFIG).close()
-    new.rename(file)
+    """Create a database under another name first, so that a kill cannot leave half a header."""
+    draft = file.with_suffix(".creating")
+    draft.unlink(missing_ok=True)
+    duckdb.connect(draft, config=CONFIG).close()
+    draft.rename(file)
 
 
 def _format_of(file: Path) -> int:
-    """Read-only, because merely opening and closing a database for writing can change its files."""
+    """How many migrations a database has had."""
+    # Read-only, because merely opening and closing a database for writing can change its files.
     with duckdb.connect(file, read_only=True, config=CONFIG) as reader:
-        if not reader.execute("SELECT 1 FROM duckdb_tables() WHERE table_name = 'migrations'").fetchall():
+        reader.execute("SELECT 1 FROM duckdb_tables() WHERE table_name = 'migrations'")
+        if not reader.fetchall():
             return 0
         return reader.execute("SELECT max(version) FROM migrations").fetchall()[0][0]
 
 
 class Study(Database):
-    """Safe to share between threads. Only one process can hold a study at a time."""
+    """An open study. Threads may share it, but only one process can hold it at a time."""
 
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder = folder.resolve()
-        file, scripts = self.folder / DATABASE, migrations()
+        file = self.folder / DATABASE
+        scripts = migrations()
         if not create and not file.exists():
             raise StudioError(
-                f"There is no study in {folder}. Make one with `fast-studio import FILE --study {folder}`, "
+                f"There is no study in {folder}. "
+                f"Make one with `fast-studio import FILE --study {folder}`, "
                 "or name another folder with --study."
             )
         self._lock = filelock.FileLock(self.folder / LOCK, thread_local=False)
@@ -71,8 +79,9 @@ class Study(Database):
                     _create(file)
                 if (version := _format_of(file)) > len(scripts):
                     raise StudioError(
-                        f"The study in {folder} has format {version}, and this FaST Studio knows formats up "
-                        f"to {len(scripts)}. Upgrade FaST Studio; the study was not changed."
+                        f"The study in {folder} has format {version}, and this FaST Studio knows "
+                        f"formats up to {len(scripts)}. Upgrade FaST Studio; "
+                        "the study was not changed."
                     )
                 super().__init__(file)
                 undo.callback(super().close)
@@ -96,14 +105,19 @@ class Study(Database):
             archive.write(self, self.folder, backups / f"format-{version}.zip")
         for number, script in enumerate(scripts[version:], start=version + 1):
             with self.transaction() as cursor:
-                cursor.execute("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at TIMESTAMP)")
+                cursor.execute(
+                    "CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at TIMESTAMP)"
+                )
                 cursor.execute(script)
                 cursor.execute("INSERT INTO migrations VALUES (?, ?)", [number, now()])
             self.write("CHECKPOINT")  # Schema changes left in the log have failed to replay.
 
     @contextmanager
     def erasing(self) -> Iterator[Cursor]:
-        """A transaction whose deleted rows leave the file too. If that is cut short, the next opening finishes it."""
+        """Open a transaction whose deleted rows leave the file too.
+
+        If that is cut short, the next opening of the study finishes it.
+        """
         try:
             (self.folder / ERASING).touch()
         except OSError as error:
@@ -112,11 +126,13 @@ class Study(Database):
             yield cursor
         if not self._finish_erasing():
             raise StudioError(
-                "The rows are deleted, but the disk has no room to rewrite the study's file, which still holds "
-                "their bytes. Make room and restart the app; it then finishes this."
+                "The rows are deleted, but the disk has no room to rewrite the study's file, "
+                "which still holds their bytes. Make room and restart the app; "
+                "it then finishes this."
             )
 
     def _finish_erasing(self) -> bool:
+        """Rewrite the file if an erasure is pending, and say whether none is left."""
         with suppress(NotSaved):
             if (self.folder / ERASING).exists():
                 self.rewrite()
@@ -124,10 +140,16 @@ class Study(Database):
         return not (self.folder / ERASING).exists()
 
     def can_write(self) -> bool:
-        """After a failure this tries a write, as a proxy may be sending none until the app looks healthy again."""
+        """Whether the study can be written to.
+
+        After a failure it tries a write, as a proxy may send none until the app looks healthy.
+        """
         if self.failing:
             with suppress(NotSaved):
-                self.write("UPDATE migrations SET applied_at = applied_at + INTERVAL 1 MICROSECOND WHERE version = 1")
+                self.write(
+                    "UPDATE migrations SET applied_at = applied_at + INTERVAL 1 MICROSECOND "
+                    "WHERE version = 1"
+                )
         return not self.failing
 
     def adapter_folder(self, adapter_id: str) -> Path:

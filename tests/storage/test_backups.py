@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from annotation import Studio, adapters, cli, labelling, people, profiles
+from annotation import Studio, adapters, background, cli, labelling, people, profiles, transfer
 from annotation.benchmark import results
 from benchmarks import room
+from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 from storage import backups, health
 from storage import study as module
+from storage.people import erase
 from storage.study import Study
 
 # One for each released format, written by that release. Add to them; never write one again.
@@ -21,6 +23,11 @@ FIXTURES = sorted(Path(__file__).parent.glob("formats/format-*.zip"))
 def every_row(study):
     tables = study.rows("SELECT table_name FROM duckdb_tables()")
     return {table: study.rows(f"SELECT * FROM {table}") for (table,) in tables}
+
+
+def adapter_files(study):
+    folder = study.adapter_folder(study.value("SELECT id FROM adapters"))
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
 def test_todays_format_has_a_fixture():
@@ -34,7 +41,8 @@ def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, ope
     space = open_space(tmp_path / "old")
     ada = people.find(space, "Ada")
     assert (space.settings.title, health.faults(space.study)) == ("Fixture", [])
-    assert [(card.showing.choice, card.showing.comment) for card in labelling.history(space, ada)][-3:] == [
+    last_cards = labelling.history(space, ada)[-3:]
+    assert [(card.showing.choice, card.showing.comment) for card in last_cards] == [
         ("skip", ""),
         ("tie", "Both fine. Ünïcode ✓"),
         ("pick", ""),
@@ -47,27 +55,36 @@ def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, ope
     assert labelling.place(space, label(space, ada, 1)).done == done + 1 == 12
 
 
-def test_a_backup_restores_every_row_and_file_and_the_folder_can_be_moved(tmp_path, open_space):
+def test_a_backup_restores_every_row_and_file_and_the_folder_can_be_moved(tmp_path):
+    backup = tmp_path / "it's.zip"
     backups.restore(FIXTURES[-1], tmp_path / "first")
     with closing(Study(tmp_path / "first")) as study:
         rows = every_row(study)
-        assert backups.back_up(study, tmp_path / "it's.zip").adapters == 1
+        files = adapter_files(study)
+        assert backups.back_up(study, backup).adapters == 1
         with pytest.raises(StudioError, match="already exists"):
-            backups.back_up(study, tmp_path / "it's.zip")
-    assert (tmp_path / "it's.zip").stat().st_mode & 0o077 == 0
-    backups.restore(tmp_path / "it's.zip", tmp_path / "second")
+            backups.back_up(study, backup)
+    assert backup.stat().st_mode & 0o077 == 0
+    backups.restore(backup, tmp_path / "second")
     shutil.rmtree(tmp_path / "first")
-    space = open_space((tmp_path / "second").rename(tmp_path / "moved"))
-    assert every_row(space.study) == rows and health.faults(space.study) == []
-    assert Path(adapters.latest(space, people.find(space, "Ada")).folder).is_relative_to(tmp_path / "moved")
+    with closing(Study((tmp_path / "second").rename(tmp_path / "moved"))) as moved:
+        assert every_row(moved) == rows
+        assert "adapter_model.safetensors" in files
+        assert adapter_files(moved) == files
+        assert health.faults(moved) == []
 
 
-def test_a_backup_taken_while_people_vote_holds_all_that_was_acknowledged_before_it(space, serve, tmp_path, open_space):
-    ada = room.Annotator.join(f"{serve(space).url}/", "Ada")
+def test_a_backup_taken_while_people_vote_holds_every_earlier_vote(
+    empty, serve, tmp_path, open_space, monkeypatch
+):
+    monkeypatch.setattr(background, "prepare", lambda *_: None)  # Voting needs no model.
+    empty.change_settings(order="fixed", repeat_every=0, check_every=0)
+    transfer.add_rows(empty, [Row(ask(f"Question {number}"), ("a", "b")) for number in range(210)])
+    ada = room.Annotator.join(f"{serve(empty).url}/", "Ada")
     assert ada.vote()["saved"]
     before = list(ada.acknowledged)
-    with ThreadPoolExecutor(1) as pool, Studio(space.study.folder) as studio:
-        backing_up = pool.submit(studio.backup, tmp_path / "live.zip")
+    with ThreadPoolExecutor(1) as thread, Studio(empty.study.folder) as studio:
+        backing_up = thread.submit(studio.backup, tmp_path / "live.zip")
         while not backing_up.done() and len(ada.acknowledged) < 200:
             assert ada.vote()["saved"]
         backing_up.result()
@@ -86,7 +103,8 @@ def test_restoring_never_overwrites_and_a_bad_backup_leaves_nothing(tmp_path):
     (tmp_path / "flipped.zip").write_bytes(whole[:500] + bytes(50) + whole[550:])
     with zipfile.ZipFile(shutil.copy(FIXTURES[-1], tmp_path / "stray.zip"), "a") as stray:
         stray.writestr("../outside", "")
-    for name, cause in {"cut": "damaged", "flipped": "damaged", "stray": "not one that", "absent": "No such"}.items():
+    causes = {"cut": "damaged", "flipped": "damaged", "stray": "not one that", "absent": "No such"}
+    for name, cause in causes.items():
         with pytest.raises(StudioError, match=cause):
             backups.restore(tmp_path / f"{name}.zip", tmp_path / "new")
     assert {path.suffix for path in tmp_path.iterdir()} == {".zip"}
@@ -94,27 +112,34 @@ def test_restoring_never_overwrites_and_a_bad_backup_leaves_nothing(tmp_path):
         backups.restore(FIXTURES[-1], tmp_path)
 
 
-def test_a_migration_takes_a_backup_first_and_one_that_fails_changes_nothing(tmp_path, monkeypatch, open_space):
-    backups.restore(FIXTURES[-1], folder := tmp_path / "study")
+def test_a_migration_takes_a_backup_first_and_one_that_fails_changes_nothing(tmp_path, monkeypatch):
+    folder = tmp_path / "study"
+    backups.restore(FIXTURES[-1], folder)
     scripts = module.migrations()
-    monkeypatch.setattr(module, "migrations", lambda: [*scripts, "DELETE FROM labels; SELECT * FROM nowhere"])
+    failing_script = "DELETE FROM labels; SELECT * FROM nowhere"
+    monkeypatch.setattr(module, "migrations", lambda: [*scripts, failing_script])
     with pytest.raises(StudioError, match="Could not open"):
         Study(folder)
     monkeypatch.setattr(module, "migrations", lambda: scripts)
-    held = backups.restore(folder / f"backups/format-{len(scripts)}.zip", tmp_path / "saved")
-    space = open_space(folder)
-    assert backups.contents(space.study) == held and held.labels > 10
-    people.erase(space, people.find(space, "Ada"))
+    saved = backups.restore(folder / f"backups/format-{len(scripts)}.zip", tmp_path / "saved")
+    assert saved.labels > 10
+    with closing(Study(folder)) as study:
+        assert backups.contents(study) == saved
+        erase(study, study.value("SELECT id FROM people WHERE name = 'Ada'"))
     assert not list((folder / "backups").iterdir())
 
 
 def test_the_doctor_reports_and_finds_damage(tmp_path, capsys):
-    backups.restore(FIXTURES[-1], folder := tmp_path / "study")
+    folder = tmp_path / "study"
+    backups.restore(FIXTURES[-1], folder)
     next(folder.glob("adapters/*/*.safetensors")).write_bytes(b"")
     with closing(Study(folder)) as study:
         study.write("DELETE FROM showings WHERE id = 1")
     assert cli.main(["doctor", "--study", str(folder), "--model", "nobody/nothing"]) == 1
     out, err = capsys.readouterr()
-    assert all(words in out for words in ("device", "GB free", "nobody/nothing is not on this disk"))
-    assert "1 adapters have missing or damaged files" in out and "1 labels belong to no showing" in out
+    assert "device" in out
+    assert "GB free" in out
+    assert "nobody/nothing is not on this disk" in out
+    assert "1 adapters have missing or damaged files" in out
+    assert "1 labels belong to no showing" in out
     assert "needs mending: " in err

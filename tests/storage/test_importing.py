@@ -6,7 +6,7 @@ from fast_core.data import Message, Row, ask
 from storage import exporting, importing, people, questions
 from storage.importing import Added
 
-PICK_A = Row(ask("Tea?"), ("Yes.", "No."), "Zoë", "pick", 0, "drinks")
+PICK_A = Row(ask("Tea?"), ("Yes.", "No."), "Zoë", "pick", 0, group="drinks")
 PICK_B = replace(PICK_A, chosen_index=1)
 CHAT = (Message("system", "Be kind."), Message("user", "'); DROP TABLE labels; --"))
 ROWS = [
@@ -22,47 +22,53 @@ def current(study):
     return [row for row, _ in exporting.label_rows(study, questions.load(study))]
 
 
-def test_rows_come_back_exactly_and_importing_again_changes_nothing(empty):
-    assert importing.add_rows(empty.study, ROWS) == Added(5, 10, 4, 0, 2, 5, known=0, repeats=0)
-    assert importing.add_rows(empty.study, ROWS) == Added(0, 0, 0, 0, 0, 0, known=5, repeats=0)
-    assert current(empty.study) == ROWS
+def test_rows_come_back_exactly_and_importing_again_changes_nothing(study):
+    assert importing.add_rows(study, ROWS) == Added(
+        questions=5, responses=10, sets=4, grouped=0, people=2, labels=5, known=0, repeats=0
+    )
+    assert importing.add_rows(study, ROWS) == Added(
+        questions=0, responses=0, sets=0, grouped=0, people=0, labels=0, known=5, repeats=0
+    )
+    assert current(study) == ROWS
 
 
-def test_the_last_of_repeated_labels_counts_and_the_others_are_kept(empty):
+def test_the_last_of_repeated_labels_counts_and_the_others_are_kept(study):
     swapped = replace(PICK_A, responses=("No.", "Yes."), chosen_index=1)
-    assert importing.add_rows(empty.study, [PICK_A, PICK_B, swapped]).repeats == 2
-    assert current(empty.study) == [swapped]
-    assert empty.study.rows("SELECT count(*) FROM labels") == [(3,)]
+    assert importing.add_rows(study, [PICK_A, PICK_B, swapped]).repeats == 2
+    assert current(study) == [swapped]
+    assert study.rows("SELECT count(*) FROM labels") == [(3,)]
 
 
-def test_a_corrected_file_wins_and_the_old_one_does_not_win_back(empty):
+def test_a_corrected_file_wins_and_the_old_one_does_not_win_back(study):
     for row in (PICK_A, PICK_B, PICK_A):
-        importing.add_rows(empty.study, [row])
-    assert current(empty.study) == [PICK_B]
+        importing.add_rows(study, [row])
+    assert current(study) == [PICK_B]
 
 
-def test_taking_a_name_early_does_not_get_you_its_imported_labels(empty):
-    squatter = people.add(empty.study, "Zoë")
-    importing.add_rows(empty.study, [PICK_A])
-    assert empty.study.rows("SELECT count(*) FROM labels WHERE person_id = ?", [squatter.id]) == [(0,)]
-    assert [row.annotator for row in current(empty.study)] == ["Zoë (2)"]
-    assert importing.add_rows(empty.study, [PICK_A, *current(empty.study)]).labels == 0
+def test_taking_a_name_early_does_not_get_you_its_imported_labels(study):
+    squatter = people.add(study, "Zoë")
+    importing.add_rows(study, [PICK_A])
+    assert study.rows("SELECT count(*) FROM labels WHERE person_id = ?", [squatter.id]) == [(0,)]
+    assert [row.annotator for row in current(study)] == ["Zoë (2)"]
+    assert importing.add_rows(study, [PICK_A, *current(study)]).labels == 0
 
 
-def test_an_import_that_fails_half_way_leaves_nothing(empty, monkeypatch):
+def test_an_import_that_fails_half_way_leaves_nothing(study, monkeypatch):
     monkeypatch.setattr(importing, "_insert_labels", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        importing.add_rows(empty.study, ROWS)
-    assert (questions.load(empty.study).prompts, people.annotators(empty.study)) == ([], [])
+        importing.add_rows(study, ROWS)
+    assert questions.load(study).prompts == []
+    assert people.annotators(study) == []
 
 
-def test_labels_can_bring_groups_for_prompts_imported_earlier(empty):
-    importing.add_rows(empty.study, [Row(PICK_A.prompt)])
-    assert importing.add_rows(empty.study, [PICK_A]).grouped == 1
-    assert current(empty.study) == [PICK_A]
+def test_labels_can_bring_groups_for_prompts_imported_earlier(study):
+    importing.add_rows(study, [Row(PICK_A.prompt)])
+    assert importing.add_rows(study, [PICK_A]).grouped == 1
+    assert current(study) == [PICK_A]
 
 
-def test_prompts_without_a_group_are_groups_of_their_own(empty):
-    rows = [Row(ask(text), ("a", "b"), group=group) for text, group in zip("wxyz", ["1", "1", None, None], strict=True)]
-    importing.add_rows(empty.study, rows)
-    assert questions.load(empty.study).groups.tolist() == [0, 0, 0, 0, 1, 1, 2, 2]
+def test_prompts_without_a_group_are_groups_of_their_own(study):
+    groups = {"w": "1", "x": "1", "y": None, "z": None}
+    rows = [Row(ask(text), ("a", "b"), group=group) for text, group in groups.items()]
+    importing.add_rows(study, rows)
+    assert questions.load(study).groups.tolist() == [0, 0, 0, 0, 1, 1, 2, 2]

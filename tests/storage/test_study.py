@@ -5,7 +5,7 @@ import pytest
 
 from fast_core.errors import StudioError
 from storage import people, settings
-from storage import study as module
+from storage import study as study_module
 from storage.study import Study
 
 
@@ -29,9 +29,9 @@ def test_a_file_that_is_no_database_is_refused_untouched(tmp_path):
 
 
 def test_an_older_study_is_migrated_with_its_rows(tmp_path, monkeypatch):
-    scripts = module.migrations()
+    scripts = study_module.migrations()
     with monkeypatch.context() as patch:
-        patch.setattr(module, "migrations", lambda: scripts[:1])
+        patch.setattr(study_module, "migrations", lambda: scripts[:1])
         with closing(Study(tmp_path, create=True)) as old:
             people.add(old, "Ada")
     with closing(Study(tmp_path)) as study:
@@ -48,15 +48,17 @@ def test_a_newer_study_is_refused_untouched(tmp_path):
     assert (tmp_path / "study.duckdb").read_bytes() == before
 
 
-def test_a_transaction_that_fails_leaves_nothing(empty):
-    with pytest.raises(duckdb.Error), empty.study.transaction() as cursor:
+def test_a_transaction_that_fails_leaves_nothing(study):
+    with pytest.raises(duckdb.Error), study.transaction() as cursor:
         cursor.execute("INSERT INTO settings VALUES ('quota', '5')")
         cursor.execute("SELECT * FROM no_such_table")
-    assert settings.load(empty.study).quota == 0
+    assert settings.load(study).quota == 0
 
 
-@pytest.mark.parametrize("change", [{"quota": -1}, {"quota": None}, {"show": "both"}, {"seed": 2**40}])
-def test_a_bad_setting_is_named_and_nothing_changes(empty, change):
-    with pytest.raises(StudioError, match=next(iter(change))):
-        settings.change(empty.study, title="New", **change)
-    assert settings.load(empty.study) == settings.Settings()
+@pytest.mark.parametrize(
+    "change", [{"quota": -1}, {"quota": None}, {"show": "both"}, {"seed": 2**40}]
+)
+def test_a_bad_setting_is_named_and_nothing_changes(study, change):
+    with pytest.raises(StudioError, match=f"The setting {next(iter(change))} was not"):
+        settings.change(study, title="New", **change)
+    assert settings.load(study) == settings.Settings()
