@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fast_core.errors import StudioError
-from storage import archive
-from storage.study import Study
+from storage.study import Study, unpack_archive, write_archive
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ def back_up(study: Study, path: Path) -> Contents:
             f"{path} already exists. Name a new file, so that no backup is ever overwritten."
         )
     saved = contents(study)
-    archive.write(study, study.folder, path)
+    write_archive(study, study.folder, path)
     return saved
 
 
@@ -54,7 +53,7 @@ def restore(path: Path, folder: Path) -> Contents:
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             draft = Path(scratch, folder.name)
             draft.mkdir(mode=0o700)
-            archive.unpack(path, draft)
+            unpack_archive(path, draft)
             with closing(Study(draft)) as study:
                 restored = contents(study)
             if folder.exists():

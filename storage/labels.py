@@ -1,4 +1,4 @@
-"""Showings, and the append-only labels given to them."""
+"""Showings, the append-only labels given to them, and the rows and counts read from those."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pyarrow.compute as pc
 
-from fast_core.data import Choice
+from fast_core.data import Choice, Row
 from fast_core.reward import TIE, Choices
 from storage.questions import Questionnaire, set_id
 from storage.study import Study, now
@@ -123,3 +123,113 @@ def choices(study: Study, questionnaire: Questionnaire, person_id: int | None = 
 def texts_of(questionnaire: Questionnaire, response_ids: Sequence[int]) -> tuple[str, ...]:
     places = [questionnaire.place[response_id] for response_id in response_ids]
     return tuple(questionnaire.responses[place].text for place in places)
+
+
+def label_rows(study: Study, questionnaire: Questionnaire) -> list[tuple[Row, dict[str, object]]]:
+    """Every current label, with what is known of how it was given. Simulated people give none."""
+    labels = study.records(
+        """
+        SELECT l.response_ids, p.name, l.choice, l.chosen_index, l.comment, l.reason, l.seconds,
+               strftime(l.created_at, '%Y-%m-%dT%H:%M:%SZ') AS labelled_at, p.worker_id, p.excluded
+        FROM current_labels l JOIN people p ON p.id = l.person_id
+        WHERE p.origin <> 'simulated'
+        ORDER BY l.showing_id
+        """
+    )
+    rows = []
+    for label in labels:
+        question = questionnaire.owner[questionnaire.place[label["response_ids"][0]]]
+        row = Row(
+            prompt=questionnaire.prompts[question],
+            responses=texts_of(questionnaire, label["response_ids"]),
+            annotator=label["name"],
+            choice=label["choice"],
+            chosen_index=label["chosen_index"],
+            group=questionnaire.group_names[question],
+            comment=label["comment"],
+        )
+        details = {}
+        if label["reason"] != "imported":
+            details = {name: label[name] for name in ("reason", "seconds", "labelled_at")}
+        for name in ("worker_id", "excluded"):
+            if label[name]:
+                details[name] = label[name]
+        rows.append((row, details))
+    return rows
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts that show how carefully one person labelled."""
+
+    labels: int = 0
+    skips: int = 0
+    median_seconds: float | None = None
+    left: int = 0  # Picks of the first of two responses,
+    sided: int = 0  # out of this many picks on pairs whose sides this app shuffled.
+    consistent: int = 0
+    repeats: int = 0
+    checks_passed: int = 0
+    checks: int = 0
+
+
+def tallies(study: Study) -> dict[int, Tally]:
+    """The tally of everybody who has labelled, by person."""
+    records = study.records(
+        f"""
+        WITH standing AS (
+            SELECT person_id, set_id, reason, choice, chosen_index, seconds,
+                   reason <> 'imported' AND len(response_ids) = 2 AS shuffled_pair,
+                   coalesce(response_ids[chosen_index + 1], 0) AS picked
+            FROM standing_labels
+        ), by_set AS (
+            SELECT person_id,
+                   count(*) FILTER (choice <> 'skip') AS answers,
+                   min(picked) FILTER (choice <> 'skip')
+                       = max(picked) FILTER (choice <> 'skip') AS same
+            FROM standing WHERE reason <> 'check' GROUP BY person_id, set_id
+        ), label_counts AS (
+            SELECT person_id,
+                   median(seconds) AS median_seconds,
+                   count(*) FILTER (shuffled_pair AND chosen_index = 0) AS "left",
+                   count(*) FILTER (shuffled_pair AND choice = 'pick') AS sided,
+                   count(*) FILTER (picked = {CHECK_RIGHT}) AS checks_passed,
+                   count(*) FILTER (reason = 'check') AS checks
+            FROM standing GROUP BY person_id
+        ), set_counts AS (
+            SELECT person_id,
+                   count(*) FILTER (answers > 0) AS labels,
+                   count(*) FILTER (answers = 0) AS skips,
+                   count(*) FILTER (answers > 1 AND same) AS consistent,
+                   count(*) FILTER (answers > 1) AS repeats
+            FROM by_set GROUP BY person_id
+        )
+        SELECT person_id, median_seconds, "left", sided, checks_passed, checks,
+               coalesce(labels, 0) AS labels, coalesce(skips, 0) AS skips,
+               coalesce(consistent, 0) AS consistent, coalesce(repeats, 0) AS repeats
+        FROM label_counts LEFT JOIN set_counts USING (person_id)
+        """
+    )
+    by_person = {}
+    for record in records:
+        person_id = record.pop("person_id")
+        by_person[person_id] = Tally(**record)
+    return by_person
+
+
+def votes(study: Study) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each set of responses, an outcome (0 for a tie), and how many people who count gave it.
+
+    Outcomes number the responses in the order of their ids, which is the same on either side.
+    """
+    table = study.table(
+        """
+        SELECT set_id,
+               coalesce(list_position(list_sort(response_ids), response_ids[chosen_index + 1]), 0)
+                   AS outcome,
+               count(*) AS votes
+        FROM current_labels l JOIN people p ON p.id = l.person_id
+        WHERE choice <> 'skip' AND NOT p.excluded AND p.origin <> 'simulated' GROUP BY ALL
+        """
+    )
+    return table["set_id"].to_numpy(), table["outcome"].to_numpy(), table["votes"].to_numpy()

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fast_core.data import Message, Prompt, Question, Response, content_id
+from fast_core.data import Message, Prompt, Question, Response, Row, content_id
 from storage.database import fetch_records
 from storage.study import Study
 
@@ -127,3 +127,11 @@ def load(study: Study) -> Questionnaire:
         owner=np.array(owners, dtype=int),
         _sets=sets["response_ids"],
     )
+
+
+def question_rows(questionnaire: Questionnaire) -> list[Row]:
+    """Each prompt with all its responses, as a row for a file."""
+    return [
+        Row(question.prompt, question.responses, group=group)
+        for question, group in zip(questionnaire.questions, questionnaire.group_names, strict=True)
+    ]

@@ -1,6 +1,10 @@
-"""A study's folder: holding it, creating and migrating its database, and where its files lie."""
+"""A study's folder: holding it, creating and migrating its database, checking and zipping it."""
 
+import os
+import re
 import shutil
+import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
@@ -9,9 +13,9 @@ from pathlib import Path
 
 import duckdb
 import filelock
+from safetensors import SafetensorError, safe_open
 
 from fast_core.errors import StudioError
-from storage import archive
 from storage.database import CONFIG, DATABASE, Cursor, Database, NotSaved
 
 LOCK = "study.lock"
@@ -102,7 +106,7 @@ class Study(Database):
             backups.mkdir(exist_ok=True)
             for unfinished in backups.glob("tmp*"):
                 shutil.rmtree(unfinished)
-            archive.write(self, self.folder, backups / f"format-{version}.zip")
+            write_archive(self, self.folder, backups / f"format-{version}.zip")
         for number, script in enumerate(scripts[version:], start=version + 1):
             with self.transaction() as cursor:
                 cursor.execute(
@@ -163,3 +167,88 @@ class Study(Database):
             super().close()
         finally:
             self._lock.release()
+
+
+# Faults
+
+# Each fault, and the rows that have it.
+_FAULTS = {
+    "labels belong to no showing": (
+        "labels l ANTI JOIN showings s ON s.id = showing_id AND s.person_id = l.person_id"
+    ),
+    "showings belong to nobody": "showings ANTI JOIN people p ON p.id = person_id",
+    "shown responses are missing": (
+        "(SELECT unnest(response_ids) AS id FROM showings WHERE reason <> 'check') "
+        "ANTI JOIN responses USING (id)"
+    ),
+    "responses belong to no question": "responses ANTI JOIN questions q ON q.id = question_id",
+    "label ids are used twice": "(SELECT id FROM labels GROUP BY id HAVING count(*) > 1)",
+}
+
+
+def _adapter_is_whole(folder: Path) -> bool:
+    try:
+        with safe_open(folder / "adapter_model.safetensors", "numpy"):
+            return (folder / "adapter_config.json").is_file()
+    except (OSError, SafetensorError):
+        return False
+
+
+def faults(study: Study) -> list[str]:
+    """Describe what is true of a study and never should be."""
+    counts = {fault: study.value(f"SELECT count(*) FROM {rows}") for fault, rows in _FAULTS.items()}
+    damaged = 0
+    for (adapter_id,) in study.rows("SELECT id FROM adapters"):
+        if not _adapter_is_whole(study.adapter_folder(adapter_id)):
+            damaged += 1
+    counts["adapters have missing or damaged files"] = damaged
+    return [f"{count:,} {fault}" for fault, count in counts.items() if count]
+
+
+# The format of a backup: a zip of the database, adapters and logs, laid out as in the folder.
+# It is here because a migration writes one first.
+
+_ARCHIVE_MEMBER = re.compile(rf"{re.escape(DATABASE)}|(adapters/\w+|logs)/\w[\w.-]*")
+
+
+def write_archive(database: Database, folder: Path, path: Path) -> None:
+    """Zip a study. The file appears whole or not at all, and only its owner can read it."""
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            members = {DATABASE: Path(scratch, DATABASE)}
+            database.copy_to(members[DATABASE])
+            # An adapter's folder is whole before its row is written, so none that the copy names
+            # is missed.
+            for file in [*folder.glob("adapters/*/*"), *folder.glob("logs/*")]:
+                name = file.relative_to(folder).as_posix()
+                if file.is_file() and _ARCHIVE_MEMBER.fullmatch(name):
+                    members[name] = file
+            draft = Path(scratch, "packed")
+            _zip_privately(members, draft)
+            draft.replace(path)
+    except OSError as error:
+        raise StudioError(
+            f"Could not write the backup {path}: {error}. The study was not changed."
+        ) from None
+
+
+def _zip_privately(members: dict[str, Path], path: Path) -> None:
+    path.touch(mode=0o600)
+    with path.open("wb") as target:
+        with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zipped:
+            for name, file in members.items():
+                zipped.write(file, name)
+        target.flush()
+        os.fsync(target.fileno())
+
+
+def unpack_archive(path: Path, folder: Path) -> None:
+    """Unzip a backup, if it holds only a study's files and the disk has space for them."""
+    with zipfile.ZipFile(path) as zipped:
+        names = zipped.namelist()
+        if DATABASE not in names or not all(map(_ARCHIVE_MEMBER.fullmatch, names)):
+            raise StudioError(f"{path} is a zip file, but not one that `fast-studio backup` wrote.")
+        size = sum(member.file_size for member in zipped.infolist())
+        if size > shutil.disk_usage(folder).free:
+            raise StudioError(f"The study needs {size / 1e9:.1f} GB, and this disk has less.")
+        zipped.extractall(folder)

@@ -11,10 +11,10 @@ from annotation.benchmark import results
 from benchmarks import room
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
-from storage import backups, health
+from storage import backups
 from storage import study as module
 from storage.people import erase
-from storage.study import Study
+from storage.study import Study, faults
 
 # One for each released format, written by that release. Add to them; never write one again.
 FIXTURES = sorted(Path(__file__).parent.glob("formats/format-*.zip"))
@@ -40,7 +40,7 @@ def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, ope
     zipfile.ZipFile(fixture).extractall(tmp_path / "old")
     space = open_space(tmp_path / "old")
     ada = people.find(space, "Ada")
-    assert (space.settings.title, health.faults(space.study)) == ("Fixture", [])
+    assert (space.settings.title, faults(space.study)) == ("Fixture", [])
     last_cards = labelling.history(space, ada)[-3:]
     assert [(card.showing.choice, card.showing.comment) for card in last_cards] == [
         ("skip", ""),
@@ -71,7 +71,7 @@ def test_a_backup_restores_every_row_and_file_and_the_folder_can_be_moved(tmp_pa
         assert every_row(moved) == rows
         assert "adapter_model.safetensors" in files
         assert adapter_files(moved) == files
-        assert health.faults(moved) == []
+        assert faults(moved) == []
 
 
 def test_a_backup_taken_while_people_vote_holds_every_earlier_vote(

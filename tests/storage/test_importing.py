@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from fast_core.data import Message, Row, ask
-from storage import exporting, importing, people, questions
+from storage import importing, labels, people, questions
 from storage.importing import Added
 
 PICK_A = Row(ask("Tea?"), ("Yes.", "No."), "Zoë", "pick", 0, group="drinks")
@@ -19,7 +19,7 @@ ROWS = [
 
 
 def current(study):
-    return [row for row, _ in exporting.label_rows(study, questions.load(study))]
+    return [row for row, _ in labels.label_rows(study, questions.load(study))]
 
 
 def test_rows_come_back_exactly_and_importing_again_changes_nothing(study):

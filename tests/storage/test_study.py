@@ -3,10 +3,11 @@ from contextlib import closing
 import duckdb
 import pytest
 
+from fast_core.data import Row, ask
 from fast_core.errors import StudioError
-from storage import people, settings
+from storage import importing, people, settings
 from storage import study as study_module
-from storage.study import Study
+from storage.study import Study, faults
 
 
 def test_a_missing_study_is_not_created_by_looking_for_it(tmp_path):
@@ -62,3 +63,20 @@ def test_a_bad_setting_is_named_and_nothing_changes(study, change):
     with pytest.raises(StudioError, match=f"The setting {next(iter(change))} was not"):
         settings.change(study, title="New", **change)
     assert settings.load(study) == settings.Settings()
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        ("DELETE FROM showings", "1 labels belong to no showing"),
+        ("DELETE FROM people", "1 showings belong to nobody"),
+        ("DELETE FROM responses", "2 shown responses are missing"),
+        ("DELETE FROM questions", "2 responses belong to no question"),
+        ("INSERT INTO labels FROM labels", "1 label ids are used twice"),
+    ],
+)
+def test_each_fault_is_found(study, damage, fault):
+    importing.add_rows(study, [Row(ask("Tea?"), ("Yes.", "No."), choice="tie")])
+    assert faults(study) == []
+    study.write(damage)
+    assert faults(study) == [fault]
