@@ -20,11 +20,15 @@ PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 
 def call(*command: str) -> None:
     if subprocess.call(command, cwd=ROOT, stdout=sys.stderr):
-        sys.exit(f"Set-up failed at: {' '.join(command)}\nThe lines above say why. Run this again once it is mended.")
+        sys.exit(
+            f"Set-up failed at: {' '.join(command)}\nThe lines above say why. Run this again once it is mended."
+        )
 
 
 def install(testing: bool) -> None:
-    wanted = hashlib.sha256(b"".join((ROOT / name).read_bytes() for name in ("requirements.txt", "pyproject.toml")))
+    wanted = hashlib.sha256(
+        b"".join((ROOT / name).read_bytes() for name in ("requirements.txt", "pyproject.toml"))
+    )
     stamps = [VENV / f"installed-{kind}-{wanted.hexdigest()[:12]}" for kind in ("dev", "app")]
     if not any(stamp.exists() for stamp in stamps[: 1 if testing else 2]):
         print("Installing into .venv. This takes a few minutes, once.", file=sys.stderr)
@@ -35,7 +39,13 @@ def install(testing: bool) -> None:
 
 def find_chromium() -> str | None:
     """The one named by CHROMIUM, or else a usual one on this machine."""
-    names = [os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome", "google-chrome-stable"]
+    names = [
+        os.environ.get("CHROMIUM", ""),
+        "chromium",
+        "chromium-browser",
+        "google-chrome",
+        "google-chrome-stable",
+    ]
     names.append("/Applications/Google Chrome.app/Contents/MacOS/Google Chrome")
     return next(filter(None, map(shutil.which, names)), None)
 
@@ -43,7 +53,11 @@ def find_chromium() -> str | None:
 def install_browser() -> None:
     if find_chromium():
         return
-    if shutil.which("apt-get") and os.geteuid() == 0 and "ID=debian" in Path("/etc/os-release").read_text():
+    if (
+        shutil.which("apt-get")
+        and os.geteuid() == 0
+        and "ID=debian" in Path("/etc/os-release").read_text()
+    ):
         call("apt-get", "update")
         call("apt-get", "install", "--yes", "chromium")
     else:
@@ -59,7 +73,12 @@ def main(arguments: list[str]) -> None:
     if testing:
         install_browser()
         os.chdir(ROOT)
-        command = [PYTHON, "-m", "pytest", *(arguments[1:] or ["--numprocesses", "2", "--dist", "worksteal"])]
+        command = [
+            PYTHON,
+            "-m",
+            "pytest",
+            *(arguments[1:] or ["--numprocesses", "2", "--dist", "worksteal"]),
+        ]
     if os.name == "nt":  # Windows has no real exec.
         sys.exit(subprocess.call(command))
     os.execv(PYTHON, command)

@@ -25,9 +25,14 @@ from storage.files import read_rows
 
 def evaluate(name: str, options: argparse.Namespace) -> Iterator[Result]:
     models = Options(embedder=options.embedder)
-    with tempfile.TemporaryDirectory() as folder, closing(Workspace(Path(folder), models, create=True)) as space:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Workspace(Path(folder), models, create=True)) as space,
+    ):
         rows = read_rows(path(name)).rows
-        transfer.add_rows(space, [row for row in rows if not options.untouched or content_id(row.group) % 2])
+        transfer.add_rows(
+            space, [row for row in rows if not options.untouched or content_id(row.group) % 2]
+        )
         if options.second_round:
             print(*feature_sets.discover_again(space.work()).notes)
         for seed in range(options.seeds):
@@ -38,12 +43,20 @@ def evaluate(name: str, options: argparse.Namespace) -> Iterator[Result]:
 
 
 def summarise(title: str, results: list[Result]) -> None:
-    print(f"\nMean on {title}: accuracy in per cent (log loss) at", ", ".join(map(str, SIZES)), "labels")
+    print(
+        f"\nMean on {title}: accuracy in per cent (log loss) at",
+        ", ".join(map(str, SIZES)),
+        "labels",
+    )
     for method in METHODS:
         cells = []
         for size in SIZES:
-            alike = [result for result in results if (result.method, result.labels) == (method, size)]
-            accuracy, loss = np.mean([(result.accuracy.value, result.log_loss.value) for result in alike], axis=0)
+            alike = [
+                result for result in results if (result.method, result.labels) == (method, size)
+            ]
+            accuracy, loss = np.mean(
+                [(result.accuracy.value, result.log_loss.value) for result in alike], axis=0
+            )
             cells.append(f"{100 * accuracy:.1f} ({loss:.3f})")
         print(f"{method:26}", *cells, sep="  ")
 
@@ -51,9 +64,13 @@ def summarise(title: str, results: list[Result]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--untouched", action="store_true")
-    parser.add_argument("--second-round", action="store_true", help="run it first, and so again inside each split")
+    parser.add_argument(
+        "--second-round", action="store_true", help="run it first, and so again inside each split"
+    )
     parser.add_argument("--embedder")
-    parser.add_argument("--seeds", type=int, default=1, help="average over so many draws of the five splits")
+    parser.add_argument(
+        "--seeds", type=int, default=1, help="average over so many draws of the five splits"
+    )
     options = parser.parse_args()
     threadpool_limits(1)
     print(CREDITS)

@@ -23,7 +23,9 @@ from storage.files import row_record, write_records
 
 ROOT, ROWS = Path(__file__).parents[1], 20_000
 # The child says when its imports are done, so that the kill falls in the work and not in Python's start.
-CHILD = "import sys; from annotation import cli; print(flush=True); sys.exit(cli.main(sys.argv[1:]))"
+CHILD = (
+    "import sys; from annotation import cli; print(flush=True); sys.exit(cli.main(sys.argv[1:]))"
+)
 
 
 def rows(count: int, people: int = 50) -> list[Row]:
@@ -36,7 +38,12 @@ def rows(count: int, people: int = 50) -> list[Row]:
         for b in range(a)
     ]
     return [
-        Row(*pairs[(i // people + 7 * (i % people)) % len(pairs)], f"script {i % people}", "pick", rng.randrange(2))
+        Row(
+            *pairs[(i // people + 7 * (i % people)) % len(pairs)],
+            f"script {i % people}",
+            "pick",
+            rng.randrange(2),
+        )
         for i in range(count)
     ]
 
@@ -50,7 +57,9 @@ def _labels(folder: Path) -> int:
 def _run(words: list[object], kill_after: float | None = None) -> tuple[float, bool]:
     """How long the command's work took, and whether it was killed before it finished."""
     command = [sys.executable, "-c", CHILD, *map(str, words)]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+    with subprocess.Popen(
+        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as child:
         child.stdout.readline()
         started = time.perf_counter()
         with suppress(subprocess.TimeoutExpired):
@@ -74,7 +83,9 @@ def while_voting(folder: Path, kills: int, rng: random.Random, *flags: str) -> i
         with room.app(folder, *flags) as app, ThreadPoolExecutor(4) as pool:
             annotators = [room.Annotator.join(app.url, f"Voter {i}") for i in range(4)]
             voting = [pool.submit(keep_voting, annotator) for annotator in annotators]
-            while not any(annotator.acknowledged for annotator in annotators) and not voting[0].done():
+            while (
+                not any(annotator.acknowledged for annotator in annotators) and not voting[0].done()
+            ):
                 time.sleep(0.01)
             time.sleep(rng.uniform(0, 1))
             app.process.kill()
@@ -83,7 +94,9 @@ def while_voting(folder: Path, kills: int, rng: random.Random, *flags: str) -> i
     return len(acknowledged)
 
 
-def _killed_in(words: list[object], source: Path, folder: Path, kills: int, rng: random.Random) -> list[int]:
+def _killed_in(
+    words: list[object], source: Path, folder: Path, kills: int, rng: random.Random
+) -> list[int]:
     """Run a command on copies of a study until it has been killed so often. Returns each copy's label count."""
     words, counts = [*words, "--study", folder], []
     shutil.copytree(source, folder)
@@ -103,14 +116,19 @@ def while_importing(scratch: Path, kills: int, rng: random.Random) -> list[int]:
     write_records(scratch / "more.jsonl", [row_record(row) for row in every])
     with closing(study.Study(scratch / "before", create=True)) as before:
         importing.add_rows(before, every[:100])
-    counts = _killed_in(["import", scratch / "more.jsonl"], scratch / "before", scratch / "importing", kills, rng)
+    counts = _killed_in(
+        ["import", scratch / "more.jsonl"], scratch / "before", scratch / "importing", kills, rng
+    )
     assert set(counts) <= {100, ROWS}
     return counts
 
 
 def while_migrating(scratch: Path, kills: int, rng: random.Random) -> None:
     first = study.migrations()[:1]
-    with patch.object(study, "migrations", lambda: first), closing(study.Study(scratch / "old", create=True)) as old:
+    with (
+        patch.object(study, "migrations", lambda: first),
+        closing(study.Study(scratch / "old", create=True)) as old,
+    ):
         importing.add_rows(old, rows(ROWS, people=100))
     assert set(_killed_in(["key"], scratch / "old", scratch / "migrating", kills, rng)) == {ROWS}
 
@@ -125,7 +143,9 @@ def main() -> None:
             f"16 kills while voting: all {while_voting(scratch / 'voting', 16, rng):,} acknowledged labels stored once"
         )
         counts = while_importing(scratch, 17, rng)
-        print(f"17 kills while importing: {counts.count(ROWS)} whole imports, {counts.count(100)} that left no trace")
+        print(
+            f"17 kills while importing: {counts.count(ROWS)} whole imports, {counts.count(100)} that left no trace"
+        )
         while_migrating(scratch, 17, rng)
         print(f"17 kills while migrating: all {ROWS:,} labels there each time")
 

@@ -45,13 +45,19 @@ def watcher(app: room.App) -> Callable[[float], None]:
     """Fires the overview's timer event as the researcher's page does."""
     client = httpx.Client(base_url=f"{app.url}research/", timeout=60, trust_env=False)
     client.get(app.researcher)
-    [event] = [event for event in client.get("config").json()["dependencies"] if event["api_name"] == "show_overview"]
+    [event] = [
+        event
+        for event in client.get("config").json()["dependencies"]
+        if event["api_name"] == "show_overview"
+    ]
 
     def refresh(due: float) -> None:
         call = {"data": [None, None], "fn_index": event["id"], "session_hash": "watcher"}
         client.post("gradio_api/queue/join", json=call).raise_for_status()
         with client.stream("GET", "gradio_api/queue/data?session_hash=watcher") as stream:
-            messages = [json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:")]
+            messages = [
+                json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:")
+            ]
         assert any(message.get("success") for message in messages)
 
     return refresh
@@ -74,9 +80,15 @@ def fill_room(app: room.App, people: int, seconds: float) -> list[int]:
         return vote
 
     server = psutil.Process(app.process.pid)
-    tasks = [(OVERVIEW_SECONDS, watcher(app)), (1.0, lambda due: memory.append(server.memory_info().rss / 1e6))]
+    tasks = [
+        (OVERVIEW_SECONDS, watcher(app)),
+        (1.0, lambda due: memory.append(server.memory_info().rss / 1e6)),
+    ]
     tasks += [(VOTE_SECONDS, voter(annotator)) for annotator in annotators]
-    tasks += [(STATUS_SECONDS, lambda due, a=a: a.client.get("api/status").raise_for_status()) for a in annotators]
+    tasks += [
+        (STATUS_SECONDS, lambda due, a=a: a.client.get("api/status").raise_for_status())
+        for a in annotators
+    ]
     with ExitStack() as streams, ThreadPoolExecutor(len(tasks)) as pool:
         for i, annotator in enumerate(annotators):
             streams.enter_context(annotator.client.stream("GET", f"gradio_api/heartbeat/voter{i}"))
@@ -106,7 +118,9 @@ def full_room(folder: Path, people: int, seconds: float) -> None:
             acknowledged = fill_room(app, people, seconds)
             print(f"  still tuning at the end: {tuning.poll() is None}")
             tuning.kill()
-    print(f"  of {len(acknowledged):,} acknowledged, lost or doubled: {room.lost_or_doubled(folder, acknowledged)}")
+    print(
+        f"  of {len(acknowledged):,} acknowledged, lost or doubled: {room.lost_or_doubled(folder, acknowledged)}"
+    )
 
 
 def alone(folder: Path, name: str) -> None:
@@ -125,11 +139,19 @@ def alone(folder: Path, name: str) -> None:
 
     with room.app(folder) as app:
         annotator = room.Annotator.join(app.url, "Voter")
-        print(f"{name}: opens in {opened:.2f} s; app's start to first pair {time.perf_counter() - started:.1f} s")
+        print(
+            f"{name}: opens in {opened:.2f} s; app's start to first pair {time.perf_counter() - started:.1f} s"
+        )
         print(f"  votes at once: {votes()}", flush=True)
         room.wait_for_features(app.url)
-        ready, size = time.perf_counter() - started, psutil.Process(app.process.pid).memory_info().rss / 1e9
-        print(f"  profiles ready after {ready:.0f} s, in {size:.1f} GB; votes then: {votes()}", flush=True)
+        ready, size = (
+            time.perf_counter() - started,
+            psutil.Process(app.process.pid).memory_info().rss / 1e9,
+        )
+        print(
+            f"  profiles ready after {ready:.0f} s, in {size:.1f} GB; votes then: {votes()}",
+            flush=True,
+        )
 
 
 def main() -> None:

@@ -17,7 +17,12 @@ def peak_memory() -> Iterator[Callable[[], int]]:
         me = psutil.Process()
         while not stop.wait(0.25):
             with suppress(psutil.Error):
-                peak = max(peak, sum(process.memory_info().rss for process in [me, *me.children(recursive=True)]))
+                peak = max(
+                    peak,
+                    sum(
+                        process.memory_info().rss for process in [me, *me.children(recursive=True)]
+                    ),
+                )
 
     threading.Thread(target=watch, daemon=True).start()
     try:

@@ -284,7 +284,7 @@ class Pairs:
             for candidates in contests:
                 raced = person.rate(candidates, backend, contests=np.zeros(len(candidates)))
                 scores = np.array([ratings[response] for response in candidates])
-                exact = person.full.scale.in_order(scores) @ person.weights
+                exact = person.full.scale.soft_clipped(scores) @ person.weights
                 same_winner.append(candidates[raced.argmax()] == candidates[exact.argmax()])
         share_rated = ratings_asked / (PEOPLE_REPLAYED * FEATURES * sum(map(len, contests)))
         print(

@@ -29,9 +29,15 @@ class App(NamedTuple):
 @contextmanager
 def app(study: Path, *flags: str) -> Iterator[App]:
     command = [*APP, "--study", str(study), "--port", "0", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as process:
         try:
-            yield App(process, process.stdout.readline().split()[-1], process.stdout.readline().split()[-1])
+            yield App(
+                process,
+                process.stdout.readline().split()[-1],
+                process.stdout.readline().split()[-1],
+            )
         finally:
             process.terminate()
 
@@ -51,7 +57,9 @@ class Annotator:
 
     @classmethod
     def join(cls, url: str, name: str) -> "Annotator":
-        joined = cls(httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False))  # There is no TLS to load.
+        joined = cls(
+            httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
+        )  # There is no TLS to load.
         joined.see(joined.client.post("api/join", json={"name": name}).raise_for_status().json())
         return joined
 
@@ -61,7 +69,13 @@ class Annotator:
 
     def ballot(self) -> dict:
         side = self.card[0] * 7 % 3 % 2
-        return {"showing": self.card[0], "turn": self.card[1], "choice": "pick", "chosen_index": side, "seconds": 2}
+        return {
+            "showing": self.card[0],
+            "turn": self.card[1],
+            "choice": "pick",
+            "chosen_index": side,
+            "seconds": 2,
+        }
 
     def vote(self) -> dict:
         reply = self.client.post("api/vote", json=self.ballot()).json()
@@ -74,7 +88,9 @@ class Annotator:
 def lost_or_doubled(folder: Path, acknowledged: Sequence[int]) -> list[object]:
     """Open the study, and return what is wrong with it or with these showings' labels."""
     with closing(Study(folder)) as study:
-        stored = Counter(dict(study.rows("SELECT showing_id, count(*) FROM labels GROUP BY showing_id")))
+        stored = Counter(
+            dict(study.rows("SELECT showing_id, count(*) FROM labels GROUP BY showing_id"))
+        )
         return [
             *health.faults(study),
             *((showing, stored[showing]) for showing in acknowledged if stored[showing] != 1),

@@ -47,7 +47,8 @@ def press_keys(page: Page, url: str, name: str) -> None:
     median, p95 = np.percentile(page.evaluate("times"), [50, 95])
     busy = httpx.get(f"{url}api/status").json()["busy"]
     print(
-        f"{name}: key press to next pair, median {median:.0f} ms, p95 {p95:.0f} ms; model at work: {busy}", flush=True
+        f"{name}: key press to next pair, median {median:.0f} ms, p95 {p95:.0f} ms; model at work: {busy}",
+        flush=True,
     )
     page.close()
 
@@ -58,10 +59,14 @@ def thousand_people(study: Path) -> None:
         questions, rows = space.questionnaire.questions, []
         for person in range(1_000):
             for question in rng.choice(len(questions), 32, replace=False):
-                pair = tuple(questions[question].responses[i] for i in rng.choice(4, 2, replace=False))
+                pair = tuple(
+                    questions[question].responses[i] for i in rng.choice(4, 2, replace=False)
+                )
                 longer = int(len(pair[1]) > len(pair[0]))
                 picked = longer ^ (person % 2) ^ int(rng.random() < 0.2)
-                rows.append(Row(questions[question].prompt, pair, f"simulated {person}", "pick", picked))
+                rows.append(
+                    Row(questions[question].prompt, pair, f"simulated {person}", "pick", picked)
+                )
         transfer.add_rows(space, rows)
 
 
@@ -71,7 +76,9 @@ def researcher_pages(browser: Browser, link: str) -> None:
         "Everyone": "#side-by-side .main-svg",
         "Features": "#correlations .main-svg",
     }
-    seconds: dict[str, list[float]] = {name: [] for name in ("Overview, with the page's load", *drawn)}
+    seconds: dict[str, list[float]] = {
+        name: [] for name in ("Overview, with the page's load", *drawn)
+    }
     page = browser.new_page(viewport={"width": 1280, "height": 800})
     for _ in range(5):
         started = time.perf_counter()
@@ -82,7 +89,8 @@ def researcher_pages(browser: Browser, link: str) -> None:
             time.sleep(1)
             started = time.perf_counter()
             page.evaluate(
-                "name => [...document.querySelectorAll('[role=tab]')].find(t => t.innerText == name).click()", name
+                "name => [...document.querySelectorAll('[role=tab]')].find(t => t.innerText == name).click()",
+                name,
             )
             page.wait_for_function(f"document.querySelector('{selector}')")
             seconds[name].append(time.perf_counter() - started)
@@ -123,9 +131,14 @@ def main() -> None:
             for row in rows
         ]
         write_records(folder / "tenfold.jsonl.gz", copies)
-        for size, file in ((len(rows), path("arguments")), (len(copies), folder / "tenfold.jsonl.gz")):
+        for size, file in (
+            (len(rows), path("arguments")),
+            (len(copies), folder / "tenfold.jsonl.gz"),
+        ):
             study, started = folder / str(size), time.perf_counter()
-            subprocess.run([*APP, "import", str(file), "--study", str(study)], check=True, capture_output=True)
+            subprocess.run(
+                [*APP, "import", str(file), "--study", str(study)], check=True, capture_output=True
+            )
             print(f"import of {size:,} rows: {time.perf_counter() - started:.1f} s", flush=True)
             with app(study) as (_, url, _):
                 wait_for_features(url)

@@ -25,7 +25,7 @@ from fast_core.evaluation.checks import win_rate
 from fast_core.evaluation.comparison.personas import Persona
 from fast_core.models import sampling
 from fast_core.models.loaded import Models
-from fast_core.scoring.measured import words
+from fast_core.text import words
 
 TASTES = {
     "brief": Persona(counts={"words": -1}),
@@ -56,10 +56,15 @@ def tune(folder: Path) -> dict[str, adapters.Tuning]:
         label(space)
         started = time.perf_counter()
         scored_by = steps.score(space.work()).scored_by
-        print(f"discovered and scored in {time.perf_counter() - started:.0f} s by {scored_by}", flush=True)
+        print(
+            f"discovered and scored in {time.perf_counter() - started:.0f} s by {scored_by}",
+            flush=True,
+        )
         for name in TASTES:
             started = time.perf_counter()
-            tuning = tunings[name] = adapters.start(space.work(), people.find(space, name), "quick").follow(silent)
+            tuning = tunings[name] = adapters.start(
+                space.work(), people.find(space, name), "quick"
+            ).follow(silent)
             took = f"{name}: {time.perf_counter() - started:.0f} s. {tuning.caption}"
             print(took, *tuning.rounds, *tuning.warnings, sep="\n  ", flush=True)
     return tunings
@@ -67,10 +72,17 @@ def tune(folder: Path) -> dict[str, adapters.Tuning]:
 
 def answer(tunings: dict[str, adapters.Tuning]) -> dict[str, list[Sample]]:
     model = Models().language_model(tunings["brief"].model)
-    prompts = built_in.unseen_prompts() + [ask(question["prompt"]) for question in built_in.questions("explain")]
+    prompts = built_in.unseen_prompts() + [
+        ask(question["prompt"]) for question in built_in.questions("explain")
+    ]
     requests = [model.encode_prompt(prompt) for prompt in prompts[:PROMPTS]]
-    loaded = {"base": None} | {name: model.load_adapter(Path(tuning.folder)) for name, tuning in tunings.items()}
-    return {name: sampling.sample(model, requests, DECODING, 0, adapter) for name, adapter in loaded.items()}
+    loaded = {"base": None} | {
+        name: model.load_adapter(Path(tuning.folder)) for name, tuning in tunings.items()
+    }
+    return {
+        name: sampling.sample(model, requests, DECODING, 0, adapter)
+        for name, adapter in loaded.items()
+    }
 
 
 def main() -> None:
@@ -80,12 +92,23 @@ def main() -> None:
         print(f"peak memory of all processes: {peak() / 1e9:.1f} GB")
         answers = answer(tunings)
     for name, own in answers.items():
-        ended, size = sum(sample.finished for sample in own), np.mean([len(words(sample.text)) for sample in own])
-        print(f"\n{name}: {size:.0f} words, {ended} of {PROMPTS} end by themselves", *own[:3], sep="\n  ")
+        ended, size = (
+            sum(sample.finished for sample in own),
+            np.mean([len(words(sample.text)) for sample in own]),
+        )
+        print(
+            f"\n{name}: {size:.0f} words, {ended} of {PROMPTS} end by themselves",
+            *own[:3],
+            sep="\n  ",
+        )
         for judge, taste in TASTES.items() if name in TASTES else ():
-            won = sum(taste.prefers(a.text, b.text) for a, b in zip(own, answers["base"], strict=True))
+            won = sum(
+                taste.prefers(a.text, b.text) for a, b in zip(own, answers["base"], strict=True)
+            )
             wins = win_rate(won, PROMPTS)
-            print(f"  beats the base model for {judge}: {wins.value:.1%} ({wins.low:.0%} to {wins.high:.0%})")
+            print(
+                f"  beats the base model for {judge}: {wins.value:.1%} ({wins.low:.0%} to {wins.high:.0%})"
+            )
 
 
 if __name__ == "__main__":

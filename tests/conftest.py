@@ -14,7 +14,6 @@ from annotation.answering import answers, pool
 from annotation.labelling import people
 from annotation.learning import candidates
 from annotation.operations import importing
-from annotation.runtime.client import ModelHost
 from annotation.runtime.options import Options
 from annotation.service import Service
 from annotation.workspace import Workspace
@@ -22,9 +21,13 @@ from fast_core.data import Decoding
 from fast_core.tuning.presets import PRESETS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-OPTIONS = Options(MODEL, scorer="embedding", discovery="catalogue")  # The same with or without a GPU.
+OPTIONS = Options(
+    MODEL, scorer="embedding", discovery="catalogue"
+)  # The same with or without a GPU.
 
-if processes := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # Torch crawls when its threads outnumber the cores.
+if processes := os.environ.get(
+    "PYTEST_XDIST_WORKER_COUNT"
+):  # Torch crawls when its threads outnumber the cores.
     os.environ["OMP_NUM_THREADS"] = str(max(os.cpu_count() // int(processes), 1))
 
 
@@ -64,9 +67,9 @@ def prepared(tmp_path_factory, small_runs):
     with FileLock(root / "prepared.lock"):  # The processes of one run share it.
         if not (root / "prepared").exists():
             with closing(Workspace(root / "preparing", OPTIONS, create=True)) as space:
-                transfer.add_built_in(space)
-                pool.fill(space.work())
-                space.change_settings(repeat_every=0, check_every=0)
+                importing.add_everyday(space.study, space.queues.trails)
+                pool.fill(space.study, space.caches, space.client())
+                space.study.change_settings(repeat_every=0, check_every=0)
             (root / "preparing").rename(root / "prepared")
     return root / "prepared"
 
@@ -85,7 +88,7 @@ def open_space():
 @pytest.fixture
 def space(open_space, folder):
     space = open_space(folder)
-    steps.analyse(space.work())
+    space.analyse(space.client())
     return space
 
 
@@ -99,11 +102,13 @@ def label():
     """label(space, name or person, count, taste): click through the queue, picking the text with the highest taste."""
 
     def click(space, who, count, taste=len, seconds=5.0):
-        person = people.join(space, who) if isinstance(who, str) else who
+        person = people.join(space.study, who) if isinstance(who, str) else who
         for _ in range(count):
-            card = queues.place(space, person).card
+            card = space.queues.screen(person).card
             index = card.responses.index(max(card.responses, key=taste))
-            assert queues.vote(space, person, card.showing.id, card.showing.turn, "pick", index, seconds=seconds)
+            assert space.queues.vote(
+                person, card.showing.id, card.showing.turn, "pick", index, seconds=seconds
+            )
         return person
 
     return click
@@ -120,7 +125,9 @@ def serve():
         def start(space, url=None, port=0, demo=False):
             listener = running.enter_context(address.listen("127.0.0.1", port))
             local = address.local_url(*listener.getsockname())
-            return running.enter_context(server.running(space, listener, url(local) if url else local, demo))
+            return running.enter_context(
+                server.running(Service(space), listener, url(local) if url else local, demo)
+            )
 
         start.stop = running.close
         yield start

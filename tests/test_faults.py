@@ -19,8 +19,13 @@ from benchmarks import kills, room
 from fast_core.data import ask, silent
 from fast_core.errors import StudioError
 
-FLAGS = ("--model", "HuggingFaceTB/SmolLM2-135M-Instruct")  # Which wrote the pool, so no worker need start.
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="sets another process's resource limits")
+FLAGS = (
+    "--model",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+)  # Which wrote the pool, so no worker need start.
+on_linux = pytest.mark.skipif(
+    sys.platform != "linux", reason="sets another process's resource limits"
+)
 
 
 def test_the_server_is_killed_while_people_vote(folder):
@@ -41,13 +46,23 @@ def test_the_disk_fills_the_annotator_is_told_and_labelling_resumes_once_there_i
     with room.app(folder, *FLAGS) as app:
         ada, server = room.Annotator.join(app.url, "Ada"), psutil.Process(app.process.pid)
         room.wait_for_features(app.url)
-        for spare in (0, 150, 300, 450, 600):  # So that the disk fills at different points of a vote's writes.
+        for spare in (
+            0,
+            150,
+            300,
+            450,
+            600,
+        ):  # So that the disk fills at different points of a vote's writes.
             assert ada.vote()["saved"]
             full = (folder / "study.duckdb.wal").stat().st_size + spare
             server.rlimit(psutil.RLIMIT_FSIZE, (full, psutil.RLIM_INFINITY))
             reply = next(reply for reply in (ada.vote() for _ in range(5)) if "error" in reply)
-            assert reply["error"].startswith("Saved, but" if reply.get("saved") else "Not saved: the study's disk")
-            server.rlimit(psutil.RLIMIT_FSIZE, (full - spare, psutil.RLIM_INFINITY))  # No room for its small probe.
+            assert reply["error"].startswith(
+                "Saved, but" if reply.get("saved") else "Not saved: the study's disk"
+            )
+            server.rlimit(
+                psutil.RLIMIT_FSIZE, (full - spare, psutil.RLIM_INFINITY)
+            )  # No room for its small probe.
             assert ada.client.get("api/health").status_code == 503
             server.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
             assert "html" in ada.vote()
@@ -59,32 +74,47 @@ def test_the_disk_fills_the_annotator_is_told_and_labelling_resumes_once_there_i
 def test_a_vote_that_is_cut_off_or_sent_from_many_tabs_at_once_is_stored_once(space, serve):
     site = serve(space)
     ada, address = room.Annotator.join(f"{site.url}/", "Ada"), urlsplit(site.url)
-    for sent in (0.5, 1):  # The connection drops halfway through the vote, and then before the reply.
+    for sent in (
+        0.5,
+        1,
+    ):  # The connection drops halfway through the vote, and then before the reply.
         body, cookie = json.dumps(ada.ballot()), "=".join(*ada.client.cookies.items())
         head = f"Host: here\r\nCookie: {cookie}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
         with socket.create_connection((address.hostname, address.port)) as line:
-            line.sendall(f"POST /api/vote HTTP/1.1\r\n{head}\r\n\r\n{body[: int(sent * len(body))]}".encode())
+            line.sendall(
+                f"POST /api/vote HTTP/1.1\r\n{head}\r\n\r\n{body[: int(sent * len(body))]}".encode()
+            )
         assert ada.vote()["saved"]
     ballot = ada.ballot()
     with ThreadPoolExecutor(6) as tabs:
         replies = list(
-            tabs.map(lambda i: ada.client.post("api/vote", json=ballot | {"chosen_index": i % 2}).json(), range(6))
+            tabs.map(
+                lambda i: ada.client.post("api/vote", json=ballot | {"chosen_index": i % 2}).json(),
+                range(6),
+            )
         )
-    assert sum(reply["saved"] for reply in replies) == 3 and len({reply["html"] for reply in replies}) == 1
+    assert (
+        sum(reply["saved"] for reply in replies) == 3
+        and len({reply["html"] for reply in replies}) == 1
+    )
     serve.stop()
     space.close()
     assert room.lost_or_doubled(space.study.folder, [*ada.acknowledged, ballot["showing"]]) == []
 
 
 @on_linux
-def test_the_worker_runs_out_of_memory_labelling_goes_on_and_a_damaged_adapter_is_never_loaded(space, label, toy):
+def test_the_worker_runs_out_of_memory_labelling_goes_on_and_a_damaged_adapter_is_never_loaded(
+    space, label, toy
+):
     space.options = replace(space.options, model=toy)
     ada, work = label(space, "Ada", 5), space.work()
     tuning = adapters.start(work, ada, "quick").follow(silent)
     if work.machine.device == "cpu":
         worker = psutil.Process(space.worker._process.pid)
         worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms + 50 * 2**20,) * 2)
-        job = adapters.start(replace(work, options=replace(work.options, model=FLAGS[1])), ada, "quick")
+        job = adapters.start(
+            replace(work, options=replace(work.options, model=FLAGS[1])), ada, "quick"
+        )
         label(space, ada, 2)
         with pytest.raises(StudioError, match="memory"):
             job.follow(silent)
@@ -105,7 +135,12 @@ def test_the_log_and_the_health_route_hold_no_secret_name_or_comment(space, serv
     ada = room.Annotator.join(f"{site.url}/", "Ada Private")
     [secret] = ada.client.cookies.values()
     ada.client.get(f"enter/{secret}")
-    assert ada.client.post("api/vote", json=ada.ballot() | {"comment": "Private " * 999}).status_code == 400
-    said = httpx.get(f"{site.url}/api/health").text + (space.study.folder / "logs/app.log").read_text()
+    assert (
+        ada.client.post("api/vote", json=ada.ballot() | {"comment": "Private " * 999}).status_code
+        == 400
+    )
+    said = (
+        httpx.get(f"{site.url}/api/health").text + (space.study.folder / "logs/app.log").read_text()
+    )
     assert all(line in said for line in ("Serving at", "joined.", "Refused /api/vote with 400"))
     assert not any(word in said for word in (secret, site.command_key, "Private"))

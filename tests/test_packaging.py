@@ -22,9 +22,18 @@ def test_an_installed_copy_serves_the_first_pair(route, tmp_path):
     source, target = tmp_path / "source", tmp_path / "installed"
     for name in SOURCES:
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("app.py", "pyproject.toml", "requirements.txt", "README.md", "LICENSE", ".gitignore"):
+    for name in (
+        "app.py",
+        "pyproject.toml",
+        "requirements.txt",
+        "README.md",
+        "LICENSE",
+        ".gitignore",
+    ):
         shutil.copy(ROOT / name, source)
-    shipped = {file.relative_to(source) for name in SOURCES for file in (source / name).rglob("*.*")}
+    shipped = {
+        file.relative_to(source) for name in SOURCES for file in (source / name).rglob("*.*")
+    }
     if route == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source)
         [what] = (source / "dist").glob("*.whl")
@@ -36,10 +45,23 @@ def test_an_installed_copy_serves_the_first_pair(route, tmp_path):
         ):
             run("git", *words, cwd=source)
         what = f"git+{source.as_uri()}"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", target, what)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--target",
+        target,
+        what,
+    )
     assert [file for file in shipped if not (target / file).exists()] == []
 
-    command, env = [target / "bin/fast-studio", "--port", "0"], os.environ | {"PYTHONPATH": str(target)}
+    command, env = (
+        [target / "bin/fast-studio", "--port", "0"],
+        os.environ | {"PYTHONPATH": str(target)},
+    )
     with subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True) as app:
         try:
             url = app.stdout.readline().split()[-1]

@@ -103,7 +103,7 @@ def pick(scored: Scored, prompt: Prompt, weights: np.ndarray) -> Pick:
             "The pool has no answers to that prompt. Use another route, such as steered."
         )
     pooled = [scored.pool[row] for row in rows]
-    z = scored.scale.in_order(scored.pool_scores[rows, :-1])
+    z = scored.scale.soft_clipped(scored.pool_scores[rows, :-1])
     closeness = scored.pool_scores[rows, -1]
     samples = [Sample(answer.text, answer.finished) for answer in pooled]
     chosen = best(prompt, samples, z @ weights, closeness)

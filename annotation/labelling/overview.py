@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from annotation.runtime.live_study import LiveStudy
-from fast_core.evaluation.agreement import chance_of_so_lopsided, krippendorff_alpha
-from storage import people, quality
+from fast_core.evaluation.agreement import binomial_p_value, krippendorff_alpha
+from storage import labels, people
+from storage.labels import Tally
 from storage.people import Person
-from storage.quality import Tally
 
 FEWEST_TO_FLAG = 10
 HASTY_SECONDS = 1.0
@@ -35,7 +35,7 @@ def flags(tally: Tally) -> tuple[str, ...]:
     seconds = tally.median_seconds
     if tally.labels >= FEWEST_TO_FLAG and seconds is not None and seconds < HASTY_SECONDS:
         signs.append("too fast to read")
-    if chance_of_so_lopsided(tally.left, tally.sided) < LOPSIDED_CHANCE:
+    if binomial_p_value(tally.left, tally.sided) < LOPSIDED_CHANCE:
         signs.append("keeps to one side")
     if tally.repeats >= FEWEST_REPEATS and tally.consistent < tally.repeats / 2:
         signs.append("contradicts own repeats")
@@ -45,7 +45,7 @@ def flags(tally: Tally) -> tuple[str, ...]:
 
 
 def overview(study: LiveStudy) -> Overview:
-    tallies = quality.tallies(study)
+    tallies = labels.tallies(study)
     annotators = []
     for person in people.annotators(study):
         tally = tallies.get(person.id, Tally())
@@ -55,5 +55,5 @@ def overview(study: LiveStudy) -> Overview:
         questions=len(study.questionnaire.asked_questions),
         labels=sum(annotator.tally.labels for annotator in annotators),
         quota=study.settings.quota,
-        alpha=krippendorff_alpha(*quality.votes(study)),
+        alpha=krippendorff_alpha(*labels.votes(study)),
     )

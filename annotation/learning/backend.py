@@ -12,7 +12,7 @@ from fast_core.data import Rated, Report, Response, content_id, part_of
 from fast_core.features import Feature, Scorer
 from fast_core.models import served
 from fast_core.scoring import scorers
-from storage import scores
+from storage.features import load_embeddings, save_embeddings
 from storage.study import Study
 
 # Texts between two saves.
@@ -59,14 +59,14 @@ class CachingBackend:
 
     def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated:
         id_of = {text: content_id(model, text) for text in dict.fromkeys(texts)}
-        known = scores.load_embeddings(self.study, list(id_of.values()))
+        known = load_embeddings(self.study, list(id_of.values()))
         missing = [text for text, text_id in id_of.items() if text_id not in known]
         for start in range(0, len(missing), EMBED_CHUNK):
             chunk = missing[start : start + EMBED_CHUNK]
             ids = [id_of[text] for text in chunk]
             chunk_report = part_of(report, start, len(chunk), len(missing))
             embedded = self.client.run(tasks.Embed(model, chunk), chunk_report)
-            scores.save_embeddings(self.study, ids, embedded)
+            save_embeddings(self.study, ids, embedded)
             for text_id, vector, cut in zip(ids, embedded.values, embedded.cut, strict=True):
                 known[text_id] = vector, cut
         vectors = np.array([known[id_of[text]][0] for text in texts])

@@ -76,8 +76,8 @@ def evaluate(study: LiveStudy, client: ModelClient, analysis: Analysis) -> Evalu
     def refine(train: Choices) -> Texts:
         if not had_second_round:
             return texts
-        picks, surprise = second_round.surprises(texts.z, train, texts.start)
-        columns = second_round.missing_features(texts.z, spare_z, picks, surprise)
+        picks, residuals = second_round.pick_residuals(texts.z, train, texts.start)
+        columns = second_round.missing_features(texts.z, spare_z, picks, residuals)
         start = Start.of(scored.blind_features + [spare[column] for column in columns])
         return replace(texts, z=np.hstack([texts.z, spare_z[:, columns]]), start=start)
 
@@ -149,7 +149,7 @@ def predict(
     predictions = []
     for row, z, cut in zip(rows, z_by_row, cut_by_row, strict=True):
         name = row.annotator or UNNAMED
-        probabilities = tuple(beliefs[name].chances_among(z).tolist())
+        probabilities = tuple(beliefs[name].probabilities_among(z).tolist())
         predictions.append(
             Prediction(
                 annotator=name,

@@ -177,15 +177,15 @@ def discover_again(study: LiveStudy, client: ModelClient, analysis: Analysis) ->
             "A second round learns from people's picks, and there are none yet. Label first."
         )
     backend = CachingBackend(study, client)
-    picks, surprise = second_round.surprises(scored.z, counted, scored.texts.start)
+    picks, residuals = second_round.pick_residuals(scored.z, counted, scored.texts.start)
     spare, spare_z = spare_features(backend, scored)
     if client.discovery == "model":
-        missed = picks[np.argsort(-surprise.max(axis=1))[:MISSED_SHOWN]]
+        missed = picks[np.argsort(-residuals.max(axis=1))[:MISSED_SHOWN]]
         proposed = _proposed_features(backend, scored, missed, study.settings.seed)
         spare += proposed
         spare_z = np.hstack([spare_z, backend.z(proposed, scored.questionnaire.responses)])
 
-    columns = second_round.missing_features(scored.z, spare_z, picks, surprise)
+    columns = second_round.missing_features(scored.z, spare_z, picks, residuals)
     added = [replace(spare[column], from_labels=True) for column in columns]
     if not added:
         note = "No other feature explains the wrong picks, so none was added."

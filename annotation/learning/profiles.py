@@ -233,7 +233,7 @@ def evidence(
     """The picks that most support a weight's sign, those most against it, and how many do each."""
     picks = fitted.choices[fitted.choices.chosen != TIE]
     responses = analysis.scored.questionnaire.responses
-    gaps = checks.leanings(analysis.scored.z, picks)[:, column]
+    gaps = checks.pick_gaps(analysis.scored.z, picks)[:, column]
     support = gaps if fitted.belief.weights[column] >= 0 else -gaps
 
     def as_evidence(row: int) -> Evidence:
@@ -257,7 +257,7 @@ def explain(
     difference = scored.z[first] - scored.z[second]
     names = [feature.name for feature in scored.features]
     shares = dict(zip(names, (difference * belief.weights).tolist(), strict=True))
-    return shares, float(belief.chance_of_first(difference))
+    return shares, float(belief.probability_of_first(difference))
 
 
 def learning_curve(analysis: Analysis, person: Person) -> dict[str, dict[int, float]]:

@@ -13,7 +13,7 @@ from fast_core.errors import Cancelled
 from fast_core.features import Feature
 from fast_core.models import served
 from fast_core.scoring import rating
-from storage import scores
+from storage.features import load_scores, save_scores
 from storage.study import Study
 
 
@@ -62,7 +62,7 @@ def cached_scores(
     all_ids = np.array([response_id(response) for response in responses], dtype=np.int64)
     ids, first_seen, row_of = np.unique(all_ids, return_index=True, return_inverse=True)
     distinct = [responses[i] for i in first_seen.tolist()]
-    matrix = scores.load(study, [feature.key for feature in features], ids)
+    matrix = load_scores(study, [feature.key for feature in features], ids)
     chunks = list(_missing_chunks(np.isnan(matrix.values), features, distinct, rater.chunk))
 
     server_stage = ""
@@ -84,7 +84,7 @@ def cached_scores(
         report_on_whole(Progress("Scoring responses", 0, 1))
         rated = rater.rate(chunk.features, chunk.responses, report_on_whole)
         keys = [feature.key for feature in chunk.features]
-        scores.save(study, keys, ids[chunk.rows], rated, rater.device())
+        save_scores(study, keys, ids[chunk.rows], rated, rater.device())
         matrix.values[np.ix_(chunk.rows, chunk.columns)] = rated.values
         matrix.cut[chunk.rows] |= rated.cut
         done[number] = len(chunk.rows)

@@ -19,7 +19,7 @@ from fast_core.features import Feature, relevance, with_unique_names
 from fast_core.models import served
 from fast_core.reward.population import fit_population
 from fast_core.scoring import scorers
-from storage import answers, features, labels, people, scores
+from storage import answers, features, labels, people
 from storage.features import FeatureSet
 from storage.questions import Questionnaire
 
@@ -161,7 +161,7 @@ def score(study: LiveStudy, caches: Caches, client: ModelClient) -> Scored:
             scores=rated.values,
             cut=int(rated.cut.sum()),
             embedder=embedder,
-            devices=tuple(scores.devices(study, [feature.key for feature in current])),
+            devices=tuple(features.score_devices(study, [feature.key for feature in current])),
             pool=pool,
             pool_scores=pool_rated.values,
         )

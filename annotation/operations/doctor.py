@@ -16,8 +16,8 @@ from annotation.runtime.jobs import Jobs
 from fast_core.errors import StudioError
 from fast_core.features import Feature
 from fast_core.models import served
-from storage import backups, features, health
-from storage.study import Study, migrations
+from storage import backups, features
+from storage.study import Study, faults, migrations
 
 # In bytes.
 LEAST_DISK = 1e9
@@ -108,7 +108,7 @@ def examine(study: Study, jobs: Jobs, client: ModelClient) -> list[Finding]:
     findings = about_machine(client, study.folder, feature_set.features if feature_set else ())
     contents = f"format {len(migrations())}; {backups.contents(study)}"
     findings.append(Finding("study", "ok", contents))
-    findings += [Finding("study", "problem", fault) for fault in health.faults(study)]
+    findings += [Finding("study", "problem", fault) for fault in faults(study)]
     if not study.can_write():
         findings.append(Finding("study", "problem", "the last write failed"))
     for job in jobs.failed():

@@ -9,7 +9,7 @@ from annotation.learning.analysis import Analysis, Scored
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import prompt_text
 from fast_core.errors import StudioError
-from storage import exporting
+from storage import labels, questions
 from storage.files import preference_records, row_record, write_records
 
 Record = dict[str, object]
@@ -31,12 +31,12 @@ def _records(study: LiveStudy, analyse: Callable[[], Analysis], table: str) -> l
     match table:
         case "labels" | "preferences":
             with study.importing:
-                rows = exporting.label_rows(study, study.questionnaire)
+                rows = labels.label_rows(study, study.questionnaire)
             if table == "labels":
                 return [row_record(row) | extra for row, extra in rows]
             return preference_records(row for row, extra in rows if "excluded" not in extra)
         case "questions":
-            return [row_record(row) for row in exporting.question_rows(study.questionnaire)]
+            return [row_record(row) for row in questions.question_rows(study.questionnaire)]
         case "features":
             scored = analyse().scored
             return [asdict(feature) | _provenance(scored) for feature in scored.features]

@@ -11,7 +11,7 @@ THRESHOLD = 3.0  # In standard errors. About one study in ten gains a useless fe
 RIDGE_PENALTY = 10
 
 
-def surprises(z: np.ndarray, choices: Choices, start: Start) -> tuple[Choices, np.ndarray]:
+def pick_residuals(z: np.ndarray, choices: Choices, start: Start) -> tuple[Choices, np.ndarray]:
     """Fit everybody, and return the picks with their residuals.
 
     A shown response's residual is 1 if it was picked and 0 if not, less its predicted probability.
@@ -22,14 +22,14 @@ def surprises(z: np.ndarray, choices: Choices, start: Start) -> tuple[Choices, n
     residuals = np.eye(picks.shown.shape[1])[picks.chosen]
     for person, pick_rows in picks.by_person().items():
         posterior = population.fit(z, choices[label_rows[person]], person)
-        residuals[pick_rows] -= posterior.chances(z, picks[pick_rows])
+        residuals[pick_rows] -= posterior.probabilities(z, picks[pick_rows])
     return picks, residuals
 
 
 def missing_features(
-    z: np.ndarray, candidates: np.ndarray, picks: Choices, surprise: np.ndarray
+    z: np.ndarray, candidates: np.ndarray, picks: Choices, residuals: np.ndarray
 ) -> list[int]:
-    """The columns of `candidates` that explain the residuals in `surprise`, strongest first.
+    """The columns of `candidates` that explain these `residuals`, strongest first.
 
     This is a score test on the part of each candidate that the current features do not already
     carry. A candidate passes if everybody leans one way on it, or if people differ on it.
@@ -40,8 +40,8 @@ def missing_features(
     current = picks.options(z).reshape(-1, current_count)
     new = picks.options(candidates).reshape(-1, candidates.shape[1])
 
-    novel = _unexplained(new, by=current).reshape(*surprise.shape, -1)
-    gradients = (novel * surprise[..., None]).sum(axis=1)  # Of each pick's log-likelihood.
+    novel = _unexplained(new, by=current).reshape(*residuals.shape, -1)
+    gradients = (novel * residuals[..., None]).sum(axis=1)  # Of each pick's log-likelihood.
     strength = np.abs(_score_statistic(gradients, picks.group))
     rows_by_person = picks.by_person()
     if len(rows_by_person) > 1:

@@ -76,7 +76,7 @@ def ours(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
 
     def predict(person: int, labels: Choices) -> np.ndarray:
         posterior = population.fit(texts.z, train[train_rows[person]], person)
-        return posterior.chances(texts.z, labels)
+        return posterior.probabilities(texts.z, labels)
 
     return for_each_person(test, predict)
 
@@ -109,7 +109,7 @@ def paper(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
 
     def predict(person: int, labels: Choices) -> np.ndarray:
         belief = fit_paper(texts.z, train[train.person == person])
-        return belief.chances(texts.z, labels)
+        return belief.probabilities(texts.z, labels)
 
     return for_each_person(test, predict)
 
@@ -132,7 +132,7 @@ def probe(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
             mean=np.append(np.zeros(size), TIE_MEAN),
             covariance=np.diag(np.append(np.full(size, prior_variance), TIE_COMMON**2)),
         )
-        return fit(reduced, seen, prior).chances(reduced, labels)
+        return fit(reduced, seen, prior).probabilities(reduced, labels)
 
     return for_each_person(test, predict)
 

@@ -30,7 +30,7 @@ def krippendorff_alpha(units: np.ndarray, values: np.ndarray, counts: np.ndarray
     return float(1 - (total - 1) * unlike_within / unlike_overall)
 
 
-def chance_of_so_lopsided(left: int, total: int) -> float:
+def binomial_p_value(left: int, total: int) -> float:
     """The p-value of a two-sided binomial test of `left` picks in `total`, against a fair coin."""
     fewer = min(left, total - left)
     tail = sum(exp(_log_choose(total, k) - total * log(2)) for k in range(fewer + 1))

@@ -93,7 +93,7 @@ def held_out(texts: Texts, choices: Choices, fit: Fit) -> HeldOut:
     random_right = 0.0
     for split in _splits(choices):
         test = split.test
-        credit, _ = outcomes(fit(split.train, split.fold).chances(texts.z, test), test.chosen)
+        credit, _ = outcomes(fit(split.train, split.fold).probabilities(texts.z, test), test.chosen)
         longer_credit, _ = outcomes(accuracy.longer(texts, split.train, test), test.chosen)
         right += float(credit.sum())
         longer_right += float(longer_credit.sum())
@@ -123,7 +123,7 @@ def _prequential_log_odds(z: np.ndarray, choices: Choices, fit: Fit) -> float:
         if not len(picks):
             continue
         belief = fit(choices[:start], None)
-        _, log_loss = outcomes(belief.chances(z, picks), picks.chosen)
+        _, log_loss = outcomes(belief.probabilities(z, picks), picks.chosen)
         guessing_loss = np.log(picks.shown_count)
         log_odds += float((guessing_loss - log_loss).sum())
     return log_odds
@@ -140,9 +140,9 @@ def learning_curve(texts: Texts, choices: Choices, fit: Fit) -> dict[str, dict[i
             train = split.train[:size]
             test = split.test
             predictions = {
-                accuracy.OURS: fit(train, split.fold).chances(texts.z, test),
-                OTHERS: fit(train[:0], split.fold).chances(texts.z, test),
-                accuracy.PAPER: fit_paper(texts.z, train).chances(texts.z, test),
+                accuracy.OURS: fit(train, split.fold).probabilities(texts.z, test),
+                OTHERS: fit(train[:0], split.fold).probabilities(texts.z, test),
+                accuracy.PAPER: fit_paper(texts.z, train).probabilities(texts.z, test),
                 accuracy.LONGER: accuracy.longer(texts, train, test),
             }
             for method, probabilities in predictions.items():
@@ -164,7 +164,7 @@ def _curve_sizes(splits: list[_Split]) -> list[int]:
     return sizes
 
 
-def leanings(z: np.ndarray, picks: Choices) -> np.ndarray:
+def pick_gaps(z: np.ndarray, picks: Choices) -> np.ndarray:
     """For each pick and feature: the picked response's z less the mean of those passed over."""
     over_all_shown = picks.options(z)[np.arange(len(picks)), picks.chosen]
     count = picks.shown_count[:, None]

@@ -7,7 +7,7 @@ import numpy as np
 from sentence_transformers import SentenceTransformer
 
 from fast_core.data import Machine, Progress, Rated, Report
-from fast_core.scoring.measured import sentences
+from fast_core.text import sentences
 
 MAX_SENTENCES = 64
 TEXTS_PER_REPORT = 64
@@ -42,7 +42,7 @@ class Embedder:
             distinct, batch_size=16, normalize_embeddings=True, show_progress_bar=False
         )
         tokenised = self.network.tokenizer(distinct, verbose=False)["input_ids"]
-        lengths = np.array([len(tokens) for tokens in tokenised])
+        lengths = np.array([len(tokens) or 1 for tokens in tokenised])  # Weights, so never all 0.
 
         vectors = []
         cut = []

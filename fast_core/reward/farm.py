@@ -95,19 +95,19 @@ class Belief:
         """Each weight's standard deviation."""
         return np.sqrt(np.diag(self.weight_covariance))
 
-    def chances(self, z: np.ndarray, choices: Choices) -> np.ndarray:
+    def probabilities(self, z: np.ndarray, choices: Choices) -> np.ndarray:
         """The probability of each shown response being picked, given that one is."""
         options = choices.options(z)
         damping = _label_damping(options, choices.shown_count, self.weight_covariance)
         return softmax(options @ self.weights * damping[:, None], choices.present)
 
-    def chances_among(self, z: np.ndarray) -> np.ndarray:
+    def probabilities_among(self, z: np.ndarray) -> np.ndarray:
         """The probability of each of these responses being picked, from a row of z for each."""
         options = z - z.mean(axis=0)
         damping = _label_damping(options[None], np.array([len(z)]), self.weight_covariance)
         return softmax(options @ self.weights * damping, np.ones(len(z), dtype=bool))
 
-    def chance_of_first(self, differences: np.ndarray) -> np.ndarray:
+    def probability_of_first(self, differences: np.ndarray) -> np.ndarray:
         """The probability that the first of each pair is picked, from z(first) - z(second)."""
         variance = (differences @ self.weight_covariance * differences).sum(axis=-1)
         return _sigmoid(differences @ self.weights * damping_factor(variance))

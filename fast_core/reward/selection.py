@@ -31,7 +31,7 @@ def gains(belief: Belief, differences: np.ndarray) -> np.ndarray:
 
 def has_settled(now: Belief, earlier: Belief, differences: np.ndarray) -> bool:
     """Whether, by what is known now, the earlier belief predicts almost as many pairs rightly."""
-    probabilities = now.chance_of_first(differences)
+    probabilities = now.probability_of_first(differences)
     flipped = (probabilities > 0.5) != (differences @ earlier.weights > 0)
     accuracy_gained = np.mean(np.abs(2 * probabilities - 1) * flipped)
     return bool(accuracy_gained < WORTH_IT)

@@ -15,7 +15,6 @@ import numpy as np
 from fast_core.data import Response
 from fast_core.features import Feature
 from fast_core.text import FULL_STOPS, repetition, sentences, trigrams, words
-from fast_core.text import whole_sentences as whole_sentences
 
 
 def measure(features: Sequence[Feature], responses: Sequence[Response]) -> np.ndarray:

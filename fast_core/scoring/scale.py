@@ -26,7 +26,7 @@ class Scale:
         """Standardise scores, and clip them at ±Z_LIMIT."""
         return np.clip((scores - self.centre) / self.deviation, -Z_LIMIT, Z_LIMIT)
 
-    def in_order(self, scores: np.ndarray) -> np.ndarray:
+    def soft_clipped(self, scores: np.ndarray) -> np.ndarray:
         """Standardise scores, and let them rise slowly past ±Z_LIMIT.
 
         A model's answers may all lie beyond the limit, and must still be ranked.

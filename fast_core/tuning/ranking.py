@@ -9,9 +9,9 @@ import numpy as np
 
 from fast_core.data import Message, Prompt, Report, Response, Sample, silent
 from fast_core.features import Feature, relevance
-from fast_core.scoring import measured
 from fast_core.scoring.scale import Scale
 from fast_core.scoring.scorers import Backend, score
+from fast_core.text import repetition, whole_sentences, words
 
 # These make poor instructions: either nobody wants their low end, or they name no style.
 UNSTEERABLE = ("relevance", "empty", "ending", "repetition", "copied", "overlap", "tidy")
@@ -58,7 +58,7 @@ class RewardModel:
         contests: np.ndarray | None = None,
     ) -> np.ndarray:
         scores = score(self.features, responses, backend, report).values
-        return self.scale.in_order(scores) @ self.weights
+        return self.scale.soft_clipped(scores) @ self.weights
 
     def only(self, columns: Sequence[int]) -> "RewardModel":
         """The same reward on these features alone."""
@@ -102,7 +102,7 @@ def trimmed(sample: Sample) -> Sample:
     A small model's answers mostly run past the token limit. If those always lost, everybody would
     be taught brevity. The quotes are something that a hint often brings on.
     """
-    text = measured.whole_sentences(sample)
+    text = whole_sentences(sample)
     if quoted := QUOTED.fullmatch(text):
         text = quoted[1]
     return replace(sample, text=text)
@@ -130,22 +130,22 @@ class Fitness(NamedTuple):
 
 def fitness(prompt: Prompt, samples: Sequence[Sample], close: np.ndarray) -> list[Fitness]:
     """Check one prompt's samples against the guards. `close` is their `closeness`."""
-    prompt_words = set(measured.words(prompt[-1].content))
+    prompt_words = set(words(prompt[-1].content))
 
-    def is_echo(words: set[str]) -> bool:
-        return words <= prompt_words and len(words) > ECHO_SHARE * len(prompt_words)
+    def is_echo(written: set[str]) -> bool:
+        return written <= prompt_words and len(written) > ECHO_SHARE * len(prompt_words)
 
-    sample_words = [measured.words(sample.text) for sample in samples]
-    answers = np.array([bool(words) and not is_echo(set(words)) for words in sample_words])
+    sample_words = [words(sample.text) for sample in samples]
+    answers = np.array([bool(written) and not is_echo(set(written)) for written in sample_words])
     on_topic = close >= RELEVANT_SHARE * close[answers].max(initial=0)
     return [
         Fitness(
-            has_words=bool(words),
+            has_words=bool(written),
             answers=bool(answers[i]),
             on_topic=bool(on_topic[i]),
-            no_loop=measured.repetition(words) <= MOST_REPETITION,
+            no_loop=repetition(written) <= MOST_REPETITION,
         )
-        for i, words in enumerate(sample_words)
+        for i, written in enumerate(sample_words)
     ]
 
 

@@ -15,8 +15,8 @@ import torch
 from fast_core.data import Progress, Prompt, Report, Response, Sample, within
 from fast_core.models import sampling
 from fast_core.models.language_model import LanguageModel
-from fast_core.scoring import measured
 from fast_core.scoring.local_backend import LocalBackend
+from fast_core.text import repetition, words
 from fast_core.tuning import guards, ranking, training
 from fast_core.tuning.planning import TuningPlan, most_server_tokens
 from fast_core.tuning.presets import Preset, Round, Tuned, TuningProgress
@@ -218,16 +218,16 @@ class TuningLoop:
         ]
         rewards = self.reward.rate(responses, self.backend, report)
         closeness = ranking.closeness(self.reward.embedder, responses, self.backend, report)
-        answer_words = [measured.words(answer.text) for answer in answers]
+        answer_words = [words(answer.text) for answer in answers]
         trained = number > 0
         self.rounds.append(
             Round(
                 number=number,
                 reward=float(rewards.mean()),
-                words=float(np.mean([len(words) for words in answer_words])),
+                words=float(np.mean([len(written) for written in answer_words])),
                 finished=float(np.mean([answer.finished for answer in answers])),
                 winners_reward=None,
-                repetition=float(np.mean([measured.repetition(words) for words in answer_words])),
+                repetition=float(np.mean([repetition(written) for written in answer_words])),
                 closeness=float(closeness.mean()),
                 drift=self._drift(answers, report) if trained else 0.0,
             )

@@ -94,7 +94,7 @@ class SkippingReward:
             scores[racing[:, None], stage] = rated.values
             known += stage
             weights, residual = self._condition_on(known)
-            rewards[racing] = self.full.scale.in_order(scores[racing])[:, known] @ weights
+            rewards[racing] = self.full.scale.soft_clipped(scores[racing])[:, known] @ weights
             if contests is None:
                 continue
 

@@ -36,7 +36,10 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body.encode())
 
     def do_POST(self):
-        server, asked = self.server, json.loads(self.rfile.read(int(self.headers["content-length"])))
+        server, asked = (
+            self.server,
+            json.loads(self.rfile.read(int(self.headers["content-length"]))),
+        )
         with server.lock:
             fault = server.faults.pop(0) if server.faults else server.then
             server.keys.add(self.headers["authorization"])
@@ -47,19 +50,29 @@ class Handler(BaseHTTPRequestHandler):
             server.open -= 1
         text = asked["messages"][-1]["content"]
         digit = str(1 + min(len(text.partition("Answer:")[2].partition("Rate the")[0]) // 100, 4))
-        choice = {"message": {"role": "assistant", "content": f"Rating: {digit}"}, "finish_reason": "stop"}
+        choice = {
+            "message": {"role": "assistant", "content": f"Rating: {digit}"},
+            "finish_reason": "stop",
+        }
         if '"name"' in text:
             named = [{"name": "Size", "question": "How big?", "low": "small", "high": "big"}]
             choice["message"]["content"] = json.dumps(named)
         if asked.get("logprobs") and server.chances:
             top = [
-                {"token": token, "logprob": math.log(p)} for token, p in ((f" {digit}", 0.6), ("3", 0.2), ("x", 0.2))
+                {"token": token, "logprob": math.log(p)}
+                for token, p in ((f" {digit}", 0.6), ("3", 0.2), ("x", 0.2))
             ]
-            places = [{"token": "Rating:", "logprob": 0, "top_logprobs": []}, top[0] | {"top_logprobs": top}]
+            places = [
+                {"token": "Rating:", "logprob": 0, "top_logprobs": []},
+                top[0] | {"top_logprobs": top},
+            ]
             choice["logprobs"] = {"content": places}
         body = json.dumps({"choices": [choice]})
         if isinstance(fault, int) or (asked.get("logprobs") and server.chances is None):
-            self.send(fault or 400, json.dumps({"error": {"message": f"No, {self.headers['authorization']}"}}))
+            self.send(
+                fault or 400,
+                json.dumps({"error": {"message": f"No, {self.headers['authorization']}"}}),
+            )
         elif fault in ("dropped", "half"):
             self.send(200, body[:20], len(body) if fault == "dropped" else None)
         else:

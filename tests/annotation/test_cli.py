@@ -44,11 +44,16 @@ def test_every_command_has_help_and_the_docs_name_every_command_and_flag(capsys)
             cli.main([*command, "--help"])
         return capsys.readouterr().out
 
-    docs, commands = (ROOT / "docs/commands.md").read_text(), re.findall(r"^    ([a-z]+) ", words(), re.MULTILINE)
+    docs, commands = (
+        (ROOT / "docs/commands.md").read_text(),
+        re.findall(r"^    ([a-z]+) ", words(), re.MULTILINE),
+    )
     assert len(commands) > 10
     for command in commands:
         assert f"`{command}" in docs
-        assert not [flag for flag in re.findall(r"--[a-z-]{3,}", words(command)) if flag not in docs]
+        assert not [
+            flag for flag in re.findall(r"--[a-z-]{3,}", words(command)) if flag not in docs
+        ]
 
 
 def test_the_web_process_never_imports_torch():
@@ -68,12 +73,19 @@ def test_a_broken_file_or_a_preview_leaves_no_study(run, tmp_path):
 
 def test_bad_names_and_models_get_one_message_and_change_nothing(run, tmp_path):
     study = ("--study", tmp_path / "study")
-    run("import", write(tmp_path / "rows.jsonl", ROW, ROW | {"annotator": "Idle", "choice": "skip"}), *study)
+    run(
+        "import",
+        write(tmp_path / "rows.jsonl", ROW, ROW | {"annotator": "Idle", "choice": "skip"}),
+        *study,
+    )
     before = (tmp_path / "study/study.duckdb").read_bytes()
     for words, cause in [
         (("profile", "Zed"), "nobody called 'Zed'"),
         (("tune", "Idle"), "Idle has no labels"),
-        (("predict", write(tmp_path / "other.jsonl", ROW | {"annotator": "Zed"})), "nobody called 'Zed'"),
+        (
+            ("predict", write(tmp_path / "other.jsonl", ROW | {"annotator": "Zed"})),
+            "nobody called 'Zed'",
+        ),
         (("export", tmp_path / "labels.docx"), "docx"),
         (("score", "--embedder", tmp_path), "Could not load or download"),
     ]:
@@ -83,7 +95,10 @@ def test_bad_names_and_models_get_one_message_and_change_nothing(run, tmp_path):
 
 
 def test_a_tiny_study_goes_through_every_command_that_reads_it(run, tmp_path):
-    study, file = ("--study", tmp_path / "study"), write(tmp_path / "rows.jsonl", ROW, ROW | {"prompt": "Milk?"})
+    study, file = (
+        ("--study", tmp_path / "study"),
+        write(tmp_path / "rows.jsonl", ROW, ROW | {"prompt": "Milk?"}),
+    )
     run("import", file, *study)
     assert "No prompt lacks" in run("write", *study)
     assert "Length" in run("discover", *study, "--scorer", "embedding", "--discovery", "catalogue")
@@ -99,7 +114,9 @@ def test_a_tiny_study_goes_through_every_command_that_reads_it(run, tmp_path):
 
 def test_a_busy_port_leaves_no_study(run, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "--port" in run("--port", taken.getsockname()[1], "--study", tmp_path / "study", code=1)
+        assert "--port" in run(
+            "--port", taken.getsockname()[1], "--study", tmp_path / "study", code=1
+        )
     assert not (tmp_path / "study").exists()
 
 
@@ -125,7 +142,10 @@ def test_commands_go_through_a_running_app_and_a_kill_loses_no_label(run, folder
         process.kill()
         process.wait()
     assert workers
-    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in psutil.wait_procs(workers, timeout=20)[1])
+    assert all(
+        worker.status() == psutil.STATUS_ZOMBIE
+        for worker in psutil.wait_procs(workers, timeout=20)[1]
+    )
     assert "Wrote 4 rows" in run("export", tmp_path / "after.csv", *study)
 
 
@@ -135,18 +155,34 @@ def test_import_fit_predict_and_evaluate_on_real_labels(run, shared, tmp_path):
         rows = [json.loads(line) for line in lines]
     groups = sorted({row["group"] for row in rows})[::2]  # Embedding them all would take minutes.
     rows, held = [row for row in rows if row["group"] in groups], groups[::4]
-    test, study = [r for r in rows if r["group"] in held and r["choice"] != "tie"], ("--study", tmp_path / "study")
-    run("import", write(tmp_path / "train.jsonl", *(row for row in rows if row["group"] not in held)), *study)
+    test, study = (
+        [r for r in rows if r["group"] in held and r["choice"] != "tie"],
+        ("--study", tmp_path / "study"),
+    )
+    run(
+        "import",
+        write(tmp_path / "train.jsonl", *(row for row in rows if row["group"] not in held)),
+        *study,
+    )
     run("fit", *study, "--scorer", "embedding", "--discovery", "catalogue")
     labels = run("export", tmp_path / "labels.jsonl", *study)
 
     chances = [
-        json.loads(line)["p_a"] for line in run("predict", write(tmp_path / "test.jsonl", *test), *study).splitlines()
+        json.loads(line)["p_a"]
+        for line in run("predict", write(tmp_path / "test.jsonl", *test), *study).splitlines()
     ]
-    assert sum((p > 0.5) == (row["choice"] == "a") for p, row in zip(chances, test, strict=True)) / len(test) >= 0.62
+    assert (
+        sum((p > 0.5) == (row["choice"] == "a") for p, row in zip(chances, test, strict=True))
+        / len(test)
+        >= 0.62
+    )
     assert run("export", tmp_path / "labels.jsonl", *study) == labels
 
     results = json.loads(run("evaluate", "--json", *study))["results"]
-    accuracy = {result["method"]: result["accuracy"]["value"] for result in results if result["labels"] == 32}
+    accuracy = {
+        result["method"]: result["accuracy"]["value"]
+        for result in results
+        if result["labels"] == 32
+    }
     assert len(accuracy) == 6
     assert accuracy["FaRM (ours)"] >= max(0.62, accuracy["the paper's fit"])

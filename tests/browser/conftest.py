@@ -17,7 +17,11 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="package")
 def browser():
     with sync_playwright() as playwright:
-        if not (find_chromium() or Path(playwright.chromium.executable_path).exists() or os.environ.get("CI")):
+        if not (
+            find_chromium()
+            or Path(playwright.chromium.executable_path).exists()
+            or os.environ.get("CI")
+        ):
             pytest.skip("needs Chromium or Chrome on the PATH, or named by CHROMIUM")
         yield launch(playwright)
 
@@ -62,7 +66,11 @@ class Visitor:
     def check_accessible(self):
         """Gradio's passing toasts nest one button in another, which no setting mends."""
         found = Axe().run(self.page, {"exclude": [".toast-wrap"]}).response["violations"]
-        serious = [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")]
+        serious = [
+            (v["id"], v["nodes"][0]["html"])
+            for v in found
+            if v["impact"] in ("serious", "critical")
+        ]
         assert serious == []
         assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
@@ -76,7 +84,9 @@ def visit(browser):
         page = contexts[-1].new_page()
         local = ("http://127.0.0.1:", "data:", "blob:", "file:")
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith(local) or faults.append(request.url)
+        )
         page.on("response", lambda response: response.status == 500 and faults.append(response.url))
         page.goto(url)
         return Visitor(page)

@@ -52,7 +52,9 @@ def test_a_crowd_worker_finishes_by_keyboard_alone(space, serve, visit, size, sc
     worker.sees("#completion-code", "DONE-42")
     worker.check_accessible()
     assert stored(space) == ["tie", "skip", "undone", "both_bad", "pick", "pick"]
-    assert space.study.rows("SELECT worker_id FROM people WHERE role = 'annotator'") == [("abc123",)]
+    assert space.study.rows("SELECT worker_id FROM people WHERE role = 'annotator'") == [
+        ("abc123",)
+    ]
 
 
 def test_the_page_moves_on_only_once_the_label_is_saved(space, serve, visit, monkeypatch):
@@ -109,10 +111,13 @@ def test_a_click_made_while_the_app_restarts_is_not_lost(space, serve, visit, op
 
 
 def test_awkward_text_stays_text_and_the_buttons_stay_in_reach(empty, serve, visit, monkeypatch):
-    monkeypatch.setattr("annotation.operations.background.prepare", lambda work: None)  # Labelling needs no model.
+    monkeypatch.setattr(
+        "annotation.operations.background.prepare", lambda work: None
+    )  # Labelling needs no model.
     hostile = '<img src="//example.invalid/x" onerror="window.ran=1"><script>window.ran=1</script> {{7*7}} ${7*7}'
     long = (
-        f"{hostile}\n\n![x](https://example.invalid/y.png) costs $5 and $10, and \\(x^2\\)\n\n" + "A long line.\n" * 300
+        f"{hostile}\n\n![x](https://example.invalid/y.png) costs $5 and $10, and \\(x^2\\)\n\n"
+        + "A long line.\n" * 300
     )
     prompt = (Message("user", "Hello"), Message("assistant", "Hi"), Message("user", hostile))
     transfer.add_rows(empty, [Row(prompt, (long, "مرحبا بالعالم"))])

@@ -31,7 +31,9 @@ def behind_proxy():
             upstream = http.client.HTTPConnection(urlsplit(target[0]).netloc)
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             try:
-                upstream.request(self.command, self.path.removeprefix("/lab"), body, dict(self.headers))
+                upstream.request(
+                    self.command, self.path.removeprefix("/lab"), body, dict(self.headers)
+                )
                 reply = upstream.getresponse()
                 self.send_response_only(reply.status)
                 for name, value in reply.getheaders():
@@ -105,7 +107,9 @@ def test_two_annotators_at_once_and_a_researcher(space, serve, visit, behind_pro
     expect(boss.page.locator("#overview tbody tr")).to_have_count(1)
 
 
-def test_a_researcher_edits_features_corrects_an_upload_and_closes_the_study(space, serve, visit, tmp_path):
+def test_a_researcher_edits_features_corrects_an_upload_and_closes_the_study(
+    space, serve, visit, tmp_path
+):
     site = serve(space)
     boss = visit(researcher_link(site))
     page = boss.page
@@ -116,14 +120,21 @@ def test_a_researcher_edits_features_corrects_an_upload_and_closes_the_study(spa
     boss.click("Save changes")
     boss.sees("#correlations", "<u>Size</u>")
     boss.click("Add a feature in plain words")
-    for field, words in (("Name", "Food"), ("Low end", "not about food"), ("High end", "about cooking")):
+    for field, words in (
+        ("Name", "Food"),
+        ("Low end", "not about food"),
+        ("High end", "about cooking"),
+    ):
         page.locator("#add-feature").get_by_label(field).fill(words)
     boss.click("Add feature")
     boss.sees("#features", "from descriptions only", 120_000)
     boss.check_accessible()
 
     file = tmp_path / "pilot.csv"
-    file.write_text("annotator;Asked of them;response_a;response_b;label\nZoë;Tea?;Yes, gladly.;No.;0\n", "cp1252")
+    file.write_text(
+        "annotator;Asked of them;response_a;response_b;label\nZoë;Tea?;Yes, gladly.;No.;0\n",
+        "cp1252",
+    )
     boss.tab("Data")
     page.locator("input[type=file]").set_input_files(file)
     boss.sees("#preview", "pilot.csv")

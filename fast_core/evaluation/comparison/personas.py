@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fast_core.errors import StudioError
-from fast_core.scoring.measured import repetition, words
+from fast_core.text import repetition, words
 from fast_core.tuning.ranking import MOST_REPETITION
 
 

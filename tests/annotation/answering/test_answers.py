@@ -28,7 +28,10 @@ def test_sliders_change_the_pools_answer_and_keep_what_was_learned(space, label)
     person, analysis = label(space, "Ada", 12, brief), steps.analyse(space.work())
 
     def length():
-        return sum(len(sliders.preview(space, analysis, person, number).personal.text) for number in range(2))
+        return sum(
+            len(sliders.preview(space, analysis, person, number).personal.text)
+            for number in range(2)
+        )
 
     short, slider = length(), sliders.sliders(space, analysis, person)[0]
     sliders.correct(space, person, {slider.key: 3.0})
@@ -43,14 +46,23 @@ def test_a_blind_test_counts_each_prompt_once(space, label):
     person, analysis = label(space, "Ada", 12, brief), steps.analyse(space.work())
     outcomes = []
     while trial := blind_test.standing(space, analysis, person).trial:
-        assert blind_test.standing(space, analysis, person).trial == trial  # A reload keeps the sides.
+        assert (
+            blind_test.standing(space, analysis, person).trial == trial
+        )  # A reload keeps the sides.
         assert trial.prompt not in pool.open_and_blind(analysis.scored)[0]
         outcomes.append(1.0 if outcomes else 0.5)
-        blind_test.answer(space, person, trial.id, trial.personal_index if outcomes[-1] == 1 else None)
+        blind_test.answer(
+            space, person, trial.id, trial.personal_index if outcomes[-1] == 1 else None
+        )
         blind_test.answer(space, person, trial.id, 1 - trial.personal_index)
     standing = blind_test.standing(space, analysis, person)
     assert standing.taken + standing.same == len(pool.open_and_blind(analysis.scored)[1]) == 4
-    assert standing.wins.low < standing.wins.value == sum(outcomes) / len(outcomes) < standing.wins.high
+    assert (
+        standing.wins.low
+        < standing.wins.value
+        == sum(outcomes) / len(outcomes)
+        < standing.wins.high
+    )
 
 
 def test_every_route_answers_and_says_what_made_it(space, label):
@@ -64,12 +76,19 @@ def test_every_route_answers_and_says_what_made_it(space, label):
         write(typed, "adapter")
     made = [write(pool.prompts(analysis.scored)[0]), write(typed), write(typed, "best-of-n")]
     assert [answer.route for answer in made] == ["pool", "steered", "best-of-n"]
-    assert all(answer.text and f"{space.options.model} on {work.machine}" in answer.caption for answer in made)
+    assert all(
+        answer.text and f"{space.options.model} on {work.machine}" in answer.caption
+        for answer in made
+    )
     assert write(ask("word " * 3000)).prompt_cut
 
 
-def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(space, label, toy, monkeypatch):
-    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], epochs=50))  # So that a toy can be caught training.
+def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(
+    space, label, toy, monkeypatch
+):
+    monkeypatch.setitem(
+        PRESETS, "quick", replace(PRESETS["quick"], epochs=50)
+    )  # So that a toy can be caught training.
     space.options = replace(space.options, model=toy)
     person, work = label(space, "Ada", 12, brief), space.work()
 
@@ -85,7 +104,10 @@ def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(space, labe
     wait_for_stage(job, "training")
     space.jobs.cancel(job)
     assert isinstance(job.outcome.exception(), Cancelled)
-    assert (jobs.latest(space.study, "tune", person.id).state, adapters.latest(space, person)) == ("cancelled", None)
+    assert (jobs.latest(space.study, "tune", person.id).state, adapters.latest(space, person)) == (
+        "cancelled",
+        None,
+    )
 
     job = adapters.start(work, person, "quick")
     wait_for_stage(job, "training")

@@ -22,7 +22,9 @@ def test_a_questionnaire_has_its_shape_is_frozen_and_position_tells_nothing(name
         assert np.bincount(own).max() / count < 1 / options + 0.1
 
 
-@pytest.mark.parametrize("text", ["[", "[]", '{"Ada": {"counts": {"vowels": 1}}}', '{"Ada": {"counts": {"words": 2}}}'])
+@pytest.mark.parametrize(
+    "text", ["[", "[]", '{"Ada": {"counts": {"vowels": 1}}}', '{"Ada": {"counts": {"words": 2}}}']
+)
 def test_bad_personas_are_refused(text):
     with pytest.raises(StudioError, match="persona"):
         built_in.parse_personas(text)

@@ -36,12 +36,19 @@ def test_a_rate_starts_again_after_a_minute_however_often_it_refused(monkeypatch
 
 def test_a_huge_or_deeply_nested_request_is_refused_and_not_echoed(url):
     def post(content):
-        return httpx.post(f"{url}api/join", content=content, headers={"content-type": "application/json"})
+        return httpx.post(
+            f"{url}api/join", content=content, headers={"content-type": "application/json"}
+        )
 
-    assert post(iter([b" " * 100_000] * 11)).status_code == 413  # In chunks, so with no length declared.
+    assert (
+        post(iter([b" " * 100_000] * 11)).status_code == 413
+    )  # In chunks, so with no length declared.
     assert post(b"[" * 100_000).status_code == 400
     wrong = post(b'{"name": ' + b"[" * 400 + b"]" * 400 + b"}")
-    assert (wrong.status_code, wrong.json()) == (422, {"error": "name: Input should be a valid string."})
+    assert (wrong.status_code, wrong.json()) == (
+        422,
+        {"error": "name: Input should be a valid string."},
+    )
 
 
 def test_answers_under_way_are_limited_for_each_person_and_in_all():

@@ -40,11 +40,15 @@ def test_erasing_leaves_no_byte_of_the_person_and_keeps_everybody_else(space, la
     queues.vote(space, person, showing.id, 0, "pick", 0, marks[2])
     profiles.profile(space, steps.analyse(space.work()), person)
     space.study.job_log(jobs.add(space.study, "tune", person.id)).write_text(marks[0])
-    space.study.write("INSERT INTO adapters VALUES ('abc', ?, 1, [], '', '', '', 0, '{}', now())", [person.id])
+    space.study.write(
+        "INSERT INTO adapters VALUES ('abc', ?, 1, [], '', '', '', 0, '{}', now())", [person.id]
+    )
     space.study.adapter_folder("abc").mkdir(parents=True)
 
     def found():
-        everything = b"".join(file.read_bytes() for file in space.study.folder.rglob("*") if file.is_file())
+        everything = b"".join(
+            file.read_bytes() for file in space.study.folder.rglob("*") if file.is_file()
+        )
         return [mark for mark in marks if mark.encode() in everything]
 
     assert found() == marks
@@ -53,7 +57,9 @@ def test_erasing_leaves_no_byte_of_the_person_and_keeps_everybody_else(space, la
     assert found() == []
     assert not space.study.adapter_folder("abc").exists()
     for table in ("labels", "showings", "profiles", "adapters", "jobs"):
-        assert space.study.rows(f"SELECT count(*) FROM {table} WHERE person_id = ?", [person.id]) == [(0,)]
+        assert space.study.rows(
+            f"SELECT count(*) FROM {table} WHERE person_id = ?", [person.id]
+        ) == [(0,)]
     with pytest.raises(StudioError, match="no longer"):
         queues.place(space, person)
 

@@ -85,13 +85,17 @@ def test_a_fixed_questionnaire_is_the_same_for_all_but_for_the_sides(space, labe
 
 
 def test_chosen_pairs_keep_a_random_share(space, label):
-    reasons = [showing.reason for showing in labels.showings(space.study, label(space, "Ada", 10).id)]
+    reasons = [
+        showing.reason for showing in labels.showings(space.study, label(space, "Ada", 10).id)
+    ]
     assert reasons == (["chosen"] * 4 + ["random"]) * 2
 
 
 def test_labelling_works_before_there_are_features(empty, label):
     transfer.add_built_in(empty)
-    assert {showing.reason for showing in labels.showings(empty.study, label(empty, "Ada", 3).id)} == {"random"}
+    assert {
+        showing.reason for showing in labels.showings(empty.study, label(empty, "Ada", 3).id)
+    } == {"random"}
 
 
 def test_all_of_a_questions_responses_can_be_shown_and_learned_from(space, label):
@@ -171,17 +175,36 @@ def test_own_questions_take_the_built_in_ones_place(space, label):
 def test_carelessness_is_flagged_and_disagreement_is_not(space, label):
     space.change_settings(order="fixed", repeat_every=6, check_every=10)
     for name, sign in (("long", 1), ("short", -1)):
-        label(space, name, 30, lambda text, sign=sign: (text == "Please choose this answer.", sign * len(text), text))
+        label(
+            space,
+            name,
+            30,
+            lambda text, sign=sign: (text == "Please choose this answer.", sign * len(text), text),
+        )
     masher = people.join(space, "masher")
     for _ in range(30):
         shown = card(space, masher)
-        wrong = shown.showing.response_ids.index(labels.CHECK_WRONG) if shown.showing.reason == "check" else 0
+        wrong = (
+            shown.showing.response_ids.index(labels.CHECK_WRONG)
+            if shown.showing.reason == "check"
+            else 0
+        )
         vote(space, masher, shown, index=wrong, seconds=0.2)
     state = overview(space)
     long, short, careless = state.annotators
     assert long.flags == short.flags == ()
-    assert (long.tally.labels, long.tally.consistent, long.tally.repeats, long.tally.checks_passed) == (24, 4, 4, 2)
-    assert careless.flags == ("too fast to read", "keeps to one side", "contradicts own repeats", "failed a check")
+    assert (
+        long.tally.labels,
+        long.tally.consistent,
+        long.tally.repeats,
+        long.tally.checks_passed,
+    ) == (24, 4, 4, 2)
+    assert careless.flags == (
+        "too fast to read",
+        "keeps to one side",
+        "contradicts own repeats",
+        "failed a check",
+    )
     people.set_excluded(space, masher, True)
     assert overview(space).alpha < -0.8
     assert masher.id not in steps.analyse(space.work()).population.people
@@ -198,7 +221,15 @@ def test_the_trail_in_memory_always_says_what_the_study_says(space):
         if choice == "undo":
             queues.undo(space, person, place.last_turn)
         else:
-            queues.vote(space, person, showing.id, showing.turn, choice, step % 2 if choice == "pick" else None, "Hm.")
+            queues.vote(
+                space,
+                person,
+                showing.id,
+                showing.turn,
+                choice,
+                step % 2 if choice == "pick" else None,
+                "Hm.",
+            )
         trail = space.trails.of(person.id)
         assert trail == labels.showings(space.study, person.id)
         ours, stored = (

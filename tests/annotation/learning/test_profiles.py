@@ -29,7 +29,11 @@ def score_count(space):
 )
 def test_a_profile_names_the_persons_taste(space, label, taste, feature, sign):
     found = profile_of(space, label(space, "Ada", 24, taste))
-    assert (found.weights[0].feature, found.weights[0].sure, found.held_out.clear) == (feature, True, True)
+    assert (found.weights[0].feature, found.weights[0].sure, found.held_out.clear) == (
+        feature,
+        True,
+        True,
+    )
     assert found.weights[0].weight * sign > 0
     assert "all-MiniLM-L6-v2" in found.scored_by
 
@@ -46,7 +50,9 @@ def test_evidence_and_the_waterfall_agree_with_the_labels(space, label):
     assert (counts[1], against) == (0, [])
     assert all(len(label.picked) > len(label.passed_over[0]) for label in support)
     shares, chance = profiles.explain(analysis, belief, 0, 1)
-    assert sum(shares.values()) == pytest.approx((analysis.scored.z[0] - analysis.scored.z[1]) @ belief.weights)
+    assert sum(shares.values()) == pytest.approx(
+        (analysis.scored.z[0] - analysis.scored.z[1]) @ belief.weights
+    )
     assert (chance > 0.5) == (sum(shares.values()) > 0)
 
 
@@ -70,12 +76,17 @@ def test_only_what_changed_is_scored_again_and_old_profiles_keep_their_features(
     examples = ("The meeting is at noon.",), ("Roast the garlic in butter and season the soup.",)
     feature_sets.add(work, Wording("Food", "", "not about food", "about food", *examples))
     scored = steps.score(work)
-    assert score_count(space) == before + len(scored.scores) + len({(a.prompt, a.text) for a in scored.pool})
+    assert score_count(space) == before + len(scored.scores) + len(
+        {(a.prompt, a.text) for a in scored.pool}
+    )
     assert (scored.feature_set.version, scored.features[-1].origin) == (4, "researcher")
 
     assert {"Length", "Lists"} <= {weight.feature for weight in profiles.saved_weights(space, old)}
     label(space, person, 1)
-    assert profiles.what_changed(space, old) == ["the labels have changed", "the features have changed"]
+    assert profiles.what_changed(space, old) == [
+        "the labels have changed",
+        "the features have changed",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -98,23 +109,32 @@ def test_the_second_round_finds_what_is_missing_and_is_redone_inside_each_split(
         feature_sets.drop(work, name)
     label(space, "Ada", 90, has_list)
     found = feature_sets.discover_again(work)
-    assert ("Lists", "built in, second round") in [(feature.name, feature.origin) for feature in found.features]
+    assert ("Lists", "built in, second round") in [
+        (feature.name, feature.origin) for feature in found.features
+    ]
     assert evaluating.evaluate(work).second_round
 
 
 @pytest.mark.parametrize(
-    ("asked", "scorer", "warning"), [(None, "embedding", "instead"), ("judge", "judge", "not trust")]
+    ("asked", "scorer", "warning"),
+    [(None, "embedding", "instead"), ("judge", "judge", "not trust")],
 )
-def test_a_judge_that_fails_its_check_is_never_used_in_silence(space, monkeypatch, asked, scorer, warning):
+def test_a_judge_that_fails_its_check_is_never_used_in_silence(
+    space, monkeypatch, asked, scorer, warning
+):
     monkeypatch.setattr(scorers, "check_judge", lambda *_: 0.55)
-    work = replace(space.work(), options=Options("judge-model", scorer=asked, discovery="catalogue"))
+    work = replace(
+        space.work(), options=Options("judge-model", scorer=asked, discovery="catalogue")
+    )
     space.machine = replace(work.machine, capable=True)
     found = steps.discover(work)
     assert {f.scorer for f in found.features if f.source == "catalogue"} == {scorer}
     assert "55%" in found.notes[1] and warning in found.notes[2]
 
 
-def test_a_model_that_names_nothing_gives_way_to_the_catalogue_and_the_notes_say_so(space, monkeypatch):
+def test_a_model_that_names_nothing_gives_way_to_the_catalogue_and_the_notes_say_so(
+    space, monkeypatch
+):
     monkeypatch.setattr(scorers, "check_judge", lambda *_: 1.0)
     monkeypatch.setattr(Work, "context", lambda *_: 8_192)
     monkeypatch.setattr(Work, "complete", lambda *_: "I would rather not.")

@@ -39,13 +39,20 @@ def test_export_then_import_gives_the_same_labels(labelled, tmp_path, extension)
 
 @pytest.mark.parametrize("table", transfer.TABLES)
 def test_every_table_exports_in_every_format_with_no_formula_or_secret(labelled, tmp_path, table):
-    counts = {transfer.export(labelled.work(), tmp_path / f"out.{kind}", table) for kind in ("jsonl", "csv", "parquet")}
+    counts = {
+        transfer.export(labelled.work(), tmp_path / f"out.{kind}", table)
+        for kind in ("jsonl", "csv", "parquet")
+    }
     text = (tmp_path / "out.jsonl").read_text()
     with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.reader(file))
     lines = [json.loads(line) for line in text.split("\n") if line]
     assert (
-        counts == {len(lines)} == {len(rows) - 1} == {len(pyarrow.parquet.read_table(tmp_path / "out.parquet"))} != {0}
+        counts
+        == {len(lines)}
+        == {len(rows) - 1}
+        == {len(pyarrow.parquet.read_table(tmp_path / "out.parquet"))}
+        != {0}
     )
     assert not [cell for row in rows for cell in row if cell.startswith(("=", "+", "@", "- "))]
     assert people.find(labelled, "Bo").secret not in text

@@ -35,7 +35,14 @@ TAGS = {
         "h6",
     ]
 }
-PIECES = ["<script>", "<img src=x onerror=f()>", "![i](//e.test/i)", "[l](javascript:f())", "<https://e.test>", "$$"]
+PIECES = [
+    "<script>",
+    "<img src=x onerror=f()>",
+    "![i](//e.test/i)",
+    "[l](javascript:f())",
+    "<https://e.test>",
+    "$$",
+]
 PIECES += [
     r"\(",
     r"\)",

@@ -34,7 +34,12 @@ def address(monkeypatch, pytestconfig):
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
     # Even with the dashboard and usage statistics off, this process asks cloud metadata hosts where it is running.
     monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-    node = {"object_store_memory": 100 * 2**20, "node_ip_address": "127.0.0.1", "num_gpus": 0, "resources": {"TPU": 0}}
+    node = {
+        "object_store_memory": 100 * 2**20,
+        "node_ip_address": "127.0.0.1",
+        "num_gpus": 0,
+        "resources": {"TPU": 0},
+    }
     cluster = cluster_utils.Cluster(
         initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False} | node
     )
@@ -47,7 +52,9 @@ def address(monkeypatch, pytestconfig):
         cluster.shutdown()
 
 
-def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(address, toy, empty, tmp_path):
+def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(
+    address, toy, empty, tmp_path
+):
     texts = [[f"Answer {j} to {i}. " * (j + 1) for j in range(4)] for i in range(16)]
     rows = [
         Row(ask(f"{i}?"), tuple(own), name, "pick", j)
@@ -55,18 +62,29 @@ def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(address,
         for name, j in (("A", 0), ("B", 3))
     ]
     transfer.add_rows(empty, rows)
-    features.save(empty.study, [MEASURED[0], *(replace(f, scorer="judge", model=toy) for f in catalogue("")[:5])], [])
+    features.save(
+        empty.study,
+        [MEASURED[0], *(replace(f, scorer="judge", model=toy) for f in catalogue("")[:5])],
+        [],
+    )
     empty.close()
 
     def run(name, ray=None, meanwhile=lambda space, jobs: None):
-        with closing(Workspace(shutil.copytree(empty.study.folder, tmp_path / name), Options(toy, ray=ray))) as space:
+        with closing(
+            Workspace(shutil.copytree(empty.study.folder, tmp_path / name), Options(toy, ray=ray))
+        ) as space:
             work, everybody = space.work(), [people.find(space, name) for name in "AB"]
             scores = steps.analyse(work).scored.scores
             jobs = [adapters.start(work, person, "quick") for person in everybody]
             meanwhile(space, jobs)
-            weights = [load_file(f"{job.follow(silent).folder}/adapter_model.safetensors") for job in jobs]
+            weights = [
+                load_file(f"{job.follow(silent).folder}/adapter_model.safetensors") for job in jobs
+            ]
             text = answers.write(work, space.analysis, everybody[0], ask("Tea?"), "adapter")[0].text
-            counts = space.study.rows("SELECT count(*) FROM scores"), space.study.rows("SELECT count(*) FROM adapters")
+            counts = (
+                space.study.rows("SELECT count(*) FROM scores"),
+                space.study.rows("SELECT count(*) FROM adapters"),
+            )
             logs = "".join(space.study.job_log(job.id).read_text() for job in jobs)
             return scores, weights, text, counts, logs
 
@@ -90,7 +108,12 @@ def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(address,
 
 
 def test_a_cluster_that_is_not_there_is_named_and_no_study_is_made(tmp_path):
-    with socket.socket() as closed, pytest.raises(StudioError, match="Could not reach a Ray cluster"):
+    with (
+        socket.socket() as closed,
+        pytest.raises(StudioError, match="Could not reach a Ray cluster"),
+    ):
         closed.bind(("127.0.0.1", 0))
-        Workspace(tmp_path / "study", Options(ray=f"127.0.0.1:{closed.getsockname()[1]}"), create=True)
+        Workspace(
+            tmp_path / "study", Options(ray=f"127.0.0.1:{closed.getsockname()[1]}"), create=True
+        )
     assert not (tmp_path / "study").exists()

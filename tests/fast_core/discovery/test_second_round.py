@@ -20,7 +20,7 @@ def labels(world, weights_on_left_out):
 
 
 def missing_features(z, candidates, choices):
-    picks, residuals = second_round.surprises(z[:, :CURRENT], choices, Start.neutral(CURRENT))
+    picks, residuals = second_round.pick_residuals(z[:, :CURRENT], choices, Start.neutral(CURRENT))
     return second_round.missing_features(z[:, :CURRENT], candidates, picks, residuals)
 
 
@@ -52,6 +52,6 @@ def test_many_labels_in_a_few_groups_are_too_little_evidence(world):
 def test_a_residual_is_small_where_the_current_features_predict_the_pick(world):
     z, pairs, groups = world
     choices = simulation.label(z, pairs, groups, np.eye(8)[:2] * 5, 60, np.random.default_rng(0))
-    picks, residuals = second_round.surprises(z, choices, Start.neutral(8))
+    picks, residuals = second_round.pick_residuals(z, choices, Start.neutral(8))
     assert residuals.sum(axis=1) == pytest.approx(0)
     assert 0 < residuals[np.arange(len(picks)), picks.chosen].mean() < 0.25

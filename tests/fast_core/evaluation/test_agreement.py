@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fast_core.evaluation.agreement import chance_of_so_lopsided, krippendorff_alpha
+from fast_core.evaluation.agreement import binomial_p_value, krippendorff_alpha
 
 
 def test_alpha_worked_by_hand():
@@ -20,6 +20,6 @@ def test_there_is_no_alpha_when_no_unit_has_two_labels():
 
 
 def test_the_binomial_test_worked_by_hand():
-    assert chance_of_so_lopsided(9, 10) == pytest.approx(2 * 11 / 1024)
-    assert chance_of_so_lopsided(5, 10) == 1
-    assert chance_of_so_lopsided(0, 0) == 1
+    assert binomial_p_value(9, 10) == pytest.approx(2 * 11 / 1024)
+    assert binomial_p_value(5, 10) == 1
+    assert binomial_p_value(0, 0) == 1

@@ -94,7 +94,7 @@ def test_the_learning_curve_starts_at_chance_and_rises(check_each):
 def test_a_pick_is_set_against_the_mean_of_those_passed_over(choices_of):
     z = np.array([[5.0], [1.0], [2.0]])
     picks = choices_of([[0, 1, 2], [0, 1, -1]], [0, 1])
-    assert checks.leanings(z, picks)[:, 0] == pytest.approx([3.5, -4])
+    assert checks.pick_gaps(z, picks)[:, 0] == pytest.approx([3.5, -4])
 
 
 def test_wilsons_interval_for_eight_wins_in_ten():

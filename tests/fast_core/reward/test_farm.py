@@ -69,13 +69,13 @@ def test_a_probability_is_close_to_its_mean_over_the_uncertain_weights():
     grid = np.linspace(-12, 16, 4001)
     exact = np.average(sigmoid(grid), weights=np.exp(-((grid - 2) ** 2) / (2 * 4)))
     belief = Belief(mean=np.array([2.0, 0.0]), covariance=np.eye(2) * 4)
-    assert belief.chance_of_first(np.array([1.0])) == pytest.approx(exact, abs=0.01)
+    assert belief.probability_of_first(np.array([1.0])) == pytest.approx(exact, abs=0.01)
 
 
 def test_the_three_ways_of_asking_for_a_probability_agree(world, choices_of):
     z, _, _ = world
     belief = Belief(mean=np.linspace(-1, 1, 9), covariance=np.eye(9) * 0.3)
-    first = belief.chance_of_first(z[0] - z[1])
-    [padded] = belief.chances(z, choices_of([[0, 1, -1]], [0]))
+    first = belief.probability_of_first(z[0] - z[1])
+    [padded] = belief.probabilities(z, choices_of([[0, 1, -1]], [0]))
     assert padded == pytest.approx([first, 1 - first, 0])
-    assert belief.chances_among(z[[1, 0]]) == pytest.approx([1 - first, first])
+    assert belief.probabilities_among(z[[1, 0]]) == pytest.approx([1 - first, first])

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fast_core.data import Response, Sample, ask
+from fast_core.data import Response, ask
 from fast_core.features import Feature, catalogue, relevance
 from fast_core.scoring import measured, scorers
 
@@ -38,21 +38,12 @@ def test_every_measure_is_finite_on_awkward_texts():
     assert all(map(math.isfinite, values.flat))
 
 
-def test_words_are_found_in_other_scripts():
-    assert measured.words("Don't 你好 नमस्ते दुनिया।") == ["don't", "你", "好", "नमस्ते", "दुनिया"]
-
-
 def test_a_judges_wobble_is_not_blown_up_into_a_signal():
     scores = np.array([[1.0], [1.0001]])
     assert (
         abs(scorers.scale([Feature("Verse", "", "", "", scorer="judge")], scores)(scores)).max()
         < 0.001
     )
-
-
-def test_a_cut_off_sample_is_trimmed_to_its_last_full_sentence():
-    assert measured.whole_sentences(Sample("Boil it.\n\n**Next**\n1. Then", False)) == "Boil it."
-    assert measured.whole_sentences(Sample("Boil it. Then", True)) == "Boil it. Then"
 
 
 def test_a_scores_key_follows_what_decides_the_score_and_nothing_else():

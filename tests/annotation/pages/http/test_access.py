@@ -34,7 +34,11 @@ def client(site, person=None):
 
 
 def statuses(caller, router):
-    calls = [(method, re.sub(r"{\w+}", "1", route.path)) for route in router.routes for method in route.methods]
+    calls = [
+        (method, re.sub(r"{\w+}", "1", route.path))
+        for route in router.routes
+        for method in route.methods
+    ]
     return {path: caller.request(method, path, json={}).status_code for method, path in calls}
 
 
@@ -58,9 +62,17 @@ def test_routes_check_the_role(site, ada):
             for path in ("", "config", "gradio_api/info", "gradio_api/queue/data?session_hash=x"):
                 assert caller.get(f"/{page}/{path}").status_code == 403
             for path in ("queue/join", "upload", "run/predict"):
-                assert caller.post(f"/{page}/gradio_api/{path}", json={"fn_index": 0, "data": []}).status_code == 403
+                assert (
+                    caller.post(
+                        f"/{page}/gradio_api/{path}", json={"fn_index": 0, "data": []}
+                    ).status_code
+                    == 403
+                )
     open_to_all = {"/api/health": 200, "/api/status": 200, "/api/place": 200, "/api/join": 422}
-    assert statuses(stranger, routes.open_routes(site)) == open_to_all | {"/enter/1": 403, "/api/command": 403}
+    assert statuses(stranger, routes.open_routes(site)) == open_to_all | {
+        "/enter/1": 403,
+        "/api/command": 403,
+    }
 
     boss = client(site, people.researcher(site.space.study))
     assert "Ada Private" in boss.get("/api/export/labels.csv").text
@@ -81,7 +93,10 @@ def test_handlers_check_the_role(space, ada):
         answers = list(call_every_handler(page, site, cookies))
         assert answers and all(refusal in answer for answer in answers)
     space.change_settings(hide_profiles=True)
-    assert all("once you have finished" in answer for answer in call_every_handler(annotator.page, site, as_annotator))
+    assert all(
+        "once you have finished" in answer
+        for answer in call_every_handler(annotator.page, site, as_annotator)
+    )
 
 
 def test_hidden_profiles_do_not_leak_through_the_labelling_screen(site, ada):
@@ -93,11 +108,15 @@ def test_hidden_profiles_do_not_leak_through_the_labelling_screen(site, ada):
 
 def test_the_open_page_serves_no_file_takes_no_upload_and_names_nobody(site):
     stranger = client(site)
-    assert stranger.get(f"/gradio_api/file={site.space.study.folder}/study.duckdb").status_code == 404
+    assert (
+        stranger.get(f"/gradio_api/file={site.space.study.folder}/study.duckdb").status_code == 404
+    )
     assert stranger.post("/gradio_api/upload", files={"files": b"x"}).status_code == 404
     assert stranger.post("/api/join", json={"name": "x" * 2_000_000}).status_code == 413
     assert not [
-        path for path in ("/", "/config", "/api/status", "/api/place") if "Ada Private" in stranger.get(path).text
+        path
+        for path in ("/", "/config", "/api/status", "/api/place")
+        if "Ada Private" in stranger.get(path).text
     ]
 
 

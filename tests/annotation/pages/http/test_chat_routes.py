@@ -30,10 +30,14 @@ def site(space, label, serve):
 
 @pytest.fixture
 def client(site):
-    return openai.OpenAI(base_url=f"{site.url}/v1", api_key=people.chat_key(site.space.study), max_retries=0)
+    return openai.OpenAI(
+        base_url=f"{site.url}/v1", api_key=people.chat_key(site.space.study), max_retries=0
+    )
 
 
-def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(site, client, toy, monkeypatch, tmp_path):
+def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
+    site, client, toy, monkeypatch, tmp_path
+):
     from peft import AutoPeftModelForCausalLM
     from transformers import AutoTokenizer
 
@@ -41,14 +45,23 @@ def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(site, clien
     space.options = replace(space.options, model=toy)
     with pytest.raises(StudioError, match="no adapter yet"):
         model_card.write(space, everybody[0], tmp_path / "early")
-    preset = replace(PRESETS["quick"], prompts=2, validation_prompts=1, rounds=1, rate=3e-3, decoding=Decoding(12))
+    preset = replace(
+        PRESETS["quick"],
+        prompts=2,
+        validation_prompts=1,
+        rounds=1,
+        rate=3e-3,
+        decoding=Decoding(12),
+    )
     monkeypatch.setitem(PRESETS, "quick", preset)
     monkeypatch.setattr(answers, "DECODING", Decoding(repetition_penalty=1))
     for person in everybody:
         adapters.start(space.work(), person, "quick").follow(silent)
 
     def ask(name, stream=False):
-        reply = client.chat.completions.create(model=name, messages=TEA, max_tokens=12, temperature=0, stream=stream)
+        reply = client.chat.completions.create(
+            model=name, messages=TEA, max_tokens=12, temperature=0, stream=stream
+        )
         if stream:
             return "".join(chunk.choices[0].delta.content or "" for chunk in reply)
         assert reply.fast_studio["route"] == "adapter"
@@ -66,20 +79,28 @@ def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(site, clien
     folder = tmp_path / "adapter"
     assert json.loads((folder / "profile.json").read_text())["labels"] == 10
     assert "# An adapter for Bo / \\<i\\>" in (folder / "README.md").read_text()
-    assert not [file for file in folder.glob("*.*[dn]") if str(space.study.folder) in file.read_text()]
+    assert not [
+        file for file in folder.glob("*.*[dn]") if str(space.study.folder) in file.read_text()
+    ]
     with pytest.raises(StudioError, match="already exists"):
         model_card.write(space, everybody[0], folder)
     device, dtype = space.machine.device, space.machine.dtype
     model = AutoPeftModelForCausalLM.from_pretrained(folder, dtype=dtype).to(device)
     tokenizer = AutoTokenizer.from_pretrained(space.options.model)
-    inputs = tokenizer.apply_chat_template(TEA, add_generation_prompt=True, return_tensors="pt").to(device)
-    written = model.generate(**inputs, max_new_tokens=12, do_sample=False)[0, inputs["input_ids"].shape[1] :]
+    inputs = tokenizer.apply_chat_template(TEA, add_generation_prompt=True, return_tensors="pt").to(
+        device
+    )
+    written = model.generate(**inputs, max_new_tokens=12, do_sample=False)[
+        0, inputs["input_ids"].shape[1] :
+    ]
     assert tokenizer.decode(written, skip_special_tokens=True).strip() == alone[1]
 
 
 def test_stops_usage_and_refusals_are_as_the_client_expects(site, client):
     def create(**more):
-        return client.chat.completions.create(**{"model": "ada", "messages": TEA, "max_tokens": 6, "seed": -3} | more)
+        return client.chat.completions.create(
+            **{"model": "ada", "messages": TEA, "max_tokens": 6, "seed": -3} | more
+        )
 
     whole = create()
     text = whole.choices[0].message.content
@@ -94,7 +115,13 @@ def test_stops_usage_and_refusals_are_as_the_client_expects(site, client):
         create(model="Cy")
     picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
     blank = [{"role": "user", "content": " "}]
-    for bad in ({"n": 2}, {"max_tokens": 10**6}, {"messages": []}, {"messages": picture}, {"messages": blank}):
+    for bad in (
+        {"n": 2},
+        {"max_tokens": 10**6},
+        {"messages": []},
+        {"messages": picture},
+        {"messages": blank},
+    ):
         with pytest.raises(openai.BadRequestError):
             create(**bad, stream=True)
     people.chat_key(site.space.study, renew=True)
@@ -105,4 +132,8 @@ def test_stops_usage_and_refusals_are_as_the_client_expects(site, client):
 
 
 def test_a_draft_holds_back_what_may_yet_change():
-    assert [chat.settled(draft, ["END"]) for draft in ("caf\ufffd", "the EN", "the ENO")] == ["caf", "the ", "the ENO"]
+    assert [chat.settled(draft, ["END"]) for draft in ("caf\ufffd", "the EN", "the ENO")] == [
+        "caf",
+        "the ",
+        "the ENO",
+    ]
