@@ -1,0 +1,133 @@
+"""What each release stored opens whole, and says what that release said. See stored/README.md."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import httpx
+import pytest
+
+from annotation import Studio
+
+pytestmark = pytest.mark.xdist_group("promises-stored")
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("stored/*/study.zip"))
+TABLES = ["labels", "preferences", "questions", "features", "scores", "weights"]
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def said(release):
+    with zipfile.ZipFile(release / "said.zip") as zipped:
+        return json.loads(zipped.read("said.json"))
+
+
+@pytest.fixture(params=["folder", "backup"])
+def studio(request, release, models, tmp_path, monkeypatch):
+    """The study as its folder was left, or as its backup restores."""
+    for name, value in models.environment.items():
+        monkeypatch.setenv(name, value)
+    with Studio(tmp_path / "study") as studio:
+        if request.param == "folder":
+            shutil.unpack_archive(release / "study.zip", tmp_path / "study")
+        else:
+            studio.restore(release / "backup.zip")
+        yield studio
+
+
+@pytest.fixture(scope="module")
+def served(release, serving, models, tmp_path_factory):
+    study = tmp_path_factory.mktemp("stored") / "old"
+    shutil.unpack_archive(release / "study.zip", study)
+    with serving(study, "serve", "--study", study, "--port", 0, "--model", models.chat) as served:
+        yield served
+
+
+def test_the_first_release_is_among_them():
+    assert "0.1.0" in [release.name for release in RELEASES]
+
+
+def test_it_holds_all_that_it_held(studio, said, assert_fields, tmp_path):
+    for table in TABLES:
+        studio.export(tmp_path / "rows.json", table)
+        assert_fields(json.loads((tmp_path / "rows.json").read_text("utf-8")), said[table])
+    assert_fields(studio.profile("Ada").weights, said["profile"]["weights"])
+    assert studio.generate("Ben", said["prompt"], "pool").text == said["pooled_answer"]
+    assert studio.key() == said["key"]
+    held = studio.backup(tmp_path / "again.zip")
+    assert (held.people, held.labels, held.adapters) == (4, 69, 1)  # One label was overruled.
+
+
+def test_its_adapter_downloads_as_it_did(studio, release, assert_fields, tmp_path):
+    shutil.unpack_archive(release / "adapter.zip", tmp_path)
+    old, new = tmp_path / "adapter", tmp_path / "new"
+    studio.download("Ada", new)
+    weights = "adapter_model.safetensors"
+    assert (new / weights).read_bytes() == (old / weights).read_bytes()
+    for name in ["adapter_config.json", "profile.json"]:
+        assert_fields(json.loads((new / name).read_text()), json.loads((old / name).read_text()))
+
+
+def test_it_knows_its_old_rows_and_takes_new_ones(studio, labels_file, tmp_path):
+    assert studio.import_file(labels_file).added.labels == 0
+    row = json.loads(labels_file.read_text().splitlines()[0])
+    (tmp_path / "new.jsonl").write_text(json.dumps(row | {"annotator": "Zoë"}))
+    before = studio.profile("Zoë").labels
+    added = studio.import_file(tmp_path / "new.jsonl").added
+    assert (added.questions, added.responses, added.people, added.labels) == (0, 0, 0, 1)
+    assert studio.profile("Zoë").labels == before + 1
+
+
+def test_its_adapter_answers_on_the_model_that_it_was_tuned_for(served, said, models):
+    with Studio(served.study, model="fast-studio-tests/another") as studio:
+        answer = studio.generate("Ada", said["prompt"])
+    assert (answer.route, answer.model) == ("adapter", models.chat)
+    assert answer.text
+
+
+def test_its_key_and_its_adapter_give_the_same_reply(served, said, command):
+    command("fit", "--study", served.study)  # Until the app is ready, it answers 503.
+    reply = httpx.post(
+        f"{served.join_link}v1/chat/completions",
+        json=said["chat_request"],
+        headers={"authorization": f"Bearer {said['key']}"},
+        timeout=300,
+    ).json()
+    assert reply["fast_studio"]["route"] == "adapter"
+    assert reply["choices"][0]["message"]["content"] == said["chat_reply"]
+
+
+def test_its_secret_links_still_work(served, said):
+    home = served.join_link.removesuffix("/")
+    assert served.researcher_link == home + said["researcher_link"]
+    researchers_page = httpx.get(served.researcher_link, follow_redirects=True).raise_for_status()
+    with httpx.Client(follow_redirects=True) as browser:
+        page = browser.get(home + said["own_link"])
+        assert (page.status_code, page.url) == (200, served.join_link)
+        assert browser.cookies
+        assert browser.get(researchers_page.url).status_code == 403
+
+
+def test_its_benchmark_resumes_from_the_stored_pieces(served, said, command, tmp_path):
+    """Work that was done again would not take the very same time."""
+    command("benchmark", *said["benchmark_flags"], "--out", tmp_path, "--study", served.study)
+    old, new = said["benchmark"], json.loads((tmp_path / "results.json").read_text())
+    if new["facts"]["Machine"].split(";")[0] != old["facts"]["Machine"].split(";")[0]:
+        pytest.skip("pieces are reused only on the device and number format that made them")
+
+    def seconds(results):
+        rows = results["predictions"] + results["generations"]["methods"]
+        return {row["method"]: row["cost"]["seconds"] for row in rows}
+
+    for method in ["rm-lora", "zero-shot", "sft"]:
+        assert seconds(new)[method] == seconds(old)[method]
+
+
+def test_the_doctor_finds_nothing_wrong_with_it(served):
+    with Studio(served.study) as studio:
+        assert {finding.state for finding in studio.doctor() if finding.topic == "study"} == {"ok"}
