@@ -113,19 +113,18 @@ def test_its_secret_links_still_work(served, said):
         assert browser.get(researchers_page.url).status_code == 403
 
 
-def test_its_benchmark_resumes_from_the_stored_pieces(served, said, command, tmp_path):
-    """Work that was done again would not take the very same time."""
+def test_its_benchmark_runs_again_to_the_same_accuracy(served, said, command, tmp_path):
+    """Whether stored pieces are reused is not promised: a corrected method must redo them."""
     command("benchmark", *said["benchmark_flags"], "--out", tmp_path, "--study", served.study)
-    old, new = said["benchmark"], json.loads((tmp_path / "results.json").read_text())
-    if new["facts"]["Machine"].split(";")[0] != old["facts"]["Machine"].split(";")[0]:
-        pytest.skip("pieces are reused only on the device and number format that made them")
+    again = json.loads((tmp_path / "results.json").read_text())
 
-    def seconds(results):
-        rows = results["predictions"] + results["generations"]["methods"]
-        return {row["method"]: row["cost"]["seconds"] for row in rows}
+    def accuracies(results):
+        return {
+            (row["method"], row["labels"]): row["accuracy"]["value"] for row in results["sweep"]
+        }
 
-    for method in ["rm-lora", "zero-shot", "sft"]:
-        assert seconds(new)[method] == seconds(old)[method]
+    assert accuracies(said["benchmark"])
+    assert accuracies(again) == pytest.approx(accuracies(said["benchmark"]))
 
 
 def test_the_doctor_finds_nothing_wrong_with_it(served):
