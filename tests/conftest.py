@@ -15,20 +15,28 @@ from annotation.labelling import people
 from annotation.learning import candidates
 from annotation.operations import importing
 from annotation.runtime.options import Options
+from annotation.runtime.worker import Worker
 from annotation.service import Service
 from annotation.workspace import Workspace
 from fast_core.data import Decoding
 from fast_core.tuning.presets import PRESETS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-OPTIONS = Options(
-    MODEL, scorer="embedding", discovery="catalogue"
-)  # The same with or without a GPU.
+OPTIONS = Options(MODEL, scorer="embedding", discovery="catalogue")  # The same with a GPU.
 
-if processes := os.environ.get(
-    "PYTEST_XDIST_WORKER_COUNT"
-):  # Torch crawls when its threads outnumber the cores.
-    os.environ["OMP_NUM_THREADS"] = str(max(os.cpu_count() // int(processes), 1))
+PROCESSES = os.environ.get("PYTEST_XDIST_WORKER_COUNT")
+if PROCESSES:  # Torch crawls when its threads outnumber the cores.
+    os.environ["OMP_NUM_THREADS"] = str(max(os.cpu_count() // int(PROCESSES), 1))
+
+
+class KeptWorker(Worker):
+    """A real model worker that outlives the studies which use it, as starting one takes seconds."""
+
+    def close(self):
+        pass
+
+    def stop(self):
+        super().close()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,19 +62,38 @@ def shared():
 
 @pytest.fixture(scope="session")
 def toy(tmp_path_factory):
-    """A tiny chat model with random weights, for tests of wiring in which the text need make no sense."""
+    """A tiny chat model with random weights, for tests in which the text need make no sense."""
     from benchmarks import random_models
 
     return random_models.write(tmp_path_factory.mktemp("toy"), random_models.TOY)[0]
 
 
 @pytest.fixture(scope="session")
-def prepared(tmp_path_factory, small_runs):
+def kept_worker(tmp_path_factory):
+    worker = KeptWorker(tmp_path_factory.mktemp("worker") / "worker.log")
+    yield worker
+    worker.stop()
+
+
+@pytest.fixture(scope="session")
+def workspace(kept_worker):
+    """workspace(folder, options) opens a study on the kept worker. The caller closes it."""
+
+    def open_workspace(folder, options=OPTIONS):
+        space = Workspace(folder, options, create=True)
+        space.host.worker = kept_worker
+        return space
+
+    return open_workspace
+
+
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory, small_runs, workspace):
     """The built-in questionnaire, discovered, scored and pooled."""
-    root = tmp_path_factory.getbasetemp().parent if processes else tmp_path_factory.getbasetemp()
+    root = tmp_path_factory.getbasetemp().parent if PROCESSES else tmp_path_factory.getbasetemp()
     with FileLock(root / "prepared.lock"):  # The processes of one run share it.
         if not (root / "prepared").exists():
-            with closing(Workspace(root / "preparing", OPTIONS, create=True)) as space:
+            with closing(workspace(root / "preparing")) as space:
                 importing.add_everyday(space.study, space.queues.trails)
                 pool.fill(space.study, space.caches, space.client())
                 space.study.change_settings(repeat_every=0, check_every=0)
@@ -80,9 +107,10 @@ def folder(prepared, tmp_path):
 
 
 @pytest.fixture
-def open_space():
+def open_space(workspace):
+    """open_space(folder, options) opens a study until the test ends."""
     with ExitStack() as opened:
-        yield lambda folder: opened.enter_context(closing(Workspace(folder, OPTIONS, create=True)))
+        yield lambda *arguments: opened.enter_context(closing(workspace(*arguments)))
 
 
 @pytest.fixture
@@ -99,16 +127,15 @@ def empty(open_space, tmp_path):
 
 @pytest.fixture(scope="session")
 def label():
-    """label(space, name or person, count, taste): click through the queue, picking the text with the highest taste."""
+    """label(space, name or person, count, taste) picks the text that `taste` rates highest."""
 
     def click(space, who, count, taste=len, seconds=5.0):
         person = people.join(space.study, who) if isinstance(who, str) else who
         for _ in range(count):
             card = space.queues.screen(person).card
+            showing = card.showing
             index = card.responses.index(max(card.responses, key=taste))
-            assert space.queues.vote(
-                person, card.showing.id, card.showing.turn, "pick", index, seconds=seconds
-            )
+            assert space.queues.vote(person, showing.id, showing.turn, "pick", index, "", seconds)
         return person
 
     return click
@@ -125,9 +152,8 @@ def serve():
         def start(space, url=None, port=0, demo=False):
             listener = running.enter_context(address.listen("127.0.0.1", port))
             local = address.local_url(*listener.getsockname())
-            return running.enter_context(
-                server.running(Service(space), listener, url(local) if url else local, demo)
-            )
+            public = url(local) if url else local
+            return running.enter_context(server.running(Service(space), listener, public, demo))
 
         start.stop = running.close
         yield start

@@ -106,7 +106,7 @@ def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:
     """A card for each person: the newest guests first, and simulated people last."""
     if shown is None:
         return []
-    oldest_first = [
+    everybody = [
         GuestCard(
             name=shown.names[row],
             simulated=bool(shown.simulated[row]),
@@ -115,7 +115,8 @@ def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:
         )
         for row, person_id in enumerate(shown.ids)
     ]
-    return sorted(oldest_first[::-1], key=lambda card: card.simulated)
+    everybody.reverse()
+    return sorted(everybody, key=lambda card: card.simulated)
 
 
 def guests(study: LiveStudy) -> list[Person]:
