@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from importlib.resources import files
 from typing import Literal
 
+from fast_core.assets import ASSETS
 from fast_core.data import content_id
 
 Scorer = Literal["measured", "embedding", "judge"]
@@ -85,7 +85,7 @@ def relevance(embedder: str) -> Feature:
 @cache
 def catalogue(embedder: str) -> tuple[Feature, ...]:
     """The model-written qualities of tone, content, structure and conduct, with example pairs."""
-    folder = files("assets").joinpath("catalogue")
+    folder = ASSETS.joinpath("catalogue")
     features = []
     for file in sorted(folder.iterdir(), key=lambda file: file.name):
         for line in file.read_text("utf-8").splitlines():

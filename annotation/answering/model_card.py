@@ -7,7 +7,6 @@ import json
 import shutil
 import tempfile
 from dataclasses import asdict, dataclass
-from importlib.resources import files
 from pathlib import Path
 
 from annotation.answering import adapters
@@ -15,6 +14,7 @@ from annotation.answering.adapters import Tuning
 from annotation.learning import profiles
 from annotation.learning.profiles import Weight
 from annotation.runtime.live_study import LiveStudy
+from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
 from fast_core.text import as_markdown
 from storage import profiles as stored
@@ -69,7 +69,7 @@ def _card(provenance: _Provenance) -> str:
         f"| {as_markdown(weight.feature)} | {weight.weight:+.2f} | {as_markdown(weight.prefers)} |"
         for weight in provenance.weights[:WEIGHTS_SHOWN]
     ]
-    template = files("assets").joinpath("templates/model-card.md").read_text("utf-8")
+    template = ASSETS.joinpath("templates/model-card.md").read_text("utf-8")
     return template.format(
         base=json.dumps(tuning.model),
         person=as_markdown(provenance.person),

@@ -1,10 +1,10 @@
 """The questionnaires that ship with the app, and the personas who labelled two of them."""
 
 import json
-from importlib.resources import files
 
 from pydantic import TypeAdapter, ValidationError
 
+from fast_core.assets import ASSETS
 from fast_core.data import Prompt, Row, ask
 from fast_core.errors import StudioError
 from fast_core.evaluation.comparison.personas import Persona
@@ -14,7 +14,7 @@ LABELLED = ("adventure", "explain")
 
 
 def _text(name: str) -> str:
-    return files("assets").joinpath("questionnaires", name).read_text("utf-8")
+    return ASSETS.joinpath("questionnaires", name).read_text("utf-8")
 
 
 def questions(name: str) -> list[dict]:

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from importlib.resources import files
 
 import gradio as gr
 import uvicorn
@@ -31,6 +30,7 @@ from annotation.pages.researcher.page import page as researcher_page
 from annotation.pages.researcher.room import page as room_page
 from annotation.pages.templates import asset
 from annotation.service import Service
+from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
 
 LARGEST_UPLOAD = "500mb"
@@ -92,7 +92,7 @@ def build(site: Site) -> Gate:
             ssr_mode=False,
             max_file_size=LARGEST_UPLOAD,
             blocked_paths=[str(site.service.hosting.folder)],
-            favicon_path=None if path else str(files("assets").joinpath("web/icon.svg")),
+            favicon_path=None if path else str(ASSETS.joinpath("web/icon.svg")),
         )
     return Gate(app, site)
 

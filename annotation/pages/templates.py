@@ -1,6 +1,5 @@
 """Fill the HTML templates in `assets/templates`. Every value is escaped unless it is `Markup`."""
 
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -8,11 +7,12 @@ import segno
 from markupsafe import Markup
 
 from annotation.pages.markup import rich
+from fast_core.assets import ASSETS
 from fast_core.data import prompt_text
 
 
 def asset(name: str) -> str:
-    return files("assets").joinpath("web", name).read_text("utf-8")
+    return ASSETS.joinpath("web", name).read_text("utf-8")
 
 
 def _qr(address: str) -> Markup:
@@ -24,7 +24,7 @@ def _qr(address: str) -> Markup:
 
 
 _environment = jinja2.Environment(
-    loader=jinja2.PackageLoader("assets", "templates"),
+    loader=jinja2.FileSystemLoader(ASSETS / "templates"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

@@ -28,6 +28,7 @@ def detect() -> Machine:
         bf16 = torch.backends.mps.is_macos_or_newer(14, 0)
         return choose("mps", bf16, torch.mps.recommended_max_memory())
     # Without these instructions bf16 is emulated, and slower than fp32.
-    capabilities = torch.cpu.get_capabilities()
+    # An older torch cannot tell, and so gets fp32.
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
     bf16 = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
     return choose("cpu", bf16, memory=0)

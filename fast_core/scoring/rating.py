@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib.resources import files
 
 import numpy as np
 
+from fast_core.assets import ASSETS
 from fast_core.data import Response, prompt_text
 from fast_core.features import Feature
 from fast_core.models.served import CHARACTERS_PER_TOKEN
@@ -18,7 +18,7 @@ RESPONSE_TOKENS = 1024
 @cache
 def template(name: str) -> str:
     """One of the prompts in `assets/prompts`."""
-    return files("assets").joinpath(f"prompts/{name}.txt").read_text("utf-8").strip()
+    return ASSETS.joinpath(f"prompts/{name}.txt").read_text("utf-8").strip()
 
 
 def request(prompt: str, response: str, feature: Feature) -> str:
