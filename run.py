@@ -1,7 +1,7 @@
 """Set up `.venv` in this checkout if need be, then start the app or run the tests.
 
 python3 run.py [COMMAND ...]    the same as `fast-studio [COMMAND ...]`
-python3 run.py test [ARGS ...]  the same as `pytest [ARGS ...]`; with none, every test, in two processes
+python3 run.py test [ARGS ...]  the same as `pytest [ARGS ...]`; with none, every test
 """
 
 from __future__ import annotations
@@ -16,48 +16,92 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+# Written after a whole install. It holds `fingerprint()`.
+APP_STAMP = VENV / "installed-app"
+TESTS_STAMP = VENV / "installed-tests"
+IN_TWO_PROCESSES = ["--numprocesses", "2", "--dist", "loadgroup"]
+# Looks for the main libraries without spending seconds on importing them.
+PROBE = """
+import importlib.util, sys
+names = "duckdb", "gradio", "numpy", "peft", "sentence_transformers", "torch", "transformers"
+sys.exit(not all(map(importlib.util.find_spec, names)))
+"""
 
 
 def call(*command: str) -> None:
     if subprocess.call(command, cwd=ROOT, stdout=sys.stderr):
         sys.exit(
-            f"Set-up failed at: {' '.join(command)}\nThe lines above say why. Run this again once it is mended."
+            f"Set-up failed at: {' '.join(command)}\n"
+            "The lines above say why. Run this again once it is mended."
         )
 
 
+def fingerprint() -> str:
+    """Sum up what an install depends on. An environment holds its own path, so that counts too."""
+    import tomllib  # Not at the top, where an old Python would fail before it can be told why.
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    pins = (ROOT / "requirements.txt").read_text("utf-8")
+    inputs = [str(ROOT), pins, project["dependencies"], project["optional-dependencies"]]
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()
+
+
+def is_stamped(stamp: Path) -> bool:
+    return stamp.exists() and stamp.read_text() == fingerprint()
+
+
+def venv_works() -> bool:
+    try:
+        return subprocess.run([PYTHON, "-I", "-c", PROBE], capture_output=True).returncode == 0
+    except OSError:  # Its Python is gone, as after an upgrade of the system's.
+        return False
+
+
+def pip_install(project: str) -> None:
+    # Compiling every module would take as long again, and most are never imported.
+    options = ["--no-compile", "--constraint", "requirements.txt"]
+    call(PYTHON, "-m", "pip", "install", *options, "--editable", project)
+
+
 def install(testing: bool) -> None:
-    wanted = hashlib.sha256(
-        b"".join((ROOT / name).read_bytes() for name in ("requirements.txt", "pyproject.toml"))
-    )
-    stamps = [VENV / f"installed-{kind}-{wanted.hexdigest()[:12]}" for kind in ("dev", "app")]
-    if not any(stamp.exists() for stamp in stamps[: 1 if testing else 2]):
-        print("Installing into .venv. This takes a few minutes, once.", file=sys.stderr)
-        call(sys.executable, "-m", "venv", str(VENV))
-        call(PYTHON, "-m", "pip", "install", "--editable", ".[dev]" if testing else ".")
-        stamps[0 if testing else 1].touch()
+    """Build `.venv` afresh if it is missing, outdated or broken, and add what the tests need."""
+    usable = is_stamped(APP_STAMP) and venv_works()
+    if usable and (is_stamped(TESTS_STAMP) or not testing):
+        return
+    if not usable:
+        if VENV.exists():
+            print(".venv is outdated or broken, so it is built again.", file=sys.stderr)
+        call(sys.executable, "-m", "venv", "--clear", str(VENV))
+    print("Installing into .venv. This takes a few minutes, once.", file=sys.stderr)
+    pip_install(".[dev]" if testing else ".")
+    APP_STAMP.write_text(fingerprint())
+    if testing:
+        TESTS_STAMP.write_text(fingerprint())
 
 
 def find_chromium() -> str | None:
-    """The one named by CHROMIUM, or else a usual one on this machine."""
+    """The browser named by CHROMIUM, or else a usual one on this machine."""
     names = [
         os.environ.get("CHROMIUM", ""),
         "chromium",
         "chromium-browser",
         "google-chrome",
         "google-chrome-stable",
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     ]
-    names.append("/Applications/Google Chrome.app/Contents/MacOS/Google Chrome")
     return next(filter(None, map(shutil.which, names)), None)
+
+
+def is_root_on_debian() -> bool:
+    if not shutil.which("apt-get") or os.geteuid() != 0:
+        return False
+    return "ID=debian" in Path("/etc/os-release").read_text()
 
 
 def install_browser() -> None:
     if find_chromium():
         return
-    if (
-        shutil.which("apt-get")
-        and os.geteuid() == 0
-        and "ID=debian" in Path("/etc/os-release").read_text()
-    ):
+    if is_root_on_debian():
         call("apt-get", "update")
         call("apt-get", "install", "--yes", "chromium")
     else:
@@ -65,20 +109,16 @@ def install_browser() -> None:
 
 
 def main(arguments: list[str]) -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036  This file is run by whichever Python the user has.
+    if sys.version_info < (3, 11):  # noqa: UP036  This file is run by whichever Python is there.
         sys.exit("FaST Studio needs Python 3.11 or newer.")
     testing = arguments[:1] == ["test"]
     install(testing)
-    command = [PYTHON, str(ROOT / "app.py"), *arguments]
     if testing:
         install_browser()
         os.chdir(ROOT)
-        command = [
-            PYTHON,
-            "-m",
-            "pytest",
-            *(arguments[1:] or ["--numprocesses", "2", "--dist", "worksteal"]),
-        ]
+        command = [PYTHON, "-m", "pytest", *(arguments[1:] or IN_TWO_PROCESSES)]
+    else:
+        command = [PYTHON, str(ROOT / "app.py"), *arguments]
     if os.name == "nt":  # Windows has no real exec.
         sys.exit(subprocess.call(command))
     os.execv(PYTHON, command)
