@@ -58,8 +58,9 @@ def venv_works() -> bool:
 
 
 def pip_install(project: str) -> None:
-    # Compiling every module would take as long again, and most are never imported.
-    options = ["--no-compile", "--constraint", "requirements.txt"]
+    options = ["--constraint", "requirements.txt"]
+    if not sys.dont_write_bytecode:
+        options.append("--no-compile")  # It doubles the time, and most modules are never imported.
     call(PYTHON, "-m", "pip", "install", *options, "--editable", project)
 
 
