@@ -39,11 +39,11 @@ class Bench:
 
     @property
     def features(self) -> list[Feature]:
-        return self.analysis.scored.blind_features
+        return self.analysis.scored.first_round_features
 
     @property
     def texts(self) -> Texts:
-        return self.analysis.scored.blind_texts
+        return self.analysis.scored.first_round_texts
 
     @property
     def responses(self) -> list[Response]:

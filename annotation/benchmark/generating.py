@@ -90,7 +90,7 @@ class Contest:
         scored = bench.analysis.scored
         preset = bench.setting.effort.tuning
         weights = np.zeros(len(scored.features))
-        weights[scored.blind] = self.weights[person]
+        weights[scored.first_round_columns] = self.weights[person]
         reward = scored.reward_model(weights)
         labels = self.train[self.train.person == person]
         ranked = ranked_prompts(
@@ -101,7 +101,7 @@ class Contest:
         return Commission(
             setting=bench.setting,
             picks=self.picks(labels, person),
-            farm=tuning_reward(scored.for_tuning, reward, scored.blind),
+            farm=tuning_reward(scored.for_tuning, reward, scored.first_round_columns),
             training=ranked[: preset.prompts] + held_out,
             prompts=self.prompts,
             persona=description,

@@ -64,7 +64,7 @@ def _state(standing: Standing, person: Person) -> State:
         return "closed"
     if _owes_consent(standing.settings, person):
         return "consent"
-    if standing.open or standing.unseen.any():
+    if standing.pending or standing.unseen.any():
         return "label"
     return "waiting"
 
@@ -93,7 +93,7 @@ class Queues:
             if analysis and analysis.scored.questionnaire is standing.questionnaire:
                 z = analysis.scored.z
                 screen = self._with_belief(screen, standing, analysis, person)
-            showing = standing.open
+            showing = standing.pending
             if showing is None:
                 response_ids, reason = standing.next_showing(person.id, z, screen.belief)
                 showing = self.trails.show(person.id, response_ids, reason)

@@ -31,13 +31,13 @@ class Standing:
         self.items = items(questionnaire, settings.show, settings.seed)
         self.unseen = np.ones(len(self.items), dtype=bool)
         self.answered: set[frozenset[int]] = set()
-        self.open: Showing | None = None  # Shown, and not yet labelled.
+        self.pending: Showing | None = None  # Shown, and not yet labelled.
         for showing in self.trail:
             self._take_in(showing)
 
         self.done = len(self.answered)
         remaining = int(self.unseen.sum())
-        if self.open and self.open.reason not in EXTRAS:
+        if self.pending and self.pending.reason not in EXTRAS:
             remaining += 1
         self.total = self._up_to_quota(self.done + remaining)
         self.last_turn = max((showing.turn for showing in self.trail if showing.choice), default=0)
@@ -50,7 +50,7 @@ class Standing:
         still_asked = is_check or self.questionnaire.asked[max(places)]
         if showing.choice is None:
             if still_asked or showing.turn:  # A retired pair comes back only by undo.
-                self.open = self.open or showing
+                self.pending = self.pending or showing
         elif showing.choice != "skip" and still_asked and not is_check:
             self.answered.add(frozenset(showing.response_ids))
 
@@ -59,7 +59,7 @@ class Standing:
 
     @property
     def finished(self) -> bool:
-        undone = self.open is not None and self.open.turn > 0
+        undone = self.pending is not None and self.pending.turn > 0
         met_quota = 0 < self.settings.quota <= self.done
         # Responses are still being written, and this person will be asked about them.
         more_to_come = not met_quota and not all(self.questionnaire.members)

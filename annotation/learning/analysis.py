@@ -55,17 +55,21 @@ class Scored:
         return Texts(self.z, Start.of(self.features), self.questionnaire.lengths, no_embeddings)
 
     @cached_property
-    def blind(self) -> list[int]:
+    def first_round_columns(self) -> list[int]:
         """The columns of the features that have seen no label: all but the second round's."""
         return [column for column, feature in enumerate(self.features) if not feature.from_labels]
 
     @property
-    def blind_features(self) -> list[Feature]:
-        return [self.features[column] for column in self.blind]
+    def first_round_features(self) -> list[Feature]:
+        return [self.features[column] for column in self.first_round_columns]
 
     @cached_property
-    def blind_texts(self) -> Texts:
-        return replace(self.texts, z=self.z[:, self.blind], start=Start.of(self.blind_features))
+    def first_round_texts(self) -> Texts:
+        return replace(
+            self.texts,
+            z=self.z[:, self.first_round_columns],
+            start=Start.of(self.first_round_features),
+        )
 
     @property
     def scored_by(self) -> str:

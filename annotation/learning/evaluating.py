@@ -66,10 +66,10 @@ def evaluate(study: LiveStudy, client: ModelClient, analysis: Analysis) -> Evalu
     backend = CachingBackend(study, client)
     response_texts = [response.text for response in scored.questionnaire.responses]
     embeddings = backend.embed(scored.embedder, response_texts, client.report).values
-    texts = replace(scored.blind_texts, embeddings=embeddings.astype(float))
+    texts = replace(scored.first_round_texts, embeddings=embeddings.astype(float))
 
     # The study's second round has seen held-out labels, so each split gets one of its own.
-    had_second_round = len(scored.blind) < len(scored.features)
+    had_second_round = len(scored.first_round_columns) < len(scored.features)
     if had_second_round:
         spare, spare_z = feature_sets.spare_features(backend, scored)
 
@@ -78,7 +78,7 @@ def evaluate(study: LiveStudy, client: ModelClient, analysis: Analysis) -> Evalu
             return texts
         picks, residuals = second_round.pick_residuals(texts.z, train, texts.start)
         columns = second_round.missing_features(texts.z, spare_z, picks, residuals)
-        start = Start.of(scored.blind_features + [spare[column] for column in columns])
+        start = Start.of(scored.first_round_features + [spare[column] for column in columns])
         return replace(texts, z=np.hstack([texts.z, spare_z[:, columns]]), start=start)
 
     results, test = accuracy.evaluate(

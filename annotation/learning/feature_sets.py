@@ -141,8 +141,8 @@ def drop(study: LiveStudy, name: str | None) -> FeatureSet:
 
 def spare_features(backend: CachingBackend, scored: Scored) -> tuple[list[Feature], np.ndarray]:
     """The built-in and catalogue features that the first round left out, and their z."""
-    names = {feature.name for feature in scored.blind_features}
-    keys = {feature.key for feature in scored.blind_features}
+    names = {feature.name for feature in scored.first_round_features}
+    keys = {feature.key for feature in scored.first_round_features}
     spare = [
         feature
         for feature in first_round.stock(scored.embedder)

@@ -31,9 +31,9 @@ class Choices:
     shown: np.ndarray  # Rows of the score matrix, padded with -1.
     chosen: np.ndarray  # A position in `shown`, or TIE.
     person: np.ndarray
-    group: np.ndarray
+    group: np.ndarray  # Of its prompt. A split keeps a group together.
     unbiased: np.ndarray  # False where the pair was picked for being hard to predict.
-    label: np.ndarray
+    label: np.ndarray  # Its id in the study.
 
     def __len__(self) -> int:
         return len(self.chosen)

@@ -73,21 +73,21 @@ class Population:
     people: dict[int, int]  # A person's row in the last two arrays.
     spread: np.ndarray  # σ
     strong_share: float
-    # μ's posterior in information form, with mean precision⁻¹ · pull and covariance precision⁻¹.
+    # μ's posterior in information form: mean precision⁻¹ · information, covariance precision⁻¹.
     precision: np.ndarray
-    pull: np.ndarray
+    information: np.ndarray
     # What each person's labels added to those two.
-    own_precision: np.ndarray
-    own_pull: np.ndarray
+    precision_by_person: np.ndarray
+    information_by_person: np.ndarray
 
     def prior(self, person: int | None = None) -> Belief:
         """What everybody else's labels say about this person, or about a newcomer."""
         precision = self.precision
-        information = self.pull
+        information = self.information
         if person in self.people:
             row = self.people[person]
-            precision = precision - self.own_precision[row]
-            information = information - self.own_pull[row]
+            precision = precision - self.precision_by_person[row]
+            information = information - self.information_by_person[row]
         mu_covariance = np.linalg.inv(precision)
         return Belief(
             mean=mu_covariance @ information,
@@ -187,9 +187,9 @@ def fit_population(
         spread=np.sqrt(hyper.sigma_squared),
         strong_share=_learn_strong_share(means - mu.mean, conditionals, hyper.sigma_squared),
         precision=mu.precision,
-        pull=mu.information,
-        own_precision=mu.precision_by_person,
-        own_pull=mu.information_by_person,
+        information=mu.information,
+        precision_by_person=mu.precision_by_person,
+        information_by_person=mu.information_by_person,
     )
 
 

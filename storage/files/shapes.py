@@ -1,7 +1,7 @@
 """Turn a record into a row: its question, its label and who gave it, whichever shape it has.
 
 A shape is an arrangement of fields: responses side by side, a list of them, chosen and rejected,
-or Chatbot Arena's conversations. To add one, give its columns their fields in `columns`, then:
+or Chatbot Arena's conversations. To add one, give its columns their fields in `columns.py`, then:
 
 - say where its responses are in `_QuestionReader._response_values`,
 - say what its label is in `_LabelReader.read`,
