@@ -1,9 +1,14 @@
 """Real studies, real models. One study is prepared once, and each test works on its own copy."""
 
+import json
+import math
 import os
 import shutil
-from contextlib import ExitStack, closing
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -27,6 +32,35 @@ OPTIONS = Options(MODEL, scorer="embedding", discovery="catalogue")  # The same 
 PROCESSES = os.environ.get("PYTEST_XDIST_WORKER_COUNT")
 if PROCESSES:  # Torch crawls when its threads outnumber the cores.
     os.environ["OMP_NUM_THREADS"] = str(max(os.cpu_count() // int(PROCESSES), 1))
+
+# Each of these starts a model worker, loads torch or a model, serves the app or opens a browser.
+SLOW_FIXTURES = {
+    "backend",
+    "browser",
+    "cluster",
+    "lent_worker",
+    "models",
+    "prepared",
+    "serve",
+    "serving",
+    "toy",
+}
+SLOW_PATHS = ["browser", "test_faults.py", "test_packaging.py"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: needs a model, the served app, Ray or a browser")
+
+
+def is_slow_path(path):
+    return any(path.is_relative_to(Path(__file__).parent / name) for name in SLOW_PATHS)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames) or is_slow_path(item.path):
+            item.add_marker(pytest.mark.slow)
 
 
 class KeptWorker(Worker):
@@ -73,6 +107,12 @@ def kept_worker(tmp_path_factory):
     worker = KeptWorker(tmp_path_factory.mktemp("worker") / "worker.log")
     yield worker
     worker.stop()
+
+
+@pytest.fixture
+def lent_worker(kept_worker, monkeypatch):
+    """Make `Studio` and the command line use the kept worker, where each would start its own."""
+    monkeypatch.setattr("annotation.runtime.client.Worker", lambda log: kept_worker)
 
 
 @pytest.fixture(scope="session")
@@ -157,3 +197,100 @@ def serve():
 
         start.stop = running.close
         yield start
+
+
+class Faulty(ThreadingHTTPServer):
+    """A model server on loopback that rates a text by its length, and can be made to misbehave.
+
+    A fault is a status code, "slow", "dropped" or "half".
+    """
+
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), FaultyHandler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.lock = threading.Lock()
+        self.faults = []  # One for each of the next requests,
+        self.then = None  # and this for all after them.
+        self.log_probs = "given"  # Or "ignored", or "refused".
+        self.revoked_keys = set()
+        self.keys = set()
+        self.answered = []
+        self.open = 0
+        self.most_open = 0
+
+    def drain(self):
+        """Wait until every request that has arrived is in `answered`, or refused."""
+        while self.open:
+            time.sleep(0.01)
+
+
+class FaultyHandler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        server = self.server
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        authorization = self.headers["authorization"]
+        with server.lock:
+            fault = server.faults.pop(0) if server.faults else server.then
+            if authorization.removeprefix("Bearer ") in server.revoked_keys:
+                fault = 403
+            if request.get("logprobs") and server.log_probs == "refused":
+                fault = 400
+            server.keys.add(authorization)
+            server.open += 1
+            server.most_open = max(server.most_open, server.open)
+        time.sleep(1.5 if fault == "slow" else 0.003)
+        with server.lock:
+            if fault in (None, "slow"):
+                server.answered.append(request["messages"][-1]["content"])
+            server.open -= 1
+
+        body = json.dumps({"choices": [self.choice(request)]})
+        if isinstance(fault, int):
+            self.send(fault, json.dumps({"error": {"message": f"No, {authorization}"}}))
+        elif fault == "dropped":
+            self.send(200, body[:20], length=len(body))
+        elif fault == "half":
+            self.send(200, body[:20])
+        else:
+            self.send(200, body)
+
+    def choice(self, request):
+        text = request["messages"][-1]["content"]
+        answer = text.partition("Answer:")[2].partition("Rate the")[0]
+        digit = 1 + min(len(answer) // 100, 4)
+        content = f"Rating: {digit}"
+        if '"name"' in text:
+            size = {"name": "Size", "question": "How big?", "low": "small", "high": "big"}
+            content = json.dumps([size])
+        choice = {"message": {"role": "assistant", "content": content}, "finish_reason": "stop"}
+        if request.get("logprobs") and self.server.log_probs == "given":
+            likeliest = [
+                {"token": f" {digit}", "logprob": math.log(0.6)},
+                {"token": "3", "logprob": math.log(0.2)},
+                {"token": "x", "logprob": math.log(0.2)},
+            ]
+            opening = {"token": "Rating:", "logprob": 0, "top_logprobs": []}
+            choice["logprobs"] = {"content": [opening, likeliest[0] | {"top_logprobs": likeliest}]}
+        return choice
+
+    def send(self, status, body, length=None):
+        with suppress(OSError):
+            self.send_response(status)
+            self.send_header("content-type", "application/json")
+            self.send_header("retry-after-ms", 5)
+            self.send_header("content-length", length or len(body))
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+
+@pytest.fixture
+def faulty():
+    with Faulty() as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield server
+        server.shutdown()

@@ -1,88 +1,67 @@
-"""A model server of our own on loopback, which can be made to misbehave."""
-
 import json
-import math
-import threading
-import time
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from dataclasses import replace
 
 import pytest
 
-
-class Faulty(ThreadingHTTPServer):
-    """Rates a text by its length. `faults` lists what to do to the next requests, and `then` to all after them."""
-
-    request_queue_size = 64
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.lock = f"http://127.0.0.1:{self.server_port}/v1", threading.Lock()
-        self.faults, self.then, self.chances = [], None, True
-        self.answered, self.keys, self.open, self.most_open = [], set(), 0, 0
-
-
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
-    def send(self, status, body, length=None):
-        with suppress(OSError):
-            self.send_response(status)
-            for name, value in {"content-type": "application/json", "retry-after-ms": 5}.items():
-                self.send_header(name, value)
-            self.send_header("content-length", length or len(body))
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-    def do_POST(self):
-        server, asked = (
-            self.server,
-            json.loads(self.rfile.read(int(self.headers["content-length"]))),
-        )
-        with server.lock:
-            fault = server.faults.pop(0) if server.faults else server.then
-            server.keys.add(self.headers["authorization"])
-            server.open += 1
-            server.most_open = max(server.most_open, server.open)
-        time.sleep(1.5 if fault == "slow" else 0.003)
-        with server.lock:
-            server.open -= 1
-        text = asked["messages"][-1]["content"]
-        digit = str(1 + min(len(text.partition("Answer:")[2].partition("Rate the")[0]) // 100, 4))
-        choice = {
-            "message": {"role": "assistant", "content": f"Rating: {digit}"},
-            "finish_reason": "stop",
-        }
-        if '"name"' in text:
-            named = [{"name": "Size", "question": "How big?", "low": "small", "high": "big"}]
-            choice["message"]["content"] = json.dumps(named)
-        if asked.get("logprobs") and server.chances:
-            top = [
-                {"token": token, "logprob": math.log(p)}
-                for token, p in ((f" {digit}", 0.6), ("3", 0.2), ("x", 0.2))
-            ]
-            places = [
-                {"token": "Rating:", "logprob": 0, "top_logprobs": []},
-                top[0] | {"top_logprobs": top},
-            ]
-            choice["logprobs"] = {"content": places}
-        body = json.dumps({"choices": [choice]})
-        if isinstance(fault, int) or (asked.get("logprobs") and server.chances is None):
-            self.send(
-                fault or 400,
-                json.dumps({"error": {"message": f"No, {self.headers['authorization']}"}}),
-            )
-        elif fault in ("dropped", "half"):
-            self.send(200, body[:20], len(body) if fault == "dropped" else None)
-        else:
-            server.answered.append(text)
-            self.send(200, body)
+from annotation.answering import answers
+from annotation.cli.main import main
+from annotation.operations import importing
+from fast_core.data import Decoding
+from fast_core.scoring.measured import MEASURED
+from fast_core.tuning.presets import PRESETS
+from storage import features
 
 
 @pytest.fixture
-def faulty():
-    with Faulty() as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        yield server
-        server.shutdown()
+def counted(empty):
+    """The built-in questionnaire, analysed on the counted features alone, which need no model."""
+    importing.add_everyday(empty.study, empty.queues.trails)
+    features.save(empty.study, MEASURED, [])
+    empty.study.change_settings(repeat_every=0, check_every=0)
+    empty.analyse(empty.client())
+    return empty
+
+
+@pytest.fixture
+def toy_space(space, toy):
+    """The prepared study, in which the toy model writes and is tuned."""
+    space.options = replace(space.options, model=toy)
+    return space
+
+
+@pytest.fixture(scope="session")
+def brief():
+    """The taste of somebody who picks the shorter text."""
+    return lambda text: -len(text)
+
+
+@pytest.fixture
+def long_runs(monkeypatch):
+    """Make training and writing last long enough for the toy model to be caught at them."""
+    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], epochs=50))
+    monkeypatch.setattr(answers, "DECODING", Decoding(max_tokens=400))
+
+
+@pytest.fixture
+def run(capsys):
+    """run(*words) runs a command line and returns its output, or with a `status`, its errors."""
+
+    def command(*words, status=0):
+        ended = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert ended == status, err
+        return err if status else out
+
+    return command
+
+
+@pytest.fixture
+def jsonl(tmp_path):
+    """jsonl(*rows) writes them to a file and returns its path."""
+
+    def write(*rows):
+        path = tmp_path / "rows.jsonl"
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return path
+
+    return write

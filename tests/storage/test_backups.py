@@ -1,19 +1,13 @@
 import shutil
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from annotation import Studio, cli
 from annotation.answering import adapters
 from annotation.benchmark import results
-from annotation.labelling import people, queues
 from annotation.learning import profiles
-from annotation.operations import background, transfer
-from benchmarks import room
-from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 from storage import backups
 from storage import study as module
@@ -43,20 +37,23 @@ def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, ope
     """Its labels were made by a script, and its adapter has random weights on one layer."""
     zipfile.ZipFile(fixture).extractall(tmp_path / "old")
     space = open_space(tmp_path / "old")
-    ada = people.find(space, "Ada")
-    assert (space.settings.title, faults(space.study)) == ("Fixture", [])
-    last_cards = queues.history(space, ada)[-3:]
+    study = space.study
+    ada = study.person_named("Ada")
+    assert study.settings.title == "Fixture"
+    assert faults(study) == []
+    last_cards = space.queues.history(ada)[-3:]
     assert [(card.showing.choice, card.showing.comment) for card in last_cards] == [
         ("skip", ""),
         ("tie", "Both fine. Ünïcode ✓"),
         ("pick", ""),
     ]
-    tuning = adapters.latest(space, ada)
+    tuning = adapters.latest(study, ada)
     assert (tuning.preset, tuning.kept.number, tuning.out_of_date) == ("quick", 1, ())
-    assert profiles.saved_weights(space, profiles.saved(space, ada.id, 1))[0].feature == "Length"
-    assert results.latest(space).sweep[0].method == "longer"
-    done = queues.place(space, ada).done
-    assert queues.place(space, label(space, ada, 1)).done == done + 1 == 12
+    assert profiles.saved_weights(study, profiles.saved(study, ada.id, 1))[0].feature == "Length"
+    assert results.latest(study).sweep[0].method == "longer"
+    assert space.queues.screen(ada).done == 11
+    label(space, ada, 1)
+    assert space.queues.screen(ada).done == 12
 
 
 def test_a_backup_restores_every_row_and_file_and_the_folder_can_be_moved(tmp_path):
@@ -76,29 +73,6 @@ def test_a_backup_restores_every_row_and_file_and_the_folder_can_be_moved(tmp_pa
         assert "adapter_model.safetensors" in files
         assert adapter_files(moved) == files
         assert faults(moved) == []
-
-
-def test_a_backup_taken_while_people_vote_holds_every_earlier_vote(
-    empty, serve, tmp_path, open_space, monkeypatch
-):
-    monkeypatch.setattr(background, "prepare", lambda *_: None)  # Voting needs no model.
-    empty.change_settings(order="fixed", repeat_every=0, check_every=0)
-    transfer.add_rows(empty, [Row(ask(f"Question {number}"), ("a", "b")) for number in range(210)])
-    ada = room.Annotator.join(f"{serve(empty).url}/", "Ada")
-    assert ada.vote()["saved"]
-    before = list(ada.acknowledged)
-    with ThreadPoolExecutor(1) as thread, Studio(empty.study.folder) as studio:
-        backing_up = thread.submit(studio.backup, tmp_path / "live.zip")
-        while not backing_up.done() and len(ada.acknowledged) < 200:
-            assert ada.vote()["saved"]
-        backing_up.result()
-    assert cli.main(["restore", str(tmp_path / "live.zip"), "--study", str(tmp_path / "copy")]) == 0
-    copy = open_space(tmp_path / "copy")
-    person = people.find(copy, "Ada")
-    showing = queues.place(copy, person).card.showing
-    assert queues.vote(copy, person, showing.id, showing.turn, "tie")
-    copy.close()
-    assert room.lost_or_doubled(tmp_path / "copy", [*before, showing.id]) == []
 
 
 def test_restoring_never_overwrites_and_a_bad_backup_leaves_nothing(tmp_path):
@@ -131,19 +105,3 @@ def test_a_migration_takes_a_backup_first_and_one_that_fails_changes_nothing(tmp
         assert backups.contents(study) == saved
         erase(study, study.value("SELECT id FROM people WHERE name = 'Ada'"))
     assert not list((folder / "backups").iterdir())
-
-
-def test_the_doctor_reports_and_finds_damage(tmp_path, capsys):
-    folder = tmp_path / "study"
-    backups.restore(FIXTURES[-1], folder)
-    next(folder.glob("adapters/*/*.safetensors")).write_bytes(b"")
-    with closing(Study(folder)) as study:
-        study.write("DELETE FROM showings WHERE id = 1")
-    assert cli.main(["doctor", "--study", str(folder), "--model", "nobody/nothing"]) == 1
-    out, err = capsys.readouterr()
-    assert "device" in out
-    assert "GB free" in out
-    assert "nobody/nothing is not on this disk" in out
-    assert "1 adapters have missing or damaged files" in out
-    assert "1 labels belong to no showing" in out
-    assert "needs mending: " in err

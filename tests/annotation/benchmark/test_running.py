@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from annotation import Studio, cli
+from annotation import Studio, commands
 from annotation.benchmark import results, running, tables
 from annotation.labelling import built_in, people
-from annotation.operations import transfer
-from annotation.pages.charts.benchmark_charts import figures
-from annotation.workspace import Work
+from annotation.learning.backend import CachingBackend
+from annotation.operations import importing
+from annotation.pages.charts.benchmark import figures
+from annotation.runtime import tasks
+from annotation.runtime.client import ModelClient
 from fast_core.data import Row
 from fast_core.errors import StudioError
 from fast_core.evaluation.comparison.personas import Persona
@@ -19,95 +21,105 @@ from fast_core.scoring.measured import MEASURED
 from storage import features
 from storage.study import Study
 
-NOTHING = running.Request("smoke", (), (), None, (), None, {})
-TASTES = {
+SMOKE = running.Request(
+    preset="smoke", methods=(), labels=(), splits=None, people=(), judge=None, personas={}
+)
+PERSONAS = {
     "<b>Brief|</b>": Persona("Likes it short.", {"words": -1}),
     "Long": Persona("Likes it long.", {"words": 1}),
 }
 
 
 @pytest.fixture
-def labelled(space, toy, monkeypatch):
+def labelled(toy_space, monkeypatch):
     """Two people of opposite tastes, a toy model, and the smoke preset on fewer labels."""
-    monkeypatch.setitem(
-        PLANS, "smoke", replace(PLANS["smoke"], model_labels=(1,), test_labels=1, judge_checks=1)
-    )
-    rows = [
-        Row(q.prompt, q.responses, name, "pick", q.responses.index(best(q.responses, key=len)))
-        for q in space.questionnaire.questions
-        for name, best in zip(TASTES, (min, max), strict=True)
-    ]
-    transfer.add_rows(space, rows)
-    space.options = replace(space.options, model=toy)
-    return space
+    plan = replace(PLANS["smoke"], model_labels=(1,), test_labels=1, judge_checks=1)
+    monkeypatch.setitem(PLANS, "smoke", plan)
+    rows = []
+    for question in toy_space.study.questionnaire.questions:
+        for name, best in zip(PERSONAS, (min, max), strict=True):
+            chosen = question.responses.index(best(question.responses, key=len))
+            rows.append(Row(question.prompt, question.responses, name, "pick", chosen))
+    importing.add_rows(toy_space.study, toy_space.queues.trails, rows)
+    return toy_space
+
+
+def benchmark(space, **request):
+    return commands.benchmark(space, space.client(), replace(SMOKE, **request))
 
 
 def test_every_method_runs_and_an_interrupted_run_resumes(labelled, monkeypatch):
-    ran, real = [], Work.call
+    ran = []
+    interrupt_at = "sft"
+    real_run = ModelClient.run
 
-    def call(work, task, *arguments, **more):
-        if task == "run_method":
-            if arguments[0] == "sft" and "stopped" not in ran:
-                ran.append("stopped")
+    def run(client, task, report=None):
+        if isinstance(task, tasks.RunPredictor | tasks.RunGenerator):
+            if task.method == interrupt_at:
                 raise KeyboardInterrupt
-            ran.append(arguments[0])
-        return real(work, task, *arguments, **more)
+            ran.append(task.method)
+        return real_run(client, task, report)
 
-    monkeypatch.setattr(Work, "call", call)
-    request = replace(NOTHING, personas=TASTES, people=("Long",))
+    monkeypatch.setattr(ModelClient, "run", run)
     with pytest.raises(KeyboardInterrupt):
-        running.run(labelled.work(), request)
-    found = running.run(labelled.work(), request)
-    before, after = ran[: ran.index("stopped")], ran[ran.index("stopped") + 1 :]
-    assert set(before) | set(after) == set(METHODS) and not set(before) & set(after)
+        benchmark(labelled, personas=PERSONAS, people=("Long",))
+    ran_first = set(ran)
+    ran.clear()
+    interrupt_at = None
+    outcome = benchmark(labelled, personas=PERSONAS, people=("Long",))
+    assert ran_first | set(ran) == set(METHODS)
+    assert not ran_first & set(ran)
 
-    rows = {row.method: row for row in (*found.predictions, *found.generations.methods)}
-    assert list(rows) == list(METHODS) and all(
-        row.cost.seconds > 0 and row.cost.gigabytes > 0 for row in rows.values()
-    )
-    sizes = [
-        rows[name].cost.parameters
-        for name in ("zero-shot", "cpm", "farm", "sft", "rm-lora", "rm-whole", "ppo-rm")
-    ]
+    rows = {row.method: row for row in (*outcome.predictions, *outcome.generations.methods)}
+    assert list(rows) == list(METHODS)
+    for row in rows.values():
+        assert row.cost.seconds > 0
+        assert row.cost.gigabytes > 0
+    smallest_first = ["zero-shot", "cpm", "farm", "sft", "rm-lora", "rm-whole", "ppo-rm"]
+    sizes = [rows[method].cost.parameters for method in smallest_first]
     assert sizes == sorted(set(sizes))
-    assert [referee.trusted for referee in found.generations.referees] == [True, False]
-    assert rows["sft"].by_rule and not rows["sft"].elo
-    assert "too near chance" in tables.markdown(found) and "do not publish" in tables.markdown(
-        found
-    )
-    assert results.latest(labelled) == found
+    assert [referee.trusted for referee in outcome.generations.referees] == [True, False]
+    assert rows["sft"].by_rule
+    assert not rows["sft"].elo
+    assert "too near chance" in tables.markdown(outcome)
+    assert "do not publish" in tables.markdown(outcome)
+    study = labelled.study
+    assert results.latest(study) == outcome
 
-    people.erase(labelled, people.find(labelled, "Long"))
-    assert results.latest(labelled) is None
-    assert b"Likes it" not in (labelled.study.folder / "study.duckdb").read_bytes()
+    people.erase(study, labelled.jobs, labelled.queues.trails, study.person_named("Long"))
+    assert results.latest(study) is None
+    assert b"Likes it" not in (study.folder / "study.duckdb").read_bytes()
+
+
+def choose_by_length(backend, model, requests, count, report):
+    """Judge as each persona would: the longer answer for one, and the shorter for the other."""
+    probabilities = []
+    for request in requests:
+        first, _, rest = request.partition("Answer 1:")[2].partition("Answer 2:")
+        lead = len(first) - len(rest.partition("Which answer")[0])
+        if "Likes it long" not in request:
+            lead = -lead
+        probabilities.append([lead > 0, lead < 0])
+    return np.array(probabilities, dtype=float)
 
 
 def test_a_judge_that_knows_the_people_gives_elo_and_the_cross_person_matrix(labelled, monkeypatch):
-    def choose(work, model, requests, count, report):
-        parts = [text.partition("Answer 1:")[2].partition("Answer 2:") for text in requests]
-        longer = np.array(
-            [len(first) - len(rest.partition("Which answer")[0]) for first, _, rest in parts]
-        )
-        signs = np.array([1 if "Likes it long" in text else -1 for text in requests])
-        return np.stack([longer * signs > 0, longer * signs < 0], axis=1).astype(float)
-
-    monkeypatch.setattr(Work, "choose", choose)
+    monkeypatch.setattr(CachingBackend, "choose", choose_by_length)
     monkeypatch.setitem(PLANS, "smoke", replace(PLANS["smoke"], judge_checks=20))
-    found = running.run(
-        labelled.work(),
-        replace(NOTHING, personas=TASTES, methods=("rft-farm", "oracle"), judge="sage"),
-    )
-    generations = found.generations
-    assert (generations.referees[1].name, generations.referees[1].accuracy.value) == ("sage", 1)
-    assert generations.methods[0].elo.value == 1000 and all(
-        row.by_judge for row in generations.methods[1:]
-    )
-    assert [sum(row) for row in generations.matrices[1].wins] == [
-        1,
-        1,
-    ]  # What wins for one loses for the other.
-    assert "\\<b\\>Brief\\|" in tables.markdown(found)
-    assert all("<b>Brief" not in str(figure.to_dict()) for figure in figures(found).values())
+    outcome = benchmark(labelled, personas=PERSONAS, methods=("rft-farm", "oracle"), judge="sage")
+    generations = outcome.generations
+    judge = generations.referees[1]
+    assert (judge.name, judge.accuracy.value) == ("sage", 1)
+    zero_shot, oracle, fast = generations.methods
+    assert zero_shot.elo.value == 1000
+    assert oracle.by_judge
+    assert fast.by_judge
+    # What wins for one person loses for the other.
+    assert [sum(wins) for wins in generations.matrices[1].wins] == [1, 1]
+    assert "\\<b\\>Brief\\|" in tables.markdown(outcome)
+    drawn = str([figure.to_dict() for figure in figures(outcome).values()])
+    assert "&lt;b&gt;Brief" in drawn
+    assert "<b>Brief" not in drawn
 
 
 @pytest.mark.parametrize(
@@ -122,25 +134,23 @@ def test_a_judge_that_knows_the_people_gives_elo_and_the_cross_person_matrix(lab
 )
 def test_what_cannot_be_benchmarked_is_refused(space, change, message):
     with pytest.raises(StudioError, match=message):
-        running.run(space.work(), replace(NOTHING, **change))
+        benchmark(space, **change)
 
 
-def test_the_command_writes_json_a_table_and_plots_for_a_built_in_study(tmp_path, capsys):
-    study, out = tmp_path / "study", tmp_path / "out"
-    assert (
-        cli.main(["import", "builtin:nothing", "--study", str(study)]) == 1 and not study.exists()
-    )
-    with closing(Studio(study)) as studio:
+def test_the_command_writes_json_a_table_and_plots_for_a_built_in_study(lent_worker, run, tmp_path):
+    folder = tmp_path / "study"
+    out = tmp_path / "out"
+    run("import", "builtin:nothing", "--study", folder, status=1)
+    assert not folder.exists()
+    with Studio(folder) as studio:
         assert studio.import_file("builtin:explain").added.labels == 800
-    with closing(Study(study)) as opened:
-        features.save(opened, MEASURED, [])  # Counts alone, so that nothing need be embedded.
-    words = f"benchmark --preset quick --methods farm random --labels 16 --splits 2 --study {study} --out {out}"
-    assert cli.main(words.split()) == 0
+    with closing(Study(folder)) as study:
+        features.save(study, MEASURED, [])  # Counts alone, so that nothing need be embedded.
+
+    flags = ["--preset", "quick", "--methods", "farm", "random", "--labels", 16, "--splits", 2]
+    assert "FaRM (ours)" in run("benchmark", *flags, "--study", folder, "--out", out)
     ours, guessing = json.loads((out / "results.json").read_text())["sweep"]
     assert guessing["accuracy"]["value"] == 0.25 < ours["accuracy"]["low"]
     assert list(ours["by_person"]) == list(built_in.personas("explain"))
-    assert (
-        "model-labelled" in (out / "results.md").read_text()
-        and "Plotly.newPlot" in (out / "results.html").read_text()
-    )
-    assert "FaRM (ours)" in capsys.readouterr().out
+    assert "model-labelled" in (out / "results.md").read_text()
+    assert "Plotly.newPlot" in (out / "results.html").read_text()

@@ -10,16 +10,21 @@ from fast_core.errors import StudioError
 FROZEN = {"adventure": "527b9c428a3f8f9a", "explain": "9c085546e13f3e0f"}
 
 
-@pytest.mark.parametrize(("name", "shape"), [("adventure", (10, 129, 3)), ("explain", (8, 100, 4))])
-def test_a_questionnaire_has_its_shape_is_frozen_and_position_tells_nothing(name, shape):
-    questions, (people, count, options) = built_in.questions(name), shape
-    assert len(built_in.personas(name)) == people and len({q["prompt"] for q in questions}) == count
-    assert {len(set(q["responses"])) for q in questions} == {options}
-    assert len(built_in.labelled_rows(name)) == people * count
+@pytest.mark.parametrize(
+    ("name", "people", "prompts", "options"), [("adventure", 10, 129, 3), ("explain", 8, 100, 4)]
+)
+def test_a_questionnaire_has_its_shape_is_frozen_and_position_tells_nothing(
+    name, people, prompts, options
+):
+    questions = built_in.questions(name)
+    assert len(built_in.personas(name)) == people
+    assert len({question["prompt"] for question in questions}) == prompts
+    assert {len(set(question["responses"])) for question in questions} == {options}
+    assert len(built_in.labelled_rows(name)) == people * prompts
     text = files("assets").joinpath(f"questionnaires/{name}.jsonl").read_text("utf-8")
     assert hashlib.sha256(text.encode()).hexdigest()[:16] == FROZEN[name]
-    for own in np.array([q["choices"] for q in questions]).T:
-        assert np.bincount(own).max() / count < 1 / options + 0.1
+    for persona_choices in np.array([question["choices"] for question in questions]).T:
+        assert np.bincount(persona_choices).max() / prompts < 1 / options + 0.1
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from annotation.labelling import people, queues
-from annotation.learning import profiles, steps
+from annotation.labelling import people
+from annotation.learning import profiles
 from fast_core.errors import StudioError
 from storage import jobs
 from storage.people import by_secret
@@ -9,60 +9,65 @@ from storage.people import by_secret
 
 def test_typing_somebody_elses_name_makes_a_new_person(space, label):
     first = label(space, "Ada", 2)
-    second = people.join(space, " Ada\n")
-    assert (second.name, queues.history(space, second)) == ("Ada (2)", [])
-    assert people.find(space, "ada") == first
+    second = people.join(space.study, " Ada\n")
+    assert second.name == "Ada (2)"
+    assert space.queues.history(second) == []
+    assert space.study.person_named("ada") == first
 
 
 @pytest.mark.parametrize("name", ["", " \x00 ", "x" * 61])
 def test_a_name_must_be_short_and_visible(empty, name):
     with pytest.raises(StudioError, match="Type a name"):
-        people.join(empty, name)
+        people.join(empty.study, name)
 
 
 def test_an_unknown_name_gets_the_nearest_ones(empty):
-    people.join(empty, "Amelia")
-    with pytest.raises(StudioError, match="Try one of: 'Amelia'"):
-        people.find(empty, "Amelie")
+    people.join(empty.study, "Bo")
+    people.join(empty.study, "Amelia")
+    with pytest.raises(StudioError, match=r"Try one of: 'Amelia'\."):
+        empty.study.person_named("Amelie")
 
 
 def test_a_reissued_link_replaces_the_old_one(empty):
-    person = people.join(empty, "Ada")
-    secret = people.reissue_link(empty, person)
+    person = people.join(empty.study, "Ada")
+    secret = people.reissue_link(empty.study, person)
     assert by_secret(empty.study, person.secret) is None
     assert by_secret(empty.study, secret).id == person.id
 
 
 def test_erasing_leaves_no_byte_of_the_person_and_keeps_everybody_else(space, label):
-    marks = ["Qzxwvname", "Qzxwvworker", "Qzxwvcomment"]
-    other, person = label(space, "Bo", 3), people.join(space, marks[0], marks[1])
-    showing = queues.place(space, person).card.showing
-    queues.vote(space, person, showing.id, 0, "pick", 0, marks[2])
-    profiles.profile(space, steps.analyse(space.work()), person)
-    space.study.job_log(jobs.add(space.study, "tune", person.id)).write_text(marks[0])
-    space.study.write(
+    study = space.study
+    name, worker_id, comment = marks = ["Qzxwvname", "Qzxwvworker", "Qzxwvcomment"]
+    other = label(space, "Bo", 3)
+    person = people.join(study, name, worker_id)
+    showing = space.queues.screen(person).card.showing
+    space.queues.vote(person, showing.id, 0, "pick", 0, comment)
+    profiles.profile(study, space.analyse(space.client()), person)
+    job_log = study.job_log(jobs.add(study, "tune", person.id))
+    job_log.parent.mkdir(exist_ok=True)
+    job_log.write_text(name)
+    study.write(
         "INSERT INTO adapters VALUES ('abc', ?, 1, [], '', '', '', 0, '{}', now())", [person.id]
     )
-    space.study.adapter_folder("abc").mkdir(parents=True)
+    study.adapter_folder("abc").mkdir(parents=True)
 
-    def found():
-        everything = b"".join(
-            file.read_bytes() for file in space.study.folder.rglob("*") if file.is_file()
-        )
+    def marks_on_disk():
+        files = [path for path in study.folder.rglob("*") if path.is_file()]
+        everything = b"".join(file.read_bytes() for file in files)
         return [mark for mark in marks if mark.encode() in everything]
 
-    assert found() == marks
-    space.study.rows("CHECKPOINT")
-    assert "backups and exports still hold" in people.erase(space, person)
-    assert found() == []
-    assert not space.study.adapter_folder("abc").exists()
+    assert marks_on_disk() == marks
+    study.rows("CHECKPOINT")
+    note = people.erase(study, space.jobs, space.queues.trails, person)
+    assert "backups and exports still hold" in note
+    assert marks_on_disk() == []
+    assert not study.adapter_folder("abc").exists()
     for table in ("labels", "showings", "profiles", "adapters", "jobs"):
-        assert space.study.rows(
-            f"SELECT count(*) FROM {table} WHERE person_id = ?", [person.id]
-        ) == [(0,)]
+        assert study.rows(f"SELECT * FROM {table} WHERE person_id = ?", [person.id]) == []
     with pytest.raises(StudioError, match="no longer"):
-        queues.place(space, person)
+        space.queues.screen(person)
 
-    assert len(queues.history(space, label(space, other, 2))) == 5
-    assert space.study.rows("SELECT count(*) = count(DISTINCT id) FROM labels") == [(True,)]
-    assert people.join(space, "Cy").id > person.id
+    label(space, other, 2)
+    assert len(space.queues.history(other)) == 5
+    assert study.value("SELECT count(*) = count(DISTINCT id) FROM labels")
+    assert people.join(study, "Cy").id > person.id

@@ -4,37 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from annotation.pages.charts import charts
+from annotation.pages.charts.person import waterfall
 from annotation.pages.markup import MATHML_ATTRIBUTES, MATHML_TAG, rich
 
-TAGS = {
-    *[
-        "p",
-        "br",
-        "hr",
-        "em",
-        "strong",
-        "s",
-        "code",
-        "pre",
-        "ul",
-        "ol",
-        "li",
-        "blockquote",
-        "table",
-        "thead",
-        "tbody",
-        "tr",
-        "th",
-        "td",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-    ]
-}
+TAGS = {"p", "br", "hr", "em", "strong", "s", "code", "pre", "ul", "ol", "li", "blockquote"}
+TAGS |= {"table", "thead", "tbody", "tr", "th", "td", "h1", "h2", "h3", "h4", "h5", "h6"}
 PIECES = [
     "<script>",
     "<img src=x onerror=f()>",
@@ -42,8 +16,6 @@ PIECES = [
     "[l](javascript:f())",
     "<https://e.test>",
     "$$",
-]
-PIECES += [
     r"\(",
     r"\)",
     r"\href{u}{t}",
@@ -61,13 +33,16 @@ PIECES += [
 class Parsed(HTMLParser):
     def __init__(self, text):
         super().__init__()
-        self.tags, self.attributes, self.text = [], set(), ""
+        self.tags = []
+        self.attributes = set()
+        self.text = ""
         self.feed(str(rich(text)))
 
     def handle_starttag(self, tag, attrs):
         self.tags.append(tag)
         self.attributes |= {name for name, _ in attrs}
-        self.text += "\n" * (tag == "br")
+        if tag == "br":
+            self.text += "\n"
 
     def handle_data(self, data):
         self.text += data.replace("\xa0", " ")
@@ -123,4 +98,4 @@ def test_no_text_can_make_a_tag_that_runs_or_loads(pieces):
 
 
 def test_chart_labels_are_text():
-    assert charts.waterfall({"<a href=x>": 1.0}).layout.yaxis.ticktext[0] == "&lt;a href=x&gt;"
+    assert waterfall({"<a href=x>": 1.0}).layout.yaxis.ticktext[0] == "&lt;a href=x&gt;"

@@ -6,14 +6,11 @@ from fast_core.data import Progress, ask
 
 
 def test_values_come_back_with_their_types():
-    value = [
-        Progress("stage", detail={1: ask("héllo\n\u2028")}),
-        (None, 2.5),
-        {"dataclass": "just a key"},
-    ]
+    value = [Progress("stage"), {1: ask("héllo\n\u2028")}, (None, 2.5), {"dataclass": "just a key"}]
     assert wire.loads(wire.dumps(value)) == value
     array = wire.loads(wire.dumps(np.eye(2, 3, dtype=np.float32).T))
-    assert (array.dtype, array.tolist()) == (np.float32, np.eye(3, 2).tolist())
+    assert array.dtype == np.float32
+    assert array.tolist() == np.eye(3, 2).tolist()
 
 
 @pytest.mark.parametrize("target", ['"os", "getcwd"', '"annotation.runtime.wire", "dumps"'])

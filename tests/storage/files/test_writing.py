@@ -202,6 +202,7 @@ def test_each_rejected_response_of_a_pick_gives_a_record(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_trl_trains_on_the_export_unchanged(tmp_path):
     from datasets import Dataset
     from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM

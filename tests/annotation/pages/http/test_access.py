@@ -2,128 +2,156 @@
 
 import inspect
 import re
+import shutil
+from contextlib import closing
 from types import SimpleNamespace
 
 import gradio as gr
 import httpx
 import pytest
 
+from annotation.pages import server
 from annotation.pages.annotator import page as annotator
-from annotation.pages.http import routes
-from annotation.pages.http.access import NEEDED, Site
+from annotation.pages.http import address, app_routes, download_routes, labelling_routes
+from annotation.pages.http.access import NEEDED
 from annotation.pages.researcher import page as researcher
 from annotation.pages.researcher import room
+from annotation.service import Service
 from storage import people
 
+pytestmark = pytest.mark.xdist_group("access")
 
-@pytest.fixture
+# What they answer to an empty request. Every other route refuses a stranger.
+OPEN_ROUTES = {"/api/health": 200, "/api/status": 200, "/api/place": 200, "/api/join": 422}
+
+
+@pytest.fixture(scope="module")
+def space(prepared, workspace, tmp_path_factory):
+    folder = shutil.copytree(prepared, tmp_path_factory.mktemp("access") / "study")
+    with closing(workspace(folder)) as space:
+        space.analyse(space.client())
+        yield space
+
+
+@pytest.fixture(scope="module")
 def ada(space, label):
     return label(space, "Ada Private", 10)
 
 
+@pytest.fixture(scope="module")
+def site(space, ada):
+    with address.listen("127.0.0.1", 0) as listener:
+        url = address.local_url(*listener.getsockname())
+        with server.running(Service(space), listener, url) as site:
+            yield site
+
+
 @pytest.fixture
-def site(space, serve, ada):
-    return serve(space)
+def hide_profiles(space):
+    """hide_profiles() hides them until the test ends."""
+    yield lambda: space.study.change_settings(hide_profiles=True)
+    space.study.change_settings(hide_profiles=False)
 
 
-def client(site, person=None):
-    opened = httpx.Client(base_url=site.url)
+def browser_of(site, person=None):
+    browser = httpx.Client(base_url=site.url)
     if person:
-        assert opened.get(f"/enter/{person.secret}").status_code == 303
-    return opened
+        assert browser.get(f"/enter/{person.secret}").status_code == 303
+    return browser
 
 
-def statuses(caller, router):
-    calls = [
-        (method, re.sub(r"{\w+}", "1", route.path))
-        for route in router.routes
-        for method in route.methods
-    ]
-    return {path: caller.request(method, path, json={}).status_code for method, path in calls}
+def statuses_of(site, browser, *modules):
+    statuses = {}
+    for module in modules:
+        for route in module.router(site).routes:
+            [method] = route.methods
+            path = re.sub(r"{\w+}", "1", route.path)
+            statuses[path] = browser.request(method, path, json={}).status_code
+    return statuses
 
 
-def call_every_handler(page, site, cookies):
-    """Straight to the Python functions, so that the gate in front of them cannot hide a missing check."""
-    for handler in page(site).fns.values():
+def assert_every_handler_says(words, blocks, cookies):
+    """Call the Python functions themselves, so that the gate cannot hide a missing check."""
+    assert blocks.fns
+    for handler in blocks.fns.values():
         try:
             result = handler.fn(SimpleNamespace(cookies=cookies), *[None] * len(handler.inputs))
-            yield repr(list(result) if inspect.isgenerator(result) else result)
+            said = repr(list(result) if inspect.isgenerator(result) else result)
         except gr.Error as error:
-            yield error.message
+            said = error.message
+        assert words in said, handler.name
 
 
-def test_routes_check_the_role(site, ada):
-    stranger, person = client(site), client(site, ada)
-    forged = httpx.Client(base_url=site.url, cookies={site.cookie("researcher"): ada.secret})
-    assert set(statuses(stranger, routes.annotator_routes(site)).values()) == {403}
-    for caller in (stranger, person, forged):
-        assert set(statuses(caller, routes.researcher_routes(site)).values()) == {403}
+def test_a_stranger_gets_only_the_open_routes(site):
+    statuses = statuses_of(site, browser_of(site), app_routes, labelling_routes, download_routes)
+    assert {path: status for path, status in statuses.items() if status != 403} == OPEN_ROUTES
+    assert {"/api/vote", "/api/adapter.zip", "/api/command", "/enter/1"} <= set(statuses)
+
+
+def test_only_the_researcher_gets_the_researchers_routes_and_pages(site, space, ada):
+    forger = httpx.Client(base_url=site.url, cookies={site.cookie("researcher"): ada.secret})
+    for browser in (browser_of(site), browser_of(site, ada), forger):
+        downloads = statuses_of(site, browser, download_routes)
+        del downloads["/api/adapter.zip"]  # An annotator's own.
+        assert set(downloads.values()) == {403}
         for page in ("research", "room"):
             for path in ("", "config", "gradio_api/info", "gradio_api/queue/data?session_hash=x"):
-                assert caller.get(f"/{page}/{path}").status_code == 403
+                assert browser.get(f"/{page}/{path}").status_code == 403
             for path in ("queue/join", "upload", "run/predict"):
-                assert (
-                    caller.post(
-                        f"/{page}/gradio_api/{path}", json={"fn_index": 0, "data": []}
-                    ).status_code
-                    == 403
-                )
-    open_to_all = {"/api/health": 200, "/api/status": 200, "/api/place": 200, "/api/join": 422}
-    assert statuses(stranger, routes.open_routes(site)) == open_to_all | {
-        "/enter/1": 403,
-        "/api/command": 403,
-    }
+                reply = browser.post(f"/{page}/gradio_api/{path}", json={"fn_index": 0, "data": []})
+                assert reply.status_code == 403
 
-    boss = client(site, people.researcher(site.space.study))
-    assert "Ada Private" in boss.get("/api/export/labels.csv").text
-    assert boss.get("/research/config").status_code == 200
-    assert boss.post("/api/command", headers={"authorization": "Bearer guess"}).status_code == 403
+    browser = browser_of(site, people.researcher(space.study))
+    assert "Ada Private" in browser.get("/api/export/labels.csv").text
+    assert browser.get("/research/config").status_code == 200
+    guess = {"authorization": "Bearer guess"}
+    assert browser.post("/api/command", headers=guess).status_code == 403
 
 
-def test_handlers_check_the_role(space, ada):
-    site = Site(space, "http://127.0.0.1", "key")
+def test_handlers_check_the_role(site, ada, hide_profiles):
     as_annotator = {site.cookie("annotator"): ada.secret, site.cookie("researcher"): ada.secret}
-    for page, cookies, refusal in [
-        (researcher.page, {}, NEEDED["researcher"]),
-        (researcher.page, as_annotator, NEEDED["researcher"]),
-        (room.page, {}, NEEDED["researcher"]),
-        (room.page, as_annotator, NEEDED["researcher"]),
-        (annotator.page, {}, NEEDED["annotator"]),
-    ]:
-        answers = list(call_every_handler(page, site, cookies))
-        assert answers and all(refusal in answer for answer in answers)
-    space.change_settings(hide_profiles=True)
-    assert all(
-        "once you have finished" in answer
-        for answer in call_every_handler(annotator.page, site, as_annotator)
-    )
+    for blocks in (researcher.page(site), room.page(site)):
+        assert_every_handler_says(NEEDED["researcher"], blocks, {})
+        assert_every_handler_says(NEEDED["researcher"], blocks, as_annotator)
+    blocks = annotator.page(site)
+    assert_every_handler_says(NEEDED["annotator"], blocks, {})
+    hide_profiles()
+    assert_every_handler_says("once you have finished", blocks, as_annotator)
 
 
-def test_hidden_profiles_do_not_leak_through_the_labelling_screen(site, ada):
-    person = client(site, ada)
-    assert "lean to" in person.get("/api/place").text
-    site.space.change_settings(hide_profiles=True)
-    assert "lean to" not in person.get("/api/place").text
+def test_hidden_profiles_do_not_leak_through_the_labelling_screen(site, ada, hide_profiles):
+    browser = browser_of(site, ada)
+    assert "lean to" in browser.get("/api/place").text
+    hide_profiles()
+    assert "lean to" not in browser.get("/api/place").raise_for_status().text
 
 
-def test_the_open_page_serves_no_file_takes_no_upload_and_names_nobody(site):
-    stranger = client(site)
-    assert (
-        stranger.get(f"/gradio_api/file={site.space.study.folder}/study.duckdb").status_code == 404
-    )
+def test_the_open_page_serves_no_file_takes_no_upload_and_names_nobody(site, space):
+    stranger = browser_of(site)
+    assert stranger.get(f"/gradio_api/file={space.study.folder}/study.duckdb").status_code == 404
     assert stranger.post("/gradio_api/upload", files={"files": b"x"}).status_code == 404
     assert stranger.post("/api/join", json={"name": "x" * 2_000_000}).status_code == 413
-    assert not [
-        path
-        for path in ("/", "/config", "/api/status", "/api/place")
-        if "Ada Private" in stranger.get(path).text
-    ]
+    for path in ("/", "/config", "/api/status", "/api/place"):
+        assert "Ada Private" not in stranger.get(path).raise_for_status().text
 
 
-def test_a_worker_id_is_recorded_but_opens_nobodys_labels(site):
-    first, second = client(site), client(site)
-    first.post("/api/join", json={"name": "W1", "worker_id": "W1"})
-    assert "data-showing" in first.get("/api/place?worker_id=W1").text
-    assert "Your name" in first.get("/api/place?worker_id=W2").text
-    assert "Your name" in second.get("/api/place?worker_id=W1").text
-    assert people.annotators(site.space.study)[-1].worker_id == "W1"
+def test_a_huge_or_deeply_nested_request_is_refused_and_not_echoed(site):
+    def join(content):
+        headers = {"content-type": "application/json"}
+        return httpx.post(f"{site.url}/api/join", content=content, headers=headers)
+
+    chunks = iter([b" " * 100_000] * 11)  # So no length is declared.
+    assert join(chunks).status_code == 413
+    assert join(b"[" * 100_000).status_code == 400
+    nested = join(b'{"name": ' + b"[" * 400 + b"]" * 400 + b"}")
+    assert nested.status_code == 422
+    assert nested.json() == {"error": "name: Input should be a valid string."}
+
+
+def test_a_worker_id_is_recorded_but_opens_nobodys_labels(site, space):
+    worker = browser_of(site)
+    worker.post("/api/join", json={"name": "W1", "worker_id": "W1"})
+    assert "data-showing" in worker.get("/api/place?worker_id=W1").text
+    assert "Your name" in worker.get("/api/place?worker_id=W2").text
+    assert "Your name" in browser_of(site).get("/api/place?worker_id=W1").text
+    assert space.study.person_named("W1").worker_id == "W1"

@@ -10,130 +10,130 @@ import httpx
 import openai
 import pytest
 
-from annotation.answering import adapters, answers, chat, model_card
-from annotation.learning import steps
-from fast_core.data import Decoding, silent
+from annotation import commands
+from annotation.answering import answers, model_card
+from fast_core.data import Decoding
 from fast_core.errors import StudioError
 from fast_core.tuning.presets import PRESETS
 from storage import people
 
 TEA = [{"role": "user", "content": "How do I make tea?"}]
+NAMES = ["Ada", "Bo / <i>"]
 
 
 @pytest.fixture
-def site(space, label, serve):
-    label(space, "Ada", 10, lambda text: -len(text))
-    label(space, "Bo / <i>", 10)
-    steps.analyse(space.work())
+def site(space, label, brief, serve):
+    label(space, NAMES[0], 10, brief)
+    label(space, NAMES[1], 10)
+    space.analyse(space.client())
     return serve(space)
 
 
 @pytest.fixture
-def client(site):
-    return openai.OpenAI(
-        base_url=f"{site.url}/v1", api_key=people.chat_key(site.space.study), max_retries=0
-    )
+def client(site, space):
+    key = people.chat_key(space.study)
+    return openai.OpenAI(base_url=f"{site.url}/v1", api_key=key, max_retries=0)
 
 
-def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
-    site, client, toy, monkeypatch, tmp_path
-):
+def joined(chunks):
+    return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+
+
+def answer_by_plain_peft(adapter, base_model, machine):
     from peft import AutoPeftModelForCausalLM
     from transformers import AutoTokenizer
 
-    space, everybody = site.space, people.annotators(site.space.study)
+    model = AutoPeftModelForCausalLM.from_pretrained(adapter, dtype=machine.dtype)
+    tokenizer = AutoTokenizer.from_pretrained(base_model)
+    inputs = tokenizer.apply_chat_template(TEA, add_generation_prompt=True, return_tensors="pt")
+    [tokens] = model.to(machine.device).generate(
+        **inputs.to(machine.device), max_new_tokens=12, do_sample=False
+    )
+    prompt_length = inputs["input_ids"].shape[1]
+    return tokenizer.decode(tokens[prompt_length:], skip_special_tokens=True).strip()
+
+
+def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
+    space, site, client, toy, monkeypatch, tmp_path
+):
+    study = space.study
+    ada, bo = people.annotators(study)
     space.options = replace(space.options, model=toy)
     with pytest.raises(StudioError, match="no adapter yet"):
-        model_card.write(space, everybody[0], tmp_path / "early")
+        model_card.write(study, ada, tmp_path / "early")
     preset = replace(
         PRESETS["quick"],
         prompts=2,
         validation_prompts=1,
         rounds=1,
         rate=3e-3,
-        decoding=Decoding(12),
+        decoding=Decoding(max_tokens=12),
     )
     monkeypatch.setitem(PRESETS, "quick", preset)
     monkeypatch.setattr(answers, "DECODING", Decoding(repetition_penalty=1))
-    for person in everybody:
-        adapters.start(space.work(), person, "quick").follow(silent)
+    commands.tune(space, space.client(), NAMES, "quick")
 
     def ask(name, stream=False):
         reply = client.chat.completions.create(
             model=name, messages=TEA, max_tokens=12, temperature=0, stream=stream
         )
         if stream:
-            return "".join(chunk.choices[0].delta.content or "" for chunk in reply)
+            return joined(reply)
         assert reply.fast_studio["route"] == "adapter"
         return reply.choices[0].message.content
 
-    names = [model.id for model in client.models.list()]
-    alone = [ask(name) for name in names]
-    assert names == ["Ada", "Bo / <i>"] and alone[0] != alone[1]
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(ask, names * 2, [True, True, False, False])) == alone * 2
+    assert [model.id for model in client.models.list()] == NAMES
+    adas_answer, bos_answer = map(ask, NAMES)
+    assert adas_answer != bos_answer
+    with ThreadPoolExecutor(4) as threads:
+        at_once = list(threads.map(ask, NAMES * 2, [True, True, False, False]))
+    assert at_once == [adas_answer, bos_answer] * 2
 
     with httpx.Client(base_url=site.url, follow_redirects=True) as browser:
-        browser.get(f"/enter/{everybody[1].secret}")
+        browser.get(f"/enter/{bo.secret}")
         zipfile.ZipFile(io.BytesIO(browser.get("/api/adapter.zip").content)).extractall(tmp_path)
-    folder = tmp_path / "adapter"
-    assert json.loads((folder / "profile.json").read_text())["labels"] == 10
-    assert "# An adapter for Bo / \\<i\\>" in (folder / "README.md").read_text()
-    assert not [
-        file for file in folder.glob("*.*[dn]") if str(space.study.folder) in file.read_text()
-    ]
+    adapter = tmp_path / "adapter"
+    assert json.loads((adapter / "profile.json").read_text())["labels"] == 10
+    assert "# An adapter for Bo / \\<i\\>" in (adapter / "README.md").read_text()
+    for file in adapter.iterdir():
+        assert str(study.folder).encode() not in file.read_bytes()
     with pytest.raises(StudioError, match="already exists"):
-        model_card.write(space, everybody[0], folder)
-    device, dtype = space.machine.device, space.machine.dtype
-    model = AutoPeftModelForCausalLM.from_pretrained(folder, dtype=dtype).to(device)
-    tokenizer = AutoTokenizer.from_pretrained(space.options.model)
-    inputs = tokenizer.apply_chat_template(TEA, add_generation_prompt=True, return_tensors="pt").to(
-        device
-    )
-    written = model.generate(**inputs, max_new_tokens=12, do_sample=False)[
-        0, inputs["input_ids"].shape[1] :
-    ]
-    assert tokenizer.decode(written, skip_special_tokens=True).strip() == alone[1]
+        model_card.write(study, ada, adapter)
+    assert answer_by_plain_peft(adapter, toy, space.client().machine) == bos_answer
 
 
-def test_stops_usage_and_refusals_are_as_the_client_expects(site, client):
-    def create(**more):
-        return client.chat.completions.create(
-            **{"model": "ada", "messages": TEA, "max_tokens": 6, "seed": -3} | more
-        )
+def test_stops_usage_and_refusals_are_as_the_client_expects(space, site, client):
+    def create(**changes):
+        request = {"model": "ada", "messages": TEA, "max_tokens": 6, "seed": -3}
+        return client.chat.completions.create(**request | changes)
 
     whole = create()
     text = whole.choices[0].message.content
-    assert (whole.fast_studio["route"], whole.choices[0].finish_reason) == ("steered", "length")
+    assert whole.fast_studio["route"] == "steered"
+    assert whole.choices[0].finish_reason == "length"
     assert whole.usage.completion_tokens == 6 < whole.usage.prompt_tokens
     *chunks, last = create(stop=text[-7:], stream=True, stream_options={"include_usage": True})
-    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == text[:-7]
-    assert chunks[-1].choices[0].finish_reason == "stop" and last.usage.total_tokens
+    assert joined(chunks) == text[:-7] != ""
+    assert chunks[-1].choices[0].finish_reason == "stop"
+    assert last.usage.total_tokens
 
     assert client.models.retrieve("Bo / <i>").id == "Bo / <i>"
     with pytest.raises(openai.NotFoundError, match="nobody called 'Cy'"):
         create(model="Cy")
-    picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
-    blank = [{"role": "user", "content": " "}]
-    for bad in (
+    picture = [{"type": "image_url", "image_url": {"url": "x"}}]
+    for mistake in (
         {"n": 2},
         {"max_tokens": 10**6},
         {"messages": []},
-        {"messages": picture},
-        {"messages": blank},
+        {"messages": [{"role": "user", "content": picture}]},
+        {"messages": [{"role": "user", "content": " "}]},
     ):
         with pytest.raises(openai.BadRequestError):
-            create(**bad, stream=True)
-    people.chat_key(site.space.study, renew=True)
-    for wrong in (client, client.with_options(api_key=people.researcher(site.space.study).secret)):
+            create(**mistake, stream=True)
+
+    people.chat_key(space.study, renew=True)
+    as_researcher = client.with_options(api_key=people.researcher(space.study).secret)
+    for shut_out in (client, as_researcher):
         with pytest.raises(openai.AuthenticationError):
-            wrong.models.list()
+            shut_out.models.list()
     assert httpx.post(f"{site.url}/v1/chat/completions", json={}).status_code == 401
-
-
-def test_a_draft_holds_back_what_may_yet_change():
-    assert [chat.settled(draft, ["END"]) for draft in ("caf\ufffd", "the EN", "the ENO")] == [
-        "caf",
-        "the ",
-        "the ENO",
-    ]

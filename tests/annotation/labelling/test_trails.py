@@ -1,0 +1,35 @@
+import random
+
+from annotation.labelling import people, trails
+from storage import labels
+
+
+def as_lists(choices):
+    return {name: column.tolist() for name, column in vars(choices).items()}
+
+
+def test_the_trail_in_memory_always_says_what_the_study_says(space):
+    study = space.study
+    queues = space.queues
+    study.change_settings(repeat_every=3, check_every=7)
+    person = people.join(study, "Ada")
+    rng = random.Random(0)
+    for step in range(60):
+        screen = queues.screen(person)
+        showing = screen.card.showing
+        history = queues.history(person)
+        if history and rng.random() < 0.2:
+            showing = rng.choice(history).showing
+        choice = rng.choice(["pick", "pick", "pick", "tie", "both_bad", "skip", "undo"])
+        if choice == "undo":
+            queues.undo(person, screen.last_turn)
+        else:
+            index = step % 2 if choice == "pick" else None
+            queues.vote(person, showing.id, showing.turn, choice, index, "Hm.")
+
+        trail = queues.trails.of(person.id)
+        assert trail == labels.showings(study, person.id)
+        in_memory = trails.choices(trail, study.questionnaire, person.id)
+        stored = labels.choices(study, study.questionnaire, person.id)
+        assert as_lists(in_memory) == as_lists(stored)
+    assert len(stored) > 10

@@ -1,0 +1,63 @@
+from dataclasses import replace
+
+import pytest
+
+from annotation.learning import steps
+from annotation.learning.backend import CachingBackend
+from annotation.runtime.options import Options
+from fast_core.scoring import scorers
+
+
+def forbid_models(space, monkeypatch):
+    monkeypatch.setattr(space.host.worker, "call", lambda *_: pytest.fail("a model was called"))
+
+
+def discover_on_a_capable_machine(space, options):
+    space.host.machine = replace(space.client().machine, capable=True)
+    return steps.discover(space.study, space.caches, replace(space.client(), options=options))
+
+
+def test_reopening_a_scored_study_calls_no_model(open_space, folder, monkeypatch):
+    space = open_space(folder)
+    forbid_models(space, monkeypatch)
+    assert len(steps.score(space.study, space.caches, space.client()).scores) == 192
+
+
+def test_the_real_judges_ratings_are_cached(space, monkeypatch):
+    feature = replace(space.caches.scored.features[-1], scorer="judge", model=space.options.model)
+    responses = space.study.questionnaire.responses[:2]
+    backend = CachingBackend(space.study, space.client())
+    first, second = backend.score([feature], responses).values[:, 0]
+    assert 1 < first < 5
+    assert 1 < second < 5
+    assert first != second
+    forbid_models(space, monkeypatch)
+    assert backend.score([feature], responses[::-1]).values[:, 0].tolist() == [second, first]
+
+
+@pytest.mark.parametrize(
+    ("asked", "used", "warning"), [(None, "embedding", "instead"), ("judge", "judge", "not trust")]
+)
+def test_a_judge_that_fails_its_check_is_never_used_in_silence(
+    space, monkeypatch, asked, used, warning
+):
+    monkeypatch.setattr(scorers, "check_judge", lambda *_: 0.55)
+    options = Options("judge-model", scorer=asked, discovery="catalogue")
+    feature_set = discover_on_a_capable_machine(space, options)
+    catalogued = [feature for feature in feature_set.features if feature.source == "catalogue"]
+    assert {feature.scorer for feature in catalogued} == {used}
+    assert "55%" in feature_set.notes[1]
+    assert warning in feature_set.notes[2]
+
+
+def test_a_model_that_names_nothing_gives_way_to_the_catalogue_and_the_notes_say_so(
+    space, monkeypatch
+):
+    monkeypatch.setattr(scorers, "check_judge", lambda *_: 1.0)
+    monkeypatch.setattr(CachingBackend, "context", lambda *_: 8_192)
+    monkeypatch.setattr(CachingBackend, "complete", lambda *_, **__: "I would rather not.")
+    feature_set = discover_on_a_capable_machine(space, Options("mute-model"))
+    assert "named no usable feature" in feature_set.notes[-1]
+    sources = {feature.source for feature in feature_set.features}
+    assert "catalogue" in sources
+    assert "language model" not in sources

@@ -1,0 +1,24 @@
+from contextlib import closing
+from pathlib import Path
+
+from annotation.cli.main import main
+from storage import backups
+from storage.study import Study
+
+BACKUP = Path(__file__).parents[2] / "storage" / "formats" / "format-4.zip"
+
+
+def test_the_doctor_reports_and_finds_damage(lent_worker, tmp_path, capsys):
+    folder = tmp_path / "study"
+    backups.restore(BACKUP, folder)
+    next(folder.glob("adapters/*/*.safetensors")).write_bytes(b"")
+    with closing(Study(folder)) as study:
+        study.write("DELETE FROM showings WHERE id = 1")
+    assert main(["doctor", "--study", str(folder), "--model", "nobody/nothing"]) == 1
+    out, err = capsys.readouterr()
+    assert "device" in out
+    assert "GB free" in out
+    assert "nobody/nothing is not on this disk" in out
+    assert "1 adapters have missing or damaged files" in out
+    assert "1 labels belong to no showing" in out
+    assert "needs mending: " in err

@@ -1,0 +1,69 @@
+import time
+
+import pytest
+
+from annotation import commands
+from annotation.answering import adapters
+from fast_core.data import ask, silent
+from fast_core.errors import Cancelled, StudioError
+from storage import jobs
+
+
+def start_tuning(space, person, until):
+    """Start a job, and return it once its stage has these words."""
+    job = commands.start_tuning(space, space.client(), person, "quick")
+    while until not in job.progress.stage:
+        assert not job.outcome.done()
+        time.sleep(0.02)
+    return job
+
+
+def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(
+    toy_space, label, brief, long_runs
+):
+    space = toy_space
+    study = space.study
+    person = label(space, "Ada", 12, brief)
+    typed = ask("How do I make tea?")
+
+    job = start_tuning(space, person, until="training")
+    with pytest.raises(StudioError, match="already under way"):
+        commands.start_tuning(space, space.client(), person, "quick")
+    space.host.worker._process.kill()
+    with pytest.raises(StudioError, match="worker stopped"):
+        job.follow(silent)
+
+    job = start_tuning(space, person, until="training")
+    space.jobs.cancel(job)
+    assert isinstance(job.outcome.exception(), Cancelled)
+    assert jobs.latest(study, "tune", person.id).state == "cancelled"
+    assert adapters.latest(study, person) is None
+
+    job = start_tuning(space, person, until="training")
+    assert commands.generate(space, space.client(), "Ada", typed, None).route == "steered"
+    assert not job.outcome.done()  # The typed prompt did not wait for it.
+    tuning = job.follow(silent)
+    assert len(tuning.rounds) == 3
+    assert tuning.out_of_date == ()
+    assert "Round 2 of 2: training" in study.job_log(job.id).read_text()
+    assert [path.suffix for path in (study.folder / "adapters").iterdir()] == [""]
+
+    label(space, person, 1, brief)
+    answer = commands.generate(space, space.client(), "Ada", typed, None)
+    assert answer.route == "adapter"
+    assert "out of date" in answer.how
+
+
+def test_a_job_that_waits_for_the_features_can_be_cancelled(counted, label):
+    person = label(counted, "Ada", 2)
+    with counted.caches.preparing(silent):
+        job = start_tuning(counted, person, until="Waiting for the features")
+        counted.jobs.cancel(job)
+    assert isinstance(job.outcome.exception(), Cancelled)
+
+
+def test_a_job_left_by_a_stopped_app_is_marked_as_failed(empty, open_space):
+    jobs.add(empty.study, "tune", 7)
+    empty.close()
+    reopened = open_space(empty.study.folder)
+    assert jobs.latest(reopened.study, "tune", 7).state == "failed"

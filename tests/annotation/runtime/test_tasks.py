@@ -1,0 +1,131 @@
+import subprocess
+import sys
+from dataclasses import fields, is_dataclass, replace
+
+import numpy as np
+import pytest
+
+from annotation.runtime import tasks, wire
+from annotation.runtime.worker import Call
+from fast_core.data import Decoding, Response, ask
+from fast_core.evaluation.accuracy import Texts
+from fast_core.evaluation.comparison.cases import Commission, Pick, Quiz, Setting
+from fast_core.evaluation.comparison.plans import PLANS
+from fast_core.models.served import Server
+from fast_core.reward.farm import Choices
+from fast_core.reward.population import Start
+from fast_core.scoring.measured import MEASURED
+from fast_core.scoring.scale import Scale
+from fast_core.tuning.planning import TuningPlan
+from fast_core.tuning.presets import PRESETS, TrainingPrompt
+from fast_core.tuning.ranking import RewardModel
+from fast_core.tuning.skipping import SkippingReward
+
+PROMPT = ask("Tea?")
+FEATURES = tuple(MEASURED[:2])
+RESPONSES = [Response(PROMPT, "Yes."), Response(PROMPT, "No.")]
+REWARD = RewardModel(FEATURES, Scale(np.zeros(2), np.ones(2)), np.array([1.0, -1.0]), "embedder")
+TRAINING = [TrainingPrompt(PROMPT, "Yes.")]
+SETTING = Setting("model", "embedder", PLANS["smoke"].effort, seed=1)
+CHOICES = Choices(
+    shown=np.array([[0, 1]]),
+    chosen=np.array([0]),
+    person=np.array([1]),
+    group=np.array([0]),
+    unbiased=np.array([True]),
+    label=np.array([1]),
+)
+QUIZ = Quiz(
+    setting=SETTING,
+    responses=RESPONSES,
+    texts=Texts(np.eye(2), Start.of(FEATURES), np.array([4, 3]), np.zeros((2, 0))),
+    fixed=np.eye(2, dtype=np.float32),
+    train=CHOICES,
+    test=CHOICES,
+)
+COMMISSION = Commission(
+    setting=SETTING,
+    picks=[Pick(PROMPT, ("Yes.", "No."), 0)],
+    farm=SkippingReward(REWARD, np.eye(2)),
+    training=TRAINING,
+    prompts=[PROMPT],
+    persona="Likes tea.",
+)
+WRITE = tasks.Write("model", [(PROMPT, "ada"), (PROMPT, None), (PROMPT, "bo")], Decoding(), 1)
+TUNE = tasks.Tune(TuningPlan("model", REWARD, TRAINING, PRESETS["quick"], seed=1), "new")
+WITHOUT_FOLDERS = [
+    tasks.DescribeMachine(),
+    tasks.NameServedModel(),
+    tasks.Embed("model", ["Yes."]),
+    tasks.Judge(FEATURES, RESPONSES),
+    tasks.Choose("model", ["One or two?"], 2),
+    tasks.MeasureContext("model"),
+    tasks.Complete("model", "Name one.", "[", 8),
+    tasks.MeasurePrompt("model", PROMPT),
+    tasks.SampleMany("model", [PROMPT], Decoding(), 1),
+    tasks.BestOf("model", PROMPT, REWARD, 4, Decoding(), 1),
+    tasks.RunPredictor("farm", QUIZ),
+    tasks.RunGenerator("sft", COMMISSION),
+]
+EVERY_TASK = [WRITE, TUNE, *WITHOUT_FOLDERS]
+MOVED = {"ada": "node/0", "bo": "node/1", "new": "node/2", "model": "node/3"}
+
+
+def name_of(task):
+    return type(task).__name__
+
+
+def assert_same(value, expected):
+    """Compare types and values all the way down, which `==` cannot do past an array."""
+    assert type(value) is type(expected)
+    if is_dataclass(expected):
+        for field in fields(expected):
+            assert_same(getattr(value, field.name), getattr(expected, field.name))
+    elif isinstance(expected, np.ndarray):
+        np.testing.assert_array_equal(value, expected, strict=True)
+    elif isinstance(expected, list | tuple):
+        for item, expected_item in zip(value, expected, strict=True):
+            assert_same(item, expected_item)
+    else:
+        assert value == expected
+
+
+def test_every_kind_of_task_has_an_example_here():
+    assert {type(task) for task in EVERY_TASK} == set(tasks.Task.__subclasses__())
+
+
+@pytest.mark.parametrize("task", EVERY_TASK, ids=name_of)
+def test_a_task_survives_the_wire(task):
+    call = Call(task, priority=2, server=Server("http://127.0.0.1/v1", "sage", "key"))
+    assert_same(wire.loads(wire.dumps(call)), call)
+
+
+def test_writing_moves_its_adapters_and_nothing_else():
+    assert WRITE.folders() == ["ada", "bo"]
+    requests = [(PROMPT, "node/0"), (PROMPT, None), (PROMPT, "node/1")]
+    assert WRITE.with_folders(MOVED) == replace(WRITE, requests=requests)
+
+
+def test_tuning_moves_its_new_adapter_and_nothing_else():
+    assert TUNE.folders() == ["new"]
+    assert_same(TUNE.with_folders(MOVED), replace(TUNE, folder="node/2"))
+
+
+@pytest.mark.parametrize("task", WITHOUT_FOLDERS, ids=name_of)
+def test_no_other_task_has_a_folder_to_move(task):
+    assert task.folders() == []
+    assert_same(task.with_folders(MOVED), task)
+
+
+@pytest.mark.slow
+def test_the_web_process_builds_every_task_without_importing_torch(pytestconfig):
+    program = """
+import sys
+import app, annotation.cli.main, annotation.cli.serving, annotation.pages.server
+from annotation.runtime import wire
+print(len(wire.loads(sys.stdin.read())), "torch" in sys.modules)
+"""
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], input=wire.dumps(EVERY_TASK), cwd=pytestconfig.rootpath
+    )
+    assert printed.decode().split() == [str(len(EVERY_TASK)), "False"]
