@@ -1,5 +1,8 @@
 import json
+import shutil
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -12,21 +15,36 @@ from fast_core.tuning.presets import PRESETS
 from storage import features
 
 
+@pytest.fixture(scope="session")
+def counted_original(workspace, tmp_path_factory):
+    with closing(workspace(tmp_path_factory.mktemp("counted"))) as space:
+        importing.add_everyday(space.study, space.queues.trails)
+        features.save(space.study, MEASURED, [])
+        space.study.change_settings(repeat_every=0, check_every=0)
+        space.analyse(space.client())
+    return space.study.folder
+
+
 @pytest.fixture
-def counted(empty):
+def counted(counted_original, open_space, tmp_path):
     """The built-in questionnaire, analysed on the counted features alone, which need no model."""
-    importing.add_everyday(empty.study, empty.queues.trails)
-    features.save(empty.study, MEASURED, [])
-    empty.study.change_settings(repeat_every=0, check_every=0)
-    empty.analyse(empty.client())
-    return empty
+    space = open_space(shutil.copytree(counted_original, tmp_path / "counted"))
+    space.analyse(space.client())
+    return space
+
+
+@pytest.fixture(scope="session")
+def toy_embedder(toy):
+    return str(Path(toy).with_name("embedder"))
 
 
 @pytest.fixture
-def toy_space(space, toy):
-    """The prepared study, in which the toy model writes and is tuned."""
-    space.options = replace(space.options, model=toy)
-    return space
+def toy_space(counted, toy, toy_embedder):
+    """The same, with the toy models for whatever is written, tuned or embedded."""
+    counted.options = replace(counted.options, model=toy, embedder=toy_embedder)
+    counted.caches.scored = None  # It names the default embedder.
+    counted.analyse(counted.client())
+    return counted
 
 
 @pytest.fixture(scope="session")

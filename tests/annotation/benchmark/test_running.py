@@ -32,7 +32,7 @@ PERSONAS = {
 
 @pytest.fixture
 def labelled(toy_space, monkeypatch):
-    """Two people of opposite tastes, a toy model, and the smoke preset on fewer labels."""
+    """Two people of opposite tastes, the toy models, and the smoke preset on fewer labels."""
     plan = replace(PLANS["smoke"], model_labels=(1,), test_labels=1, judge_checks=1)
     monkeypatch.setitem(PLANS, "smoke", plan)
     rows = []

@@ -53,11 +53,11 @@ def test_bad_names_and_models_get_one_message_and_change_nothing(
 
 
 def test_a_tiny_study_goes_through_every_command_that_reads_it(
-    lent_worker, run, jsonl, study, tmp_path
+    lent_worker, run, jsonl, study, toy_embedder, tmp_path
 ):
     run("import", jsonl(ROW, ROW | {"prompt": "Milk?"}), *study)
     assert "No prompt lacks" in run("write", *study)
-    assert "Length" in run("discover", *study, *BY_EMBEDDER)
+    assert "Length" in run("discover", *study, *BY_EMBEDDER, "--embedder", toy_embedder)
     assert "4 responses scored" in run("score", *study)
     assert "paper fit" in run("fit", "--method", "paper", *study)
     assert "Too few choices" in run("profile", "zoë", *study)

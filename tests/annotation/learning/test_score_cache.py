@@ -27,7 +27,7 @@ def labels_file(jsonl):
 
 
 def test_a_study_is_scored_through_a_server_resumes_and_keeps_no_key_or_address(
-    faulty, lent_worker, toy, labels_file, tmp_path, monkeypatch
+    faulty, lent_worker, toy, toy_embedder, labels_file, tmp_path, monkeypatch
 ):
     # The worker has a cache of its own, which would hide from the server what the study forgot.
     sent_to_worker = []
@@ -48,6 +48,7 @@ def test_a_study_is_scored_through_a_server_resumes_and_keeps_no_key_or_address(
         return Studio(
             tmp_path / "study",
             model=toy,
+            embedder=toy_embedder,
             server=faulty.url,
             server_model="sage",
             scorer="judge",

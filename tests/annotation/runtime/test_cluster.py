@@ -70,9 +70,14 @@ def unscored(workspace, toy, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def on_cluster(cluster, unscored, toy, tmp_path_factory):
+def options(toy, toy_embedder):
+    return Options(model=toy, embedder=toy_embedder)
+
+
+@pytest.fixture(scope="module")
+def on_cluster(cluster, unscored, options, tmp_path_factory):
     folder = shutil.copytree(unscored, tmp_path_factory.mktemp("cluster") / "study")
-    with closing(Workspace(folder, Options(toy, ray=cluster.address))) as space:
+    with closing(Workspace(folder, replace(options, ray=cluster.address))) as space:
         yield space
 
 
@@ -117,10 +122,10 @@ def kill_a_busy_actor(worker, jobs):
 
 
 def test_a_cluster_gives_the_local_results_even_when_a_worker_is_killed(
-    on_cluster, unscored, open_space, toy, tmp_path
+    on_cluster, unscored, open_space, options, tmp_path
 ):
     copy = shutil.copytree(unscored, tmp_path / "study")
-    local = score_tune_and_answer(open_space(copy, Options(toy)))
+    local = score_tune_and_answer(open_space(copy, options))
     spread = score_tune_and_answer(on_cluster, while_tuning=kill_a_busy_actor)
     assert spread.scores == pytest.approx(local.scores, abs=1e-4)
     for local_weights, spread_weights in zip(local.adapters, spread.adapters, strict=True):
