@@ -33,7 +33,7 @@ PROCESSES = os.environ.get("PYTEST_XDIST_WORKER_COUNT")
 if PROCESSES:  # Torch crawls when its threads outnumber the cores.
     os.environ["OMP_NUM_THREADS"] = str(max(os.cpu_count() // int(PROCESSES), 1))
 
-# Each of these starts a model worker, loads torch or a model, serves the app or opens a browser.
+# Each starts a worker, loads torch or a model, serves the app, opens a browser or reads a data set.
 SLOW_FIXTURES = {
     "backend",
     "browser",
@@ -43,9 +43,28 @@ SLOW_FIXTURES = {
     "prepared",
     "serve",
     "serving",
+    "shared",
     "toy",
 }
-SLOW_PATHS = ["browser", "test_faults.py", "test_packaging.py"]
+SLOW_PATHS = [
+    "browser",
+    "test_faults.py",
+    "test_packaging.py",
+    # These take seconds to import, for Gradio, Ray or torch.
+    "annotation/pages/http/test_access.py",
+    "annotation/runtime/test_cluster.py",
+    "fast_core/evaluation/comparison/test_algorithms.py",
+    "fast_core/evaluation/comparison/test_generators.py",
+    "fast_core/evaluation/comparison/test_tuned_reward.py",
+    "fast_core/models/test_device.py",
+    "fast_core/models/test_packing.py",
+    "fast_core/models/test_sampling.py",
+    "fast_core/scoring/test_local_backend.py",
+    "fast_core/tuning/test_generation.py",
+    "fast_core/tuning/test_losses.py",
+    "fast_core/tuning/test_rft.py",
+    "fast_core/tuning/test_training.py",
+]
 
 
 def pytest_configure(config):
@@ -54,6 +73,13 @@ def pytest_configure(config):
 
 def is_slow_path(path):
     return any(path.is_relative_to(Path(__file__).parent / name) for name in SLOW_PATHS)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Spare the quick selection the imports of what it leaves out."""
+    if config.getoption("markexpr") == "not slow" and is_slow_path(collection_path):
+        return True
+    return None
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
