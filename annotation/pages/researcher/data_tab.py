@@ -44,8 +44,9 @@ def build(site: Site, tab: gr.Tab) -> None:
     preview = panel(elem_id="preview")
     with gr.Accordion("Correct how it is read", open=False) as corrections:
         with gr.Row():
-            meanings = gr.Textbox(label="What the labels mean", placeholder="0=a, 1=b")
-            encoding = gr.Textbox(label="Encoding", placeholder="as guessed, or such as cp1252")
+            # Until it is drawn, a box that was given no value sends None.
+            meanings = gr.Textbox("", label="What the labels mean", placeholder="0=a, 1=b")
+            encoding = gr.Textbox("", label="Encoding", placeholder="as guessed, or such as cp1252")
         skip_bad = gr.Checkbox(label="Import the good rows only")
         with gr.Row():
             columns = [
