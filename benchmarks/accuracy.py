@@ -1,63 +1,58 @@
-"""Held-out accuracy on the public label sets, with default settings: what `evaluate` prints, side by side.
+"""Held-out accuracy on the public label sets with default settings, as `evaluate` prints it.
 
 The defaults were chosen on half of each set's groups. `--untouched` keeps only the other half.
 """
 
 import argparse
 import tempfile
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from annotation import terminal
-from annotation.learning import evaluating, feature_sets
-from annotation.operations import transfer
+from annotation import commands
+from annotation.cli import terminal
+from annotation.operations import importing
 from annotation.runtime.options import Options
 from annotation.workspace import Workspace
-from benchmarks.public_data import CREDITS, SETS, path
+from benchmarks.instruments import public_data
 from fast_core.data import content_id
 from fast_core.evaluation.accuracy import METHODS, SIZES, Result
 from storage.files import read_rows
 
 
-def evaluate(name: str, options: argparse.Namespace) -> Iterator[Result]:
-    models = Options(embedder=options.embedder)
+def evaluate(name: str, flags: argparse.Namespace) -> list[Result]:
+    rows = read_rows(public_data.path(name)).rows
+    if flags.untouched:
+        rows = tuple(row for row in rows if content_id(row.group) % 2)
+    options = Options(embedder=flags.embedder)
+    results: list[Result] = []
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Workspace(Path(folder), models, create=True)) as space,
+        closing(Workspace(Path(folder), options, create=True)) as space,
     ):
-        rows = read_rows(path(name)).rows
-        transfer.add_rows(
-            space, [row for row in rows if not options.untouched or content_id(row.group) % 2]
-        )
-        if options.second_round:
-            print(*feature_sets.discover_again(space.work()).notes)
-        for seed in range(options.seeds):
-            space.change_settings(seed=seed)
-            evaluation = evaluating.evaluate(space.work())
-            print(f"\n{name}\n{terminal.evaluation(evaluation)}", flush=True)
-            yield from evaluation.results
+        importing.add_rows(space.study, space.queues.trails, rows)
+        if flags.second_round:
+            print(*commands.discover(space, space.client(), second_round=True).notes)
+        for seed in range(flags.seeds):
+            space.study.change_settings(seed=seed)
+            evaluation = commands.evaluate(space, space.client())
+            print(f"\n{name}\n{terminal.accuracies(evaluation)}", flush=True)
+            results += evaluation.results
+    return results
 
 
 def summarise(title: str, results: list[Result]) -> None:
-    print(
-        f"\nMean on {title}: accuracy in per cent (log loss) at",
-        ", ".join(map(str, SIZES)),
-        "labels",
-    )
+    sizes = ", ".join(map(str, SIZES))
+    print(f"\nMean on {title}: accuracy in per cent (log loss) at {sizes} labels")
     for method in METHODS:
         cells = []
         for size in SIZES:
-            alike = [
-                result for result in results if (result.method, result.labels) == (method, size)
-            ]
-            accuracy, loss = np.mean(
-                [(result.accuracy.value, result.log_loss.value) for result in alike], axis=0
-            )
-            cells.append(f"{100 * accuracy:.1f} ({loss:.3f})")
+            runs = [run for run in results if run.method == method and run.labels == size]
+            accuracy = np.mean([run.accuracy.value for run in runs])
+            log_loss = np.mean([run.log_loss.value for run in runs])
+            cells.append(f"{100 * accuracy:.1f} ({log_loss:.3f})")
         print(f"{method:26}", *cells, sep="  ")
 
 
@@ -71,13 +66,15 @@ def main() -> None:
     parser.add_argument(
         "--seeds", type=int, default=1, help="average over so many draws of the five splits"
     )
-    options = parser.parse_args()
+    flags = parser.parse_args()
     threadpool_limits(1)
-    print(CREDITS)
-    results = {name: list(evaluate(name, options)) for name in SETS}
-    for name, own in results.items():
-        summarise(name, own)
-    summarise("the three sets", [result for own in results.values() for result in own])
+    print(public_data.CREDITS)
+    by_set = {name: evaluate(name, flags) for name in public_data.SETS}
+    pooled = []
+    for name, results in by_set.items():
+        summarise(name, results)
+        pooled += results
+    summarise("the three sets", pooled)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Kill the app outright at random moments of voting, importing and migrating, and check the study after each."""
+"""Kill the app at random moments of voting, importing and migrating, and check the study after."""
 
 import random
 import shutil
@@ -9,57 +9,67 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 from unittest.mock import patch
 
 import httpx
 
 from annotation.labelling import built_in
-from annotation.operations import transfer
+from annotation.operations.importing import add_everyday
 from annotation.workspace import Workspace
 from benchmarks import room
 from fast_core.data import Row, ask
 from storage import backups, importing, study
 from storage.files import row_record, write_records
 
-ROOT, ROWS = Path(__file__).parents[1], 20_000
-# The child says when its imports are done, so that the kill falls in the work and not in Python's start.
+ROOT = Path(__file__).parents[1]
+ROWS = 20_000
+ROWS_BEFORE_IMPORT = 100
+VOTERS = 4
+# The child says when its imports are done, so that the kill falls in the work and not before it.
 CHILD = (
-    "import sys; from annotation import cli; print(flush=True); sys.exit(cli.main(sys.argv[1:]))"
+    "import sys; from annotation.cli.main import main; "
+    "print(flush=True); sys.exit(main(sys.argv[1:]))"
 )
 
 
+class Run(NamedTuple):
+    seconds: float
+    killed: bool  # Before it finished.
+
+
 def rows(count: int, people: int = 50) -> list[Row]:
-    """Labels by script on the built-in questions. No person has the same pair twice until they run out."""
-    questions, rng = built_in.questions("everyday"), random.Random(0)
-    pairs = [
-        (ask(q["prompt"]), (q["responses"][a], q["responses"][b]))
-        for q in questions
-        for a in range(4)
-        for b in range(a)
-    ]
-    return [
-        Row(
-            *pairs[(i // people + 7 * (i % people)) % len(pairs)],
-            f"script {i % people}",
-            "pick",
-            rng.randrange(2),
+    """Label the built-in questions by script. Nobody has a pair twice until the pairs run out."""
+    pairs = []
+    for question in built_in.questions("everyday"):
+        responses = question["responses"]
+        for first in range(4):
+            for second in range(first):
+                pairs.append((ask(question["prompt"]), (responses[first], responses[second])))
+
+    rng = random.Random(0)
+    labelled = []
+    for number in range(count):
+        turn, person = divmod(number, people)
+        prompt, pair = pairs[(turn + 7 * person) % len(pairs)]
+        labelled.append(
+            Row(prompt, pair, f"script {person}", choice="pick", chosen_index=rng.randrange(2))
         )
-        for i in range(count)
-    ]
+    return labelled
 
 
-def _labels(folder: Path) -> int:
+def _count_labels(folder: Path) -> int:
     assert room.lost_or_doubled(folder, []) == []
     with closing(study.Study(folder)) as opened:
         return backups.contents(opened).labels
 
 
-def _run(words: list[object], kill_after: float | None = None) -> tuple[float, bool]:
-    """How long the command's work took, and whether it was killed before it finished."""
-    command = [sys.executable, "-c", CHILD, *map(str, words)]
+def _run(arguments: list[str], kill_after: float | None = None) -> Run:
+    command = [sys.executable, "-c", CHILD, *arguments]
     with subprocess.Popen(
         command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as child:
+        assert child.stdout
         child.stdout.readline()
         started = time.perf_counter()
         with suppress(subprocess.TimeoutExpired):
@@ -67,70 +77,70 @@ def _run(words: list[object], kill_after: float | None = None) -> tuple[float, b
         killed = child.poll() is None
         child.kill()
     assert killed or child.returncode == 0
-    return time.perf_counter() - started, killed
+    return Run(time.perf_counter() - started, killed)
+
+
+def _keep_voting(annotator: room.Annotator) -> None:
+    with suppress(httpx.TransportError), closing(annotator.client):
+        while annotator.vote().get("saved"):
+            pass
 
 
 def while_voting(folder: Path, kills: int, rng: random.Random, *flags: str) -> int:
-    """Returns how many labels were acknowledged."""
+    """Kill the server while people vote, and return how many labels were acknowledged."""
     acknowledged: list[int] = []
-
-    def keep_voting(annotator: room.Annotator) -> None:
-        with suppress(httpx.TransportError), closing(annotator.client):
-            while annotator.vote().get("saved"):
-                pass
-
     for _ in range(kills):
-        with room.app(folder, *flags) as app, ThreadPoolExecutor(4) as pool:
-            annotators = [room.Annotator.join(app.url, f"Voter {i}") for i in range(4)]
-            voting = [pool.submit(keep_voting, annotator) for annotator in annotators]
-            while (
-                not any(annotator.acknowledged for annotator in annotators) and not voting[0].done()
-            ):
+        with room.app(folder, *flags) as app, ThreadPoolExecutor(VOTERS) as threads:
+            voters = [room.Annotator.join(app.url, f"Voter {i}") for i in range(VOTERS)]
+            voting = [threads.submit(_keep_voting, voter) for voter in voters]
+            while not any(voter.acknowledged for voter in voters) and not voting[0].done():
                 time.sleep(0.01)
             time.sleep(rng.uniform(0, 1))
             app.process.kill()
-        acknowledged += [showing for annotator in annotators for showing in annotator.acknowledged]
+        for voter in voters:
+            acknowledged += voter.acknowledged
         assert room.lost_or_doubled(folder, acknowledged) == []
     return len(acknowledged)
 
 
-def _killed_in(
-    words: list[object], source: Path, folder: Path, kills: int, rng: random.Random
+def _kill_on_copies(
+    arguments: list[str], source: Path, folder: Path, kills: int, rng: random.Random
 ) -> list[int]:
-    """Run a command on copies of a study until it has been killed so often. Returns each copy's label count."""
-    words, counts = [*words, "--study", folder], []
+    """Kill a command so many times, each on a fresh copy of a study, and count the labels left."""
+    arguments = [*arguments, "--study", str(folder)]
     shutil.copytree(source, folder)
-    seconds, _ = _run(words)
-    assert _labels(folder) == ROWS
+    whole_run = _run(arguments)
+    assert _count_labels(folder) == ROWS
+
+    counts: list[int] = []
     while len(counts) < kills:
         shutil.rmtree(folder)
         shutil.copytree(source, folder)
-        if _run(words, rng.uniform(0, seconds * 0.9))[1]:
-            counts.append(_labels(folder))
+        if _run(arguments, kill_after=rng.uniform(0, whole_run.seconds * 0.9)).killed:
+            counts.append(_count_labels(folder))
     return counts
 
 
 def while_importing(scratch: Path, kills: int, rng: random.Random) -> list[int]:
-    """An import is all or nothing, and the labels that were there stay."""
-    every = rows(ROWS, people=100)
-    write_records(scratch / "more.jsonl", [row_record(row) for row in every])
-    with closing(study.Study(scratch / "before", create=True)) as before:
-        importing.add_rows(before, every[:100])
-    counts = _killed_in(
-        ["import", scratch / "more.jsonl"], scratch / "before", scratch / "importing", kills, rng
-    )
-    assert set(counts) <= {100, ROWS}
-    return counts
+    """Kill an import into a study that has a few labels, and count the labels after each kill."""
+    labelled = rows(ROWS, people=100)
+    file = scratch / "more.jsonl"
+    write_records(file, [row_record(row) for row in labelled])
+    source = scratch / "before"
+    with closing(study.Study(source, create=True)) as before:
+        importing.add_rows(before, labelled[:ROWS_BEFORE_IMPORT])
+    return _kill_on_copies(["import", str(file)], source, scratch / "importing", kills, rng)
 
 
-def while_migrating(scratch: Path, kills: int, rng: random.Random) -> None:
-    first = study.migrations()[:1]
+def while_migrating(scratch: Path, kills: int, rng: random.Random) -> list[int]:
+    """Kill the opening of a study in the first format, and count the labels after each kill."""
+    source = scratch / "old"
     with (
-        patch.object(study, "migrations", lambda: first),
-        closing(study.Study(scratch / "old", create=True)) as old,
+        patch.object(study, "migrations", return_value=study.migrations()[:1]),
+        closing(study.Study(source, create=True)) as old,
     ):
         importing.add_rows(old, rows(ROWS, people=100))
-    assert set(_killed_in(["key"], scratch / "old", scratch / "migrating", kills, rng)) == {ROWS}
+    return _kill_on_copies(["key"], source, scratch / "migrating", kills, rng)
 
 
 def main() -> None:
@@ -138,15 +148,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         with closing(Workspace(scratch / "voting", create=True)) as space:
-            transfer.add_built_in(space)
-        print(
-            f"16 kills while voting: all {while_voting(scratch / 'voting', 16, rng):,} acknowledged labels stored once"
-        )
+            add_everyday(space.study, space.queues.trails)
+        acknowledged = while_voting(scratch / "voting", 16, rng)
+        print(f"16 kills while voting: all {acknowledged:,} acknowledged labels stored once")
+
         counts = while_importing(scratch, 17, rng)
+        assert set(counts) <= {ROWS_BEFORE_IMPORT, ROWS}
         print(
-            f"17 kills while importing: {counts.count(ROWS)} whole imports, {counts.count(100)} that left no trace"
+            f"17 kills while importing: {counts.count(ROWS)} whole imports, "
+            f"{counts.count(ROWS_BEFORE_IMPORT)} that left no trace"
         )
-        while_migrating(scratch, 17, rng)
+
+        assert set(while_migrating(scratch, 17, rng)) == {ROWS}
         print(f"17 kills while migrating: all {ROWS:,} labels there each time")
 
 

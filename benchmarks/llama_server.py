@@ -58,7 +58,9 @@ def convert(name: str, path: Path) -> None:
         # llama.cpp rotates neighbouring dimensions, where transformers rotates halves.
         if count := heads.get(key.split(".")[-2]):
             weight = weight.unflatten(0, (count, 2, -1)).transpose(1, 2).flatten(0, 2)
-        writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)), weight.float().numpy())
+        tensor_name = names.get_name(key, try_suffixes=(".weight",))
+        assert tensor_name, f"llama.cpp has no name for {key}"
+        writer.add_tensor(tensor_name, weight.float().numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -97,6 +99,7 @@ def serve(command: list[str]) -> Iterator[str]:
 @contextmanager
 def llama_server(name: str, scratch: Path, *flags: str) -> Iterator[str]:
     """Convert the named model, serve it, and yield the server's address."""
+    assert PROGRAM, "llama-server is not on the PATH"
     path = scratch / "model.gguf"
     convert(name, path)
     with serve([PROGRAM, "--model", str(path), "--offline", "--ctx-size", "4096", *flags]) as url:

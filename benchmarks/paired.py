@@ -25,8 +25,9 @@ import numpy as np
 import torch
 
 from annotation.labelling import built_in
-from benchmarks import llama_server, plain, public_data, random_models
-from benchmarks.memory import peak_memory
+from benchmarks import llama_server, random_models
+from benchmarks.instruments import plain, public_data
+from benchmarks.instruments.memory import peak_memory
 from fast_core.data import Rated, Report, Response, ask, silent
 from fast_core.features import Feature, catalogue
 from fast_core.scoring import judge, scorers
@@ -285,7 +286,7 @@ class Pairs:
                 raced = person.rate(candidates, backend, contests=np.zeros(len(candidates)))
                 scores = np.array([ratings[response] for response in candidates])
                 exact = person.full.scale.soft_clipped(scores) @ person.weights
-                same_winner.append(candidates[raced.argmax()] == candidates[exact.argmax()])
+                same_winner.append(candidates[int(raced.argmax())] == candidates[exact.argmax()])
         share_rated = ratings_asked / (PEOPLE_REPLAYED * FEATURES * sum(map(len, contests)))
         print(
             f"same winner: {np.mean(same_winner):.1%} of {len(contests)} rankings × "

@@ -1,4 +1,4 @@
-"""The real app as a process of its own, and annotators who use it through the routes that a browser uses."""
+"""The real app as a process of its own, and its visitors: a browser, or scripts on its routes."""
 
 import re
 import subprocess
@@ -12,12 +12,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx
+from playwright.sync_api import Browser, Playwright
 
-from storage import health
-from storage.study import Study
+from run import find_chromium
+from storage.study import Study, faults
 
 APP = [sys.executable, str(Path(__file__).parents[1] / "app.py")]
 CARD = re.compile(r'data-showing="(\d+)" data-turn="(\d+)"')
+QUIET_BROWSER = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 class App(NamedTuple):
@@ -33,13 +42,17 @@ def app(study: Path, *flags: str) -> Iterator[App]:
         command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as process:
         try:
-            yield App(
-                process,
-                process.stdout.readline().split()[-1],
-                process.stdout.readline().split()[-1],
-            )
+            assert process.stdout
+            url = process.stdout.readline().split()[-1]
+            researcher = process.stdout.readline().split()[-1]
+            yield App(process, url, researcher)
         finally:
             process.terminate()
+
+
+def launch_browser(playwright: Playwright) -> Browser:
+    """Start the machine's own Chromium, or else Playwright's."""
+    return playwright.chromium.launch(executable_path=find_chromium(), args=QUIET_BROWSER)
 
 
 def wait_for_features(url: str) -> None:
@@ -52,35 +65,36 @@ class Annotator:
     """Picks sides blindly, and notes each showing on which the app said that a label was saved."""
 
     client: httpx.Client
-    card: tuple[int, int] = (0, 0)
+    card: tuple[int, int] = (0, 0)  # The showing on their screen, and its turn.
     acknowledged: list[int] = field(default_factory=list)
 
     @classmethod
     def join(cls, url: str, name: str) -> "Annotator":
-        joined = cls(
-            httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
-        )  # There is no TLS to load.
-        joined.see(joined.client.post("api/join", json={"name": name}).raise_for_status().json())
-        return joined
+        # The app has no TLS, and loading certificates for each annotator is slow.
+        client = httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False)
+        annotator = cls(client)
+        annotator.see(client.post("api/join", json={"name": name}).raise_for_status().json())
+        return annotator
 
     def see(self, reply: dict) -> None:
-        if found := CARD.search(reply.get("html", "")):
-            self.card = int(found[1]), int(found[2])
+        if match := CARD.search(reply.get("html", "")):
+            self.card = int(match[1]), int(match[2])
 
     def ballot(self) -> dict:
-        side = self.card[0] * 7 % 3 % 2
+        showing, turn = self.card
         return {
-            "showing": self.card[0],
-            "turn": self.card[1],
+            "showing": showing,
+            "turn": turn,
             "choice": "pick",
-            "chosen_index": side,
+            "chosen_index": showing * 7 % 3 % 2,
             "seconds": 2,
         }
 
     def vote(self) -> dict:
+        showing, _ = self.card
         reply = self.client.post("api/vote", json=self.ballot()).json()
-        if reply.get("saved") and self.card[0] not in self.acknowledged[-1:]:
-            self.acknowledged.append(self.card[0])
+        if reply.get("saved") and showing not in self.acknowledged[-1:]:
+            self.acknowledged.append(showing)
         self.see(reply)
         return reply
 
@@ -88,10 +102,6 @@ class Annotator:
 def lost_or_doubled(folder: Path, acknowledged: Sequence[int]) -> list[object]:
     """Open the study, and return what is wrong with it or with these showings' labels."""
     with closing(Study(folder)) as study:
-        stored = Counter(
-            dict(study.rows("SELECT showing_id, count(*) FROM labels GROUP BY showing_id"))
-        )
-        return [
-            *health.faults(study),
-            *((showing, stored[showing]) for showing in acknowledged if stored[showing] != 1),
-        ]
+        stored = Counter(showing for (showing,) in study.rows("SELECT showing_id FROM labels"))
+        wrong = [(showing, stored[showing]) for showing in acknowledged if stored[showing] != 1]
+        return [*faults(study), *wrong]

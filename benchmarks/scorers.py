@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from annotation.labelling import built_in
-from benchmarks.public_data import CREDITS, SETS, records
+from benchmarks.instruments.public_data import CREDITS, SETS, records
 from fast_core.data import Question, Response, ask, silent
 from fast_core.discovery import proposals
 from fast_core.features import Feature, catalogue, relevance
@@ -37,10 +37,10 @@ Pairs = list[tuple[Response, Response]]  # Each is (low, high).
 
 def designed_pairs(factor: str, high: str, questions: int) -> Pairs:
     """Pairs of responses that the built-in questionnaire's design puts at two ends of a factor."""
-    pairs = []
+    pairs: Pairs = []
     for question in built_in.questions("everyday")[:questions]:
-        lows = []
-        highs = []
+        lows: list[Response] = []
+        highs: list[Response] = []
         for text, style in zip(question["responses"], question["styles"], strict=True):
             end = highs if style[factor] == high else lows
             end.append(Response(ask(question["prompt"]), text))

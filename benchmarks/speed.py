@@ -1,8 +1,9 @@
-"""The real app in a real browser: start-up, key press to next pair, import, and the researcher's pages."""
+"""Time the real app in a real browser: start-up, key presses, import and the researcher's pages."""
 
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
@@ -10,15 +11,16 @@ import httpx
 import numpy as np
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from annotation.operations import transfer
+from annotation.operations import importing
 from annotation.workspace import Workspace
-from benchmarks.browser import launch
-from benchmarks.public_data import CREDITS, path, records
-from benchmarks.room import APP, app, wait_for_features
+from benchmarks import room
+from benchmarks.instruments import public_data
 from fast_core.data import Row
 from storage.files import write_records
 
 PRESSES = 100
+PEOPLE = 1_000
+PAGE_LOADS = 5
 # Timed inside the page, from the key's event to the frame after the next pair is in place.
 WATCH = """() => {
   window.times = [];
@@ -27,6 +29,10 @@ WATCH = """() => {
   new MutationObserver(() => requestAnimationFrame(() => times.push(performance.now() - pressed)))
     .observe(document.querySelector("#screen"), { childList: true });
 }"""
+OPEN_TAB = """
+name => [...document.querySelectorAll("[role=tab]")].find((tab) => tab.innerText == name).click()
+"""
+LAST_CHARTS = {"Person": "#waterfall", "Everyone": "#side-by-side", "Features": "#correlations"}
 
 
 def join(browser: Browser, url: str) -> Page:
@@ -38,111 +44,118 @@ def join(browser: Browser, url: str) -> Page:
     return page
 
 
+def is_busy(url: str) -> bool:
+    return httpx.get(f"{url}api/status").json()["busy"]
+
+
+def wait_until_idle(url: str) -> None:
+    while is_busy(url):
+        time.sleep(1)
+
+
 def press_keys(page: Page, url: str, name: str) -> None:
     page.evaluate(WATCH)
     for count in range(PRESSES):
-        page.keyboard.press("ab"[count % 3 % 2])
+        page.keyboard.press("aba"[count % 3])
         page.wait_for_function(f"times.length > {count}")
         time.sleep(0.15)
     median, p95 = np.percentile(page.evaluate("times"), [50, 95])
-    busy = httpx.get(f"{url}api/status").json()["busy"]
     print(
-        f"{name}: key press to next pair, median {median:.0f} ms, p95 {p95:.0f} ms; model at work: {busy}",
+        f"{name}: key press to next pair, median {median:.0f} ms, p95 {p95:.0f} ms; "
+        f"model at work: {is_busy(url)}",
         flush=True,
     )
     page.close()
 
 
-def thousand_people(study: Path) -> None:
+def first_start(browser: Browser, study: Path) -> None:
+    started = time.perf_counter()
+    with room.app(study) as app:
+        page = join(browser, app.url)
+        print(f"start to first pair: {time.perf_counter() - started:.1f} s")
+        room.wait_for_features(app.url)
+        print(f"start to features ready: {time.perf_counter() - started:.0f} s")
+        press_keys(page, app.url, "built-in questionnaire")
+        wait_until_idle(app.url)
+        print(f"start to pool ready: {time.perf_counter() - started:.0f} s")
+        press_keys(join(browser, app.url), app.url, "built-in questionnaire")
+
+
+def add_people(study: Path) -> None:
+    """Add people of whom half like the longer response, and who slip one time in five."""
     rng = np.random.default_rng(0)
     with closing(Workspace(study)) as space:
-        questions, rows = space.questionnaire.questions, []
-        for person in range(1_000):
-            for question in rng.choice(len(questions), 32, replace=False):
-                pair = tuple(
-                    questions[question].responses[i] for i in rng.choice(4, 2, replace=False)
-                )
-                longer = int(len(pair[1]) > len(pair[0]))
-                picked = longer ^ (person % 2) ^ int(rng.random() < 0.2)
-                rows.append(
-                    Row(questions[question].prompt, pair, f"simulated {person}", "pick", picked)
-                )
-        transfer.add_rows(space, rows)
+        questions = space.study.questionnaire.questions
+        rows = []
+        for person in range(PEOPLE):
+            for number in rng.choice(len(questions), 32, replace=False):
+                question = questions[number]
+                pair = tuple(question.responses[i] for i in rng.choice(4, 2, replace=False))
+                picked = int(len(pair[1]) > len(pair[0]))
+                if person % 2:
+                    picked = 1 - picked
+                if rng.random() < 0.2:
+                    picked = 1 - picked
+                name = f"simulated {person}"
+                rows.append(Row(question.prompt, pair, name, choice="pick", chosen_index=picked))
+        importing.add_rows(space.study, space.queues.trails, rows)
 
 
-def researcher_pages(browser: Browser, link: str) -> None:
-    drawn = {
-        "Person": "#waterfall .main-svg",
-        "Everyone": "#side-by-side .main-svg",
-        "Features": "#correlations .main-svg",
-    }
-    seconds: dict[str, list[float]] = {
-        name: [] for name in ("Overview, with the page's load", *drawn)
-    }
-    page = browser.new_page(viewport={"width": 1280, "height": 800})
-    for _ in range(5):
-        started = time.perf_counter()
-        page.goto(link)
-        page.wait_for_function("document.querySelector('#overview tbody tr')")
-        seconds["Overview, with the page's load"].append(time.perf_counter() - started)
-        for name, selector in drawn.items():
-            time.sleep(1)
+def researcher_pages(browser: Browser, study: Path) -> None:
+    seconds = defaultdict(list)
+    with room.app(study) as app:
+        wait_until_idle(app.url)
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        for _ in range(PAGE_LOADS):
             started = time.perf_counter()
-            page.evaluate(
-                "name => [...document.querySelectorAll('[role=tab]')].find(t => t.innerText == name).click()",
-                name,
-            )
-            page.wait_for_function(f"document.querySelector('{selector}')")
-            seconds[name].append(time.perf_counter() - started)
-    print(
-        "1,000 people, median seconds to draw:",
-        *(f"{name} {np.median(s):.2f};" for name, s in seconds.items()),
-        flush=True,
-    )
-    page.close()
+            page.goto(app.researcher)
+            page.wait_for_function("document.querySelector('#overview tbody tr')")
+            seconds["Overview, with the page's load"].append(time.perf_counter() - started)
+            for tab, chart in LAST_CHARTS.items():
+                time.sleep(1)
+                started = time.perf_counter()
+                page.evaluate(OPEN_TAB, tab)
+                page.wait_for_function(f"document.querySelector('{chart} .main-svg')")
+                seconds[tab].append(time.perf_counter() - started)
+        page.close()
+    medians = [f"{tab} {np.median(times):.2f};" for tab, times in seconds.items()]
+    print(f"{PEOPLE:,} people, median seconds to draw:", *medians, flush=True)
+
+
+def import_and_label(browser: Browser, file: Path, rows: int, study: Path) -> None:
+    command = [*room.APP, "import", str(file), "--study", str(study)]
+    started = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    print(f"import of {rows:,} rows: {time.perf_counter() - started:.1f} s", flush=True)
+    with room.app(study) as app:
+        room.wait_for_features(app.url)
+        press_keys(join(browser, app.url), app.url, f"{rows:,} rows")
+
+
+def tenfold(records: list[dict]) -> list[dict]:
+    """Copy records with new people and prompts. The texts recur, which spares only the embedder."""
+    copies = []
+    for number in range(10):
+        for record in records:
+            renamed = {key: f"{record[key]} {number}" for key in ("annotator", "prompt", "group")}
+            copies.append(record | renamed)
+    return copies
 
 
 def main() -> None:
-    print(CREDITS)
+    print(public_data.CREDITS)
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
-        folder, browser = Path(name), launch(playwright)
-        started = time.perf_counter()
-        with app(folder / "built-in") as (_, url, _):
-            page = join(browser, url)
-            print(f"start to first pair: {time.perf_counter() - started:.1f} s")
-            wait_for_features(url)
-            print(f"start to features ready: {time.perf_counter() - started:.0f} s")
-            press_keys(page, url, "built-in questionnaire")
-            while httpx.get(f"{url}api/status").json()["busy"]:
-                time.sleep(1)
-            print(f"start to pool ready: {time.perf_counter() - started:.0f} s")
-            press_keys(join(browser, url), url, "built-in questionnaire")
-        thousand_people(folder / "built-in")
-        with app(folder / "built-in") as (_, url, link):
-            while httpx.get(f"{url}api/status").json()["busy"]:
-                time.sleep(1)
-            researcher_pages(browser, link)
+        scratch = Path(name)
+        browser = room.launch_browser(playwright)
+        first_start(browser, scratch / "built-in")
+        add_people(scratch / "built-in")
+        researcher_pages(browser, scratch / "built-in")
 
-        # Ten copies with their own people and prompts. The texts recur, which spares only the embedder.
-        rows = records("arguments")
-        copies = [
-            row | {key: f"{row[key]} {i}" for key in ("annotator", "prompt", "group")}
-            for i in range(10)
-            for row in rows
-        ]
-        write_records(folder / "tenfold.jsonl.gz", copies)
-        for size, file in (
-            (len(rows), path("arguments")),
-            (len(copies), folder / "tenfold.jsonl.gz"),
-        ):
-            study, started = folder / str(size), time.perf_counter()
-            subprocess.run(
-                [*APP, "import", str(file), "--study", str(study)], check=True, capture_output=True
-            )
-            print(f"import of {size:,} rows: {time.perf_counter() - started:.1f} s", flush=True)
-            with app(study) as (_, url, _):
-                wait_for_features(url)
-                press_keys(join(browser, url), url, f"{size:,} rows")
+        records = public_data.records("arguments")
+        copies = tenfold(records)
+        write_records(scratch / "tenfold.jsonl.gz", copies)
+        import_and_label(browser, public_data.path("arguments"), len(records), scratch / "once")
+        import_and_label(browser, scratch / "tenfold.jsonl.gz", len(copies), scratch / "tenfold")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""Tune five simulated people whose tastes can be counted, and check their adapters on unseen prompts.
+"""Tune five simulated people whose tastes can be counted, and try their adapters on new prompts.
 
-The people pick by a counting rule and the same rule judges the answers, so neither uses the reward model.
-It also times the built-in questionnaire's discovery and scoring, and records peak memory.
+The people pick by a counting rule and the same rule judges the answers, so neither uses the reward
+model. It also times the built-in questionnaire's discovery and scoring, and records peak memory.
 """
 
 import random
@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
+from annotation import commands
 from annotation.answering import adapters
 from annotation.answering.answers import DECODING
-from annotation.labelling import built_in, people
-from annotation.learning import steps
-from annotation.operations import transfer
+from annotation.labelling import built_in
+from annotation.operations import importing
 from annotation.workspace import Workspace
-from benchmarks.memory import peak_memory
+from benchmarks.instruments.memory import peak_memory
 from fast_core.data import Row, Sample, ask, silent
 from fast_core.evaluation.checks import win_rate
 from fast_core.evaluation.comparison.personas import Persona
@@ -34,55 +34,73 @@ TASTES = {
     "plain words": Persona(counts={"long words": -1}),
     "thorough": Persona(counts={"words": 1}),
 }
-LABELS, SLIPS, PROMPTS = 32, 0.1, 20
+LABELS = 32
+SLIPS = 0.1  # The share of labels that go against the person's rule.
+PROMPTS = 20
 
 
 def label(space: Workspace) -> None:
-    """Each person answers a pair that their rule can decide, on each of some random questions."""
-    rng, rows = random.Random(0), []
+    """Have each person answer, on some random questions, a pair that their rule can decide."""
+    rng = random.Random(0)
+    rows = []
     for name, taste in TASTES.items():
-        for question in rng.sample(space.questionnaire.questions, LABELS):
+        for question in rng.sample(space.study.questionnaire.questions, LABELS):
             pairs = list(combinations(question.responses, 2))
-            pair = rng.choice([pair for pair in pairs if taste.prefers(*pair) != 0.5] or pairs)
-            picked = int(taste.prefers(*pair) < 0.5) ^ (rng.random() < SLIPS)
-            rows.append(Row(question.prompt, pair, name, "pick", picked))
-    transfer.add_rows(space, rows)
+            decidable = [pair for pair in pairs if taste.prefers(*pair) != 0.5]
+            pair = rng.choice(decidable or pairs)
+            picked = int(taste.prefers(*pair) < 0.5)
+            if rng.random() < SLIPS:
+                picked = 1 - picked
+            rows.append(Row(question.prompt, pair, name, choice="pick", chosen_index=picked))
+    importing.add_rows(space.study, space.queues.trails, rows)
 
 
 def tune(folder: Path) -> dict[str, adapters.Tuning]:
     tunings = {}
     with closing(Workspace(folder, create=True)) as space:
-        transfer.add_built_in(space)
+        importing.add_everyday(space.study, space.queues.trails)
         label(space)
         started = time.perf_counter()
-        scored_by = steps.score(space.work()).scored_by
-        print(
-            f"discovered and scored in {time.perf_counter() - started:.0f} s by {scored_by}",
-            flush=True,
-        )
+        scoring = commands.score(space, space.client())
+        seconds = time.perf_counter() - started
+        print(f"discovered and scored in {seconds:.0f} s by {scoring.scored_by}", flush=True)
         for name in TASTES:
             started = time.perf_counter()
-            tuning = tunings[name] = adapters.start(
-                space.work(), people.find(space, name), "quick"
-            ).follow(silent)
-            took = f"{name}: {time.perf_counter() - started:.0f} s. {tuning.caption}"
-            print(took, *tuning.rounds, *tuning.warnings, sep="\n  ", flush=True)
+            person = space.study.person_named(name)
+            tuning = commands.start_tuning(space, space.client(), person, "quick").follow(silent)
+            heading = f"{name}: {time.perf_counter() - started:.0f} s. {tuning.caption}"
+            print(heading, *tuning.rounds, *tuning.warnings, sep="\n  ", flush=True)
+            tunings[name] = tuning
     return tunings
 
 
 def answer(tunings: dict[str, adapters.Tuning]) -> dict[str, list[Sample]]:
+    """Answer the unseen prompts as the base model, and with each person's adapter."""
     model = Models().language_model(tunings["brief"].model)
-    prompts = built_in.unseen_prompts() + [
-        ask(question["prompt"]) for question in built_in.questions("explain")
-    ]
-    requests = [model.encode_prompt(prompt) for prompt in prompts[:PROMPTS]]
-    loaded = {"base": None} | {
-        name: model.load_adapter(Path(tuning.folder)) for name, tuning in tunings.items()
-    }
-    return {
-        name: sampling.sample(model, requests, DECODING, 0, adapter)
-        for name, adapter in loaded.items()
-    }
+    prompts = built_in.unseen_prompts()
+    prompts += [ask(question["prompt"]) for question in built_in.questions("explain")]
+    encoded = [model.encode_prompt(prompt) for prompt in prompts[:PROMPTS]]
+    loaded = {name: model.load_adapter(Path(tuning.folder)) for name, tuning in tunings.items()}
+    answers = {"base": sampling.sample(model, encoded, DECODING, 0)}
+    for name, adapter in loaded.items():
+        answers[name] = sampling.sample(model, encoded, DECODING, 0, adapter)
+    return answers
+
+
+def describe(name: str, samples: list[Sample]) -> None:
+    ended = sum(sample.finished for sample in samples)
+    length = np.mean([len(words(sample.text)) for sample in samples])
+    heading = f"\n{name}: {length:.0f} words, {ended} of {PROMPTS} end by themselves"
+    print(heading, *samples[:3], sep="\n  ")
+
+
+def judge(samples: list[Sample], base: list[Sample]) -> None:
+    for name, taste in TASTES.items():
+        pairs = zip(samples, base, strict=True)
+        wins = sum(taste.prefers(tuned.text, untuned.text) for tuned, untuned in pairs)
+        rate = win_rate(wins, PROMPTS)
+        interval = f"{rate.low:.0%} to {rate.high:.0%}"
+        print(f"  beats the base model for {name}: {rate.value:.1%} ({interval})")
 
 
 def main() -> None:
@@ -91,24 +109,10 @@ def main() -> None:
             tunings = tune(Path(folder))
         print(f"peak memory of all processes: {peak() / 1e9:.1f} GB")
         answers = answer(tunings)
-    for name, own in answers.items():
-        ended, size = (
-            sum(sample.finished for sample in own),
-            np.mean([len(words(sample.text)) for sample in own]),
-        )
-        print(
-            f"\n{name}: {size:.0f} words, {ended} of {PROMPTS} end by themselves",
-            *own[:3],
-            sep="\n  ",
-        )
-        for judge, taste in TASTES.items() if name in TASTES else ():
-            won = sum(
-                taste.prefers(a.text, b.text) for a, b in zip(own, answers["base"], strict=True)
-            )
-            wins = win_rate(won, PROMPTS)
-            print(
-                f"  beats the base model for {judge}: {wins.value:.1%} ({wins.low:.0%} to {wins.high:.0%})"
-            )
+    describe("base", answers["base"])
+    for name in TASTES:
+        describe(name, answers[name])
+        judge(answers[name], answers["base"])
 
 
 if __name__ == "__main__":

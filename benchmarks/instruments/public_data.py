@@ -1,15 +1,16 @@
-"""Where the public label sets lie, and whom they are owed to. They are not part of this repository."""
+"""Where the public label sets lie, and whom they are owed to. They are not in this repository."""
 
 import gzip
 import json
 import os
 from pathlib import Path
 
-FOLDER = Path(os.environ.get("FAST_STUDIO_DATA", Path(__file__).parents[2] / "shared" / "data"))
+FOLDER = Path(os.environ.get("FAST_STUDIO_DATA", Path(__file__).parents[3] / "shared" / "data"))
 SETS = ("mtbench", "arguments", "pandalm")
 CREDITS = (
-    "Labels: MT-Bench human judgments (Zheng et al., 2023, CC BY 4.0); UKPConvArg1 (Habernal and Gurevych, "
-    "2016, CC BY 4.0); PandaLM's test set (Wang et al., 2023, Apache-2.0)."
+    "Labels: MT-Bench human judgments (Zheng et al., 2023, CC BY 4.0); "
+    "UKPConvArg1 (Habernal and Gurevych, 2016, CC BY 4.0); "
+    "PandaLM's test set (Wang et al., 2023, Apache-2.0)."
 )
 
 

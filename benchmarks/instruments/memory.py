@@ -10,19 +10,16 @@ import psutil
 @contextmanager
 def peak_memory() -> Iterator[Callable[[], int]]:
     """Yields a function that gives the largest total resident size seen so far, in bytes."""
-    peak, stop = 0, threading.Event()
+    peak = 0
+    stop = threading.Event()
 
     def watch() -> None:
         nonlocal peak
         me = psutil.Process()
         while not stop.wait(0.25):
             with suppress(psutil.Error):
-                peak = max(
-                    peak,
-                    sum(
-                        process.memory_info().rss for process in [me, *me.children(recursive=True)]
-                    ),
-                )
+                processes = [me, *me.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in processes))
 
     threading.Thread(target=watch, daemon=True).start()
     try:

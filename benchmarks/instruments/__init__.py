@@ -1,0 +1,1 @@
+"""What the benchmarks measure with: a memory gauge, plain implementations and public labels."""
