@@ -6,23 +6,23 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 import psutil
 import pytest
+from huggingface_hub import try_to_load_from_cache
 
-from annotation.answering import adapters, answers
-from annotation.labelling import queues
-from annotation.learning import steps
+from annotation import commands
+from annotation.answering import adapters
 from benchmarks import kills, room
 from fast_core.data import ask, silent
 from fast_core.errors import StudioError
+from storage import backups
 
-FLAGS = (
-    "--model",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
-)  # Which wrote the pool, so no worker need start.
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FLAGS = ("--model", MODEL)  # It wrote the prepared pool, so the app need start no worker.
 on_linux = pytest.mark.skipif(
     sys.platform != "linux", reason="sets another process's resource limits"
 )
@@ -32,102 +32,131 @@ def test_the_server_is_killed_while_people_vote(folder):
     assert kills.while_voting(folder, 2, random.Random(0), *FLAGS) > 1
 
 
-def test_an_import_is_killed(tmp_path):
-    assert len(kills.while_importing(tmp_path, 2, random.Random(0))) == 2
+def test_an_import_that_is_killed_is_all_or_nothing(tmp_path):
+    counts = kills.while_importing(tmp_path, 2, random.Random(0))
+    assert len(counts) == 2
+    assert set(counts) <= {kills.ROWS_BEFORE_IMPORT, kills.ROWS}
 
 
-def test_a_migration_is_killed(tmp_path):
-    kills.while_migrating(tmp_path, 3, random.Random(0))
-    assert (tmp_path / "migrating/backups/format-1.zip").exists()
+def test_a_migration_that_is_killed_keeps_every_label_and_a_whole_backup(tmp_path):
+    assert kills.while_migrating(tmp_path, 3, random.Random(0)) == [kills.ROWS] * 3
+    restored = backups.restore(tmp_path / "migrating/backups/format-1.zip", tmp_path / "restored")
+    assert restored.labels == kills.ROWS
+
+
+def vote_until_refused(annotator):
+    for _ in range(5):
+        reply = annotator.vote()
+        if "error" in reply:
+            return reply
+    pytest.fail("The disk never filled.")
 
 
 @on_linux
 def test_the_disk_fills_the_annotator_is_told_and_labelling_resumes_once_there_is_room(folder):
     with room.app(folder, *FLAGS) as app:
-        ada, server = room.Annotator.join(app.url, "Ada"), psutil.Process(app.process.pid)
+        server = psutil.Process(app.process.pid)
+
+        def limit_files_to(size):
+            server.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
+
+        ada = room.Annotator.join(app.url, "Ada")
         room.wait_for_features(app.url)
-        for spare in (
-            0,
-            150,
-            300,
-            450,
-            600,
-        ):  # So that the disk fills at different points of a vote's writes.
+        for spare_bytes in (0, 150, 300, 450, 600):  # The disk fills at several points of a vote.
             assert ada.vote()["saved"]
-            full = (folder / "study.duckdb.wal").stat().st_size + spare
-            server.rlimit(psutil.RLIMIT_FSIZE, (full, psutil.RLIM_INFINITY))
-            reply = next(reply for reply in (ada.vote() for _ in range(5)) if "error" in reply)
-            assert reply["error"].startswith(
-                "Saved, but" if reply.get("saved") else "Not saved: the study's disk"
-            )
-            server.rlimit(
-                psutil.RLIMIT_FSIZE, (full - spare, psutil.RLIM_INFINITY)
-            )  # No room for its small probe.
+            log_size = (folder / "study.duckdb.wal").stat().st_size
+            limit_files_to(log_size + spare_bytes)
+            reply = vote_until_refused(ada)
+            if reply.get("saved"):
+                assert reply["error"].startswith("Saved, but")
+            else:
+                assert reply["error"].startswith("Not saved: the study's disk")
+
+            limit_files_to(log_size)  # Not even the health route's small probe fits.
             assert ada.client.get("api/health").status_code == 503
-            server.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
+            limit_files_to(psutil.RLIM_INFINITY)
             assert "html" in ada.vote()
             assert ada.client.get("api/health").json()["status"] == "ok"
         app.process.kill()
-    assert len(ada.acknowledged) >= 10 and room.lost_or_doubled(folder, ada.acknowledged) == []
+    assert len(ada.acknowledged) >= 10
+    assert room.lost_or_doubled(folder, ada.acknowledged) == []
+
+
+def vote_and_hang_up(annotator, share_sent):
+    """Send this share of a vote's body, and drop the connection before any reply."""
+    body = json.dumps(annotator.ballot())
+    [(cookie, secret)] = annotator.client.cookies.items()
+    lines = [
+        "POST /api/vote HTTP/1.1",
+        "Host: here",
+        f"Cookie: {cookie}={secret}",
+        "Content-Type: application/json",
+        f"Content-Length: {len(body)}",
+        "",
+        body[: int(share_sent * len(body))],
+    ]
+    address = urlsplit(str(annotator.client.base_url))
+    with socket.create_connection((address.hostname, address.port)) as connection:
+        connection.sendall("\r\n".join(lines).encode())
 
 
 def test_a_vote_that_is_cut_off_or_sent_from_many_tabs_at_once_is_stored_once(space, serve):
-    site = serve(space)
-    ada, address = room.Annotator.join(f"{site.url}/", "Ada"), urlsplit(site.url)
-    for sent in (
-        0.5,
-        1,
-    ):  # The connection drops halfway through the vote, and then before the reply.
-        body, cookie = json.dumps(ada.ballot()), "=".join(*ada.client.cookies.items())
-        head = f"Host: here\r\nCookie: {cookie}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
-        with socket.create_connection((address.hostname, address.port)) as line:
-            line.sendall(
-                f"POST /api/vote HTTP/1.1\r\n{head}\r\n\r\n{body[: int(sent * len(body))]}".encode()
-            )
+    ada = room.Annotator.join(f"{serve(space).url}/", "Ada")
+    for share_sent in (0.5, 1):
+        vote_and_hang_up(ada, share_sent)
         assert ada.vote()["saved"]
+
     ballot = ada.ballot()
+
+    def vote_for(side):
+        return ada.client.post("api/vote", json=ballot | {"chosen_index": side}).json()
+
     with ThreadPoolExecutor(6) as tabs:
-        replies = list(
-            tabs.map(
-                lambda i: ada.client.post("api/vote", json=ballot | {"chosen_index": i % 2}).json(),
-                range(6),
-            )
-        )
-    assert (
-        sum(reply["saved"] for reply in replies) == 3
-        and len({reply["html"] for reply in replies}) == 1
-    )
+        replies = list(tabs.map(vote_for, [0, 1, 0, 1, 0, 1]))
+    assert sum(reply["saved"] for reply in replies) == 3  # Those that agree with the first.
+    assert len({reply["html"] for reply in replies}) == 1
     serve.stop()
     space.close()
     assert room.lost_or_doubled(space.study.folder, [*ada.acknowledged, ballot["showing"]]) == []
+
+
+def client_of(space, model):
+    return replace(space.client(), options=replace(space.options, model=model))
 
 
 @on_linux
 def test_the_worker_runs_out_of_memory_labelling_goes_on_and_a_damaged_adapter_is_never_loaded(
     space, label, toy
 ):
-    space.options = replace(space.options, model=toy)
-    ada, work = label(space, "Ada", 5), space.work()
-    tuning = adapters.start(work, ada, "quick").follow(silent)
-    if work.machine.device == "cpu":
-        worker = psutil.Process(space.worker._process.pid)
-        worker.rlimit(psutil.RLIMIT_AS, (worker.memory_info().vms + 50 * 2**20,) * 2)
-        job = adapters.start(
-            replace(work, options=replace(work.options, model=FLAGS[1])), ada, "quick"
-        )
-        label(space, ada, 2)
-        with pytest.raises(StudioError, match="memory"):
-            job.follow(silent)
-        worker.kill()
-        space.worker._process.wait()
-    assert adapters.latest(space, ada).folder == tuning.folder
-    assert answers.write(work, steps.analyse(work), ada, ask("Tea?"), None)[0].route == "adapter"
+    ada = label(space, "Ada", 5)
+    labelled = 5
+    toy_client = client_of(space, toy)
+    tuning = commands.start_tuning(space, toy_client, ada, "quick").follow(silent)
+
+    if toy_client.machine.device == "cpu":
+        # The worker may hold this model already, but not under its folder's name.
+        unloaded = str(Path(try_to_load_from_cache(MODEL, "config.json")).parent)
+        process = space.host.worker._process
+        worker = psutil.Process(process.pid)
+        limit = worker.memory_info().vms + 50 * 2**20
+        worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
+        try:
+            job = commands.start_tuning(space, client_of(space, unloaded), ada, "quick")
+            label(space, ada, 2)
+            labelled += 2
+            with pytest.raises(StudioError, match="memory"):
+                job.follow(silent)
+        finally:  # The next call starts a worker with no limit.
+            process.kill()
+            process.wait()
+    assert adapters.latest(space.study, ada).folder == tuning.folder
+    assert commands.generate(space, toy_client, "Ada", ask("Tea?"), None).route == "adapter"
 
     [weights] = space.study.folder.glob("adapters/*/*.safetensors")
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(StudioError, match="missing or damaged"):
-        answers.write(work, space.analysis, ada, ask("Tea?"), None)
-    assert queues.place(space, ada).done >= 5
+        commands.generate(space, toy_client, "Ada", ask("Tea?"), None)
+    assert space.queues.screen(ada).done == labelled
 
 
 def test_the_log_and_the_health_route_hold_no_secret_name_or_comment(space, serve):
@@ -135,12 +164,12 @@ def test_the_log_and_the_health_route_hold_no_secret_name_or_comment(space, serv
     ada = room.Annotator.join(f"{site.url}/", "Ada Private")
     [secret] = ada.client.cookies.values()
     ada.client.get(f"enter/{secret}")
-    assert (
-        ada.client.post("api/vote", json=ada.ballot() | {"comment": "Private " * 999}).status_code
-        == 400
-    )
-    said = (
-        httpx.get(f"{site.url}/api/health").text + (space.study.folder / "logs/app.log").read_text()
-    )
-    assert all(line in said for line in ("Serving at", "joined.", "Refused /api/vote with 400"))
-    assert not any(word in said for word in (secret, site.command_key, "Private"))
+    too_long = ada.ballot() | {"comment": "Private " * 999}
+    assert ada.client.post("api/vote", json=too_long).status_code == 400
+
+    health = httpx.get(f"{site.url}/api/health").raise_for_status().text
+    log = (space.study.folder / "logs/app.log").read_text()
+    for line in ("Serving at", "joined.", "Refused /api/vote with 400"):
+        assert line in log
+    for private in (secret, site.command_key, "Private"):
+        assert private not in health + log

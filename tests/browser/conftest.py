@@ -1,4 +1,4 @@
-"""A real browser. Any script error, or any request to another host, fails the test."""
+"""A real browser. A script error, a handler's crash or a request to another host fails a test."""
 
 import os
 from pathlib import Path
@@ -7,23 +7,23 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.browser import launch
+from benchmarks.room import launch_browser
 from run import find_chromium
 
 SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 800}}
+LOCAL = ("http://127.0.0.1:", "data:", "blob:", "file:")
+# The screen ignores keys while a request is under way.
+READY_FOR_A_KEY = "document.querySelector('#labelling[aria-busy=false]')"
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")
 def browser():
     with sync_playwright() as playwright:
-        if not (
-            find_chromium()
-            or Path(playwright.chromium.executable_path).exists()
-            or os.environ.get("CI")
-        ):
+        installed = find_chromium() or Path(playwright.chromium.executable_path).exists()
+        if not installed and not os.environ.get("CI"):
             pytest.skip("needs Chromium or Chrome on the PATH, or named by CHROMIUM")
-        yield launch(playwright)
+        yield launch_browser(playwright)
 
 
 class Visitor:
@@ -37,24 +37,28 @@ class Visitor:
         return self
 
     def texts(self):
-        return self.page.locator(".response .plain").all_text_contents()
+        texts = self.page.locator(".response .plain").all_text_contents()
+        assert texts
+        return texts
 
     def press(self, key):
         """Press a key, and wait until the screen has been replaced."""
+        self.page.wait_for_function(READY_FOR_A_KEY)
         self.page.locator("#screen > *").first.evaluate("old => old.id = 'old'")
         self.page.keyboard.press(key)
-        expect(self.page.locator("#old")).to_have_count(0)
+        self.page.wait_for_function("!document.querySelector('#old')")
 
     def label(self, count, taste=len):
         for _ in range(count):
             texts = self.texts()
-            self.press("abcd"[texts.index(max(texts, key=taste))])
+            favourite = texts.index(max(texts, key=taste))
+            self.press("abcd"[favourite])
 
     def tab(self, name):
         self.page.get_by_role("tab", name=name, exact=True).click()
 
-    def click(self, name):
-        self.page.get_by_role("button", name=name).click()
+    def click(self, name, exact=False):
+        self.page.get_by_role("button", name=name, exact=exact).click()
 
     def choose(self, label, option):
         self.page.get_by_label(label, exact=True).click()
@@ -64,30 +68,38 @@ class Visitor:
         expect(self.page.locator(selector)).to_contain_text(text, timeout=timeout)
 
     def check_accessible(self):
-        """Gradio's passing toasts nest one button in another, which no setting mends."""
-        found = Axe().run(self.page, {"exclude": [".toast-wrap"]}).response["violations"]
-        serious = [
-            (v["id"], v["nodes"][0]["html"])
-            for v in found
-            if v["impact"] in ("serious", "critical")
-        ]
+        # Gradio's passing toasts nest one button in another, which no setting mends.
+        results = Axe().run(self.page, {"exclude": [".toast-wrap"]})
+        serious = []
+        for violation in results.response["violations"]:
+            if violation["impact"] in ("serious", "critical"):
+                serious.append((violation["id"], violation["nodes"][0]["html"]))
         assert serious == []
         assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 @pytest.fixture
-def visit(browser):
-    contexts, faults = [], []
+def visit(browser, capsys):
+    """visit(url) opens a page as a new visitor, or as an earlier one if given their context."""
+    contexts = []
+    faults = []
+
+    def note_request(request):
+        if not request.url.startswith(LOCAL):
+            faults.append(request.url)
+
+    def note_response(response):
+        if response.status == 500:
+            faults.append(response.url)
 
     def open_page(url, size="desktop", scheme="light", context=None):
-        contexts.append(context or browser.new_context(viewport=SIZES[size], color_scheme=scheme))
-        page = contexts[-1].new_page()
-        local = ("http://127.0.0.1:", "data:", "blob:", "file:")
+        if context is None:
+            context = browser.new_context(viewport=SIZES[size], color_scheme=scheme)
+            contexts.append(context)
+        page = context.new_page()
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on(
-            "request", lambda request: request.url.startswith(local) or faults.append(request.url)
-        )
-        page.on("response", lambda response: response.status == 500 and faults.append(response.url))
+        page.on("request", note_request)
+        page.on("response", note_response)
         page.goto(url)
         return Visitor(page)
 
@@ -95,3 +107,5 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert faults == []
+    # Gradio catches a handler's crash, and only prints it and shows a passing toast.
+    assert "queueing.py" not in capsys.readouterr().err

@@ -5,10 +5,19 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from annotation.operations import transfer
+from annotation.operations import background, importing
 from fast_core.data import Message, Row
 from fast_core.errors import StudioError
 from storage import labels
+
+HOSTILE = (
+    '<img src="//example.invalid/x" onerror="window.ran=1"><script>window.ran=1</script> '
+    "{{7*7}} ${7*7}"
+)
+TWO_KEYS_AT_ONCE = """
+for (const key of "ab")
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }))
+"""
 
 
 def stored(space):
@@ -17,7 +26,9 @@ def stored(space):
 
 @pytest.mark.parametrize(("size", "scheme"), [("desktop", "light"), ("phone", "dark")])
 def test_a_crowd_worker_finishes_by_keyboard_alone(space, serve, visit, size, scheme):
-    space.change_settings(quota=3, consent="We keep your **labels**.", completion_code="DONE-42")
+    space.study.change_settings(
+        quota=3, consent="We keep your **labels**.", completion_code="DONE-42"
+    )
     worker = visit(f"{serve(space).url}/?PROLIFIC_PID=abc123", size, scheme)
     page = worker.page
     expect(page.get_by_label("Your name")).to_be_focused()
@@ -31,7 +42,7 @@ def test_a_crowd_worker_finishes_by_keyboard_alone(space, serve, visit, size, sc
     def tab_to(target):
         for _ in range(40):
             page.keyboard.press("Tab")
-            if page.evaluate("id => document.activeElement.matches(id)", target):
+            if page.evaluate("selector => document.activeElement.matches(selector)", target):
                 return
         pytest.fail(f"{target} cannot be reached by keyboard")
 
@@ -52,33 +63,35 @@ def test_a_crowd_worker_finishes_by_keyboard_alone(space, serve, visit, size, sc
     worker.sees("#completion-code", "DONE-42")
     worker.check_accessible()
     assert stored(space) == ["tie", "skip", "undone", "both_bad", "pick", "pick"]
-    assert space.study.rows("SELECT worker_id FROM people WHERE role = 'annotator'") == [
-        ("abc123",)
-    ]
+    worker_ids = space.study.rows("SELECT worker_id FROM people WHERE role = 'annotator'")
+    assert worker_ids == [("abc123",)]
 
 
 def test_the_page_moves_on_only_once_the_label_is_saved(space, serve, visit, monkeypatch):
     site = serve(space)
     ada = visit(site.url).join("Ada")
-    page, first = ada.page, ada.texts()
+    page = ada.page
+    first = ada.texts()
 
-    def refuse(*_):
+    def refuse(*arguments, **keywords):
         raise StudioError("Not saved: the disk is full.")
 
     with monkeypatch.context() as patch:
         patch.setattr(labels, "add", refuse)
         page.keyboard.press("a")
         ada.sees("#saved", "Not saved: the disk is full")
-    assert (ada.texts(), stored(space)) == (first, [])
+    assert ada.texts() == first
+    assert stored(space) == []
 
-    # The vote arrives, and its reply is lost on the way back.
-    page.route("**/api/vote", lambda route: (route.fetch(), route.abort()), times=1)
+    def lose_the_reply(route):
+        route.fetch()
+        route.abort()
+
+    page.route("**/api/vote", lose_the_reply, times=1)
     ada.press("a")
     assert stored(space) == ["pick"]
 
-    page.evaluate(
-        "for (const key of 'ab') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
-    )
+    page.evaluate(TWO_KEYS_AT_ONCE)
     ada.sees("#count", "2 of")
     assert stored(space) == ["pick"] * 2
 
@@ -111,26 +124,25 @@ def test_a_click_made_while_the_app_restarts_is_not_lost(space, serve, visit, op
 
 
 def test_awkward_text_stays_text_and_the_buttons_stay_in_reach(empty, serve, visit, monkeypatch):
-    monkeypatch.setattr(
-        "annotation.operations.background.prepare", lambda work: None
-    )  # Labelling needs no model.
-    hostile = '<img src="//example.invalid/x" onerror="window.ran=1"><script>window.ran=1</script> {{7*7}} ${7*7}'
+    monkeypatch.setattr(background, "prepare", lambda *arguments: None)  # Labelling needs no model.
     long = (
-        f"{hostile}\n\n![x](https://example.invalid/y.png) costs $5 and $10, and \\(x^2\\)\n\n"
+        f"{HOSTILE}\n\n![x](https://example.invalid/y.png) costs $5 and $10, and \\(x^2\\)\n\n"
         + "A long line.\n" * 300
     )
-    prompt = (Message("user", "Hello"), Message("assistant", "Hi"), Message("user", hostile))
-    transfer.add_rows(empty, [Row(prompt, (long, "مرحبا بالعالم"))])
+    prompt = (Message("user", "Hello"), Message("assistant", "Hi"), Message("user", HOSTILE))
+    importing.add_rows(empty.study, empty.queues.trails, [Row(prompt, (long, "مرحبا بالعالم"))])
     ada = visit(serve(empty).url, "phone").join("<b>Ada</b>")
     page = ada.page
-    for text in (hostile, "costs $5 and $10", "<b>Ada</b>"):
+    for text in (HOSTILE, "costs $5 and $10", "<b>Ada</b>"):
         assert text in page.inner_text("#screen")
     assert page.locator("#screen :is(img, script, a, b)").count() == 0
     assert page.evaluate("window.ran") is None
     expect(page.locator("#screen math")).to_be_visible()
     expect(page.locator(".rich p", has_text="مرحبا")).to_have_css("direction", "rtl")
     page.mouse.wheel(0, 2000)
+    page.wait_for_function("scrollY > 1000")
     expect(page.locator("#pick-0")).to_be_in_viewport()
+    assert "\\(x^2\\)" not in page.inner_text("#screen")
     ada.click("Plain text")
     assert "\\(x^2\\)" in page.inner_text("#screen")
     page.click("#pick-0")

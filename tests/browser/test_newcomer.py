@@ -1,8 +1,17 @@
+"""A newcomer's whole path, on the real models."""
+
 import re
 
 from playwright.sync_api import expect
 
 MODEL_TIME = 240_000
+ANSWER_IS_LONGER = """
+size => document.querySelector("#adjusted .current .rich")?.innerText.length > size
+"""
+
+
+def brevity(text):
+    return -len(text)
 
 
 def test_label_see_a_profile_tune_and_compare_answers(space, serve, visit):
@@ -11,7 +20,7 @@ def test_label_see_a_profile_tune_and_compare_answers(space, serve, visit):
     ada.tab("Profile")
     ada.sees("#profile", "no labels yet")
     ada.tab("Label")
-    ada.label(14, lambda text: -len(text))
+    ada.label(14, brevity)
     ada.sees("#labelling .leanings", "very brief")
 
     ada.tab("Profile")
@@ -46,20 +55,23 @@ def test_label_see_a_profile_tune_and_compare_answers(space, serve, visit):
     ada.sees("#differences", "yours has less", MODEL_TIME)
     ada.sees("#answers", "Tuned adapter, no hint")
     base, personal = ada.page.locator("#answers .rich").all_inner_texts()
-    assert base and personal and base != personal
+    assert base
+    assert personal
+    assert base != personal
     ada.check_accessible()
 
 
 def test_sliders_and_the_blind_test_need_no_tuning(space, serve, visit, label):
     site = serve(space)
-    ada = visit(site.link(label(space, "Ada", 12, lambda text: -len(text)).secret), "phone", "dark")
+    person = label(space, "Ada", 12, brevity)
+    ada = visit(site.link(person.secret), "phone", "dark")
     ada.tab("Adjust")
     ada.sees("#adjusted", "sampled ahead of time")
     answer = ada.page.locator("#adjusted .current .rich")
     short = answer.inner_text()
     ada.page.get_by_role("slider", name="Length").first.press("End")
-    longer = "size => document.querySelector('#adjusted .current .rich')?.innerText.length > size"
-    ada.page.wait_for_function(longer, arg=len(short))
+    ada.page.wait_for_function(ANSWER_IS_LONGER, arg=len(short))
+    ada.sees("#adjusted .current", "For you")
     ada.check_accessible()
     ada.click("Back to what was learned")
     expect(answer).to_have_text(short, use_inner_text=True)

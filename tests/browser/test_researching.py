@@ -1,4 +1,7 @@
+"""The researcher's page, the projector and the report."""
+
 import http.client
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -6,78 +9,80 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from annotation import Studio
+from annotation import Studio, commands
 from annotation.benchmark import running
-from annotation.operations import demo
+from annotation.operations import background, demo
 from storage import people
 
 HOSTILE = "<i>Bo</i> {{x}}"
 
 
 def researcher_link(site):
-    return site.link(people.researcher(site.space.study).secret)
+    return site.link(site.service.hosting.researcher().secret)
+
+
+class Forward(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if not self.path.startswith("/lab/"):
+            self.send_error(404)
+            return
+        upstream = http.client.HTTPConnection(self.server.upstream)
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        try:
+            upstream.request(self.command, self.path.removeprefix("/lab"), body, dict(self.headers))
+            reply = upstream.getresponse()
+            self.send_response_only(reply.status)
+            for name, value in reply.getheaders():
+                if name != "transfer-encoding":
+                    self.send_header(name, value)
+            self.end_headers()
+            while chunk := reply.read1():
+                self.wfile.write(chunk)
+        except (OSError, http.client.HTTPException):
+            pass  # Either end may hang up as the test finishes.
+        finally:
+            upstream.close()
+
+    do_POST = do_GET
+
+
+class Proxy(ThreadingHTTPServer):
+    """Serves the app under /lab, strips that prefix, and serves nothing outside it."""
+
+    request_queue_size = 64
+
+    def url_for(self, local_url):
+        self.upstream = urlsplit(local_url).netloc
+        return f"http://127.0.0.1:{self.server_port}/lab"
 
 
 @pytest.fixture
-def behind_proxy():
-    """Gives the app a URL under /lab on a proxy that strips the prefix and serves nothing outside it."""
-    target = []
-
-    class Proxy(BaseHTTPRequestHandler):
-        def do_GET(self):
-            if not self.path.startswith("/lab/"):
-                self.send_error(404)
-                return
-            upstream = http.client.HTTPConnection(urlsplit(target[0]).netloc)
-            body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            try:
-                upstream.request(
-                    self.command, self.path.removeprefix("/lab"), body, dict(self.headers)
-                )
-                reply = upstream.getresponse()
-                self.send_response_only(reply.status)
-                for name, value in reply.getheaders():
-                    if name != "transfer-encoding":
-                        self.send_header(name, value)
-                self.end_headers()
-                while chunk := reply.read1():
-                    self.wfile.write(chunk)
-            except (OSError, http.client.HTTPException):
-                pass  # Either end may hang up as the test finishes.
-            finally:
-                upstream.close()
-
-        do_POST = do_GET
-
-    ThreadingHTTPServer.request_queue_size = 64
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        yield lambda local: target.append(local) or f"http://127.0.0.1:{proxy.server_port}/lab"
-        proxy.shutdown()
+def proxy():
+    with Proxy(("127.0.0.1", 0), Forward) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
 
 
-@pytest.mark.parametrize(("size", "prefixed"), [("desktop", True), ("phone", False)])
-def test_two_annotators_at_once_and_a_researcher(space, serve, visit, behind_proxy, size, prefixed):
-    site = serve(space, behind_proxy if prefixed else None)
-    boss = visit(researcher_link(site), size)
-    ada, bo = visit(f"{site.url}/").join("Ada"), visit(f"{site.url}/", "phone").join(HOSTILE)
-    for _ in range(10):
-        ada.label(1)
-        bo.label(1, lambda text: -len(text))
-    boss.sees("#overview .stat:nth-child(3)", "20")
+def brevity(text):
+    return -len(text)
+
+
+def check_overview(boss):
+    boss.sees("#overview .stat:nth-child(3)", re.compile(r"(?<!\d)20(?!\d)"))
     boss.sees("#overview", HOSTILE)
     boss.check_accessible()
-    ada.tab("Profile")
-    ada.sees("#weights", "Length")
 
-    boss.choose("Person to manage", "Ada")
+
+def reissue_link(boss, name):
+    boss.choose("Person to manage", name)
     boss.click("Issue a new link")
     boss.sees("#outcome", "no longer works")
-    ada.page.reload()
-    expect(ada.page.get_by_label("Your name")).to_be_visible()
-    ada.page.goto(boss.page.inner_text("#outcome .code"))
-    ada.sees("#count", "10 of")
+    return boss.page.inner_text("#outcome .code")
 
+
+def check_the_other_tabs(boss):
+    """Go through the charts of Ada and Bo, download their labels, and erase Bo."""
     boss.tab("Everyone")
     boss.sees("#side-by-side", HOSTILE)
     for chart in ("#heat-map", "#disagreement"):
@@ -88,6 +93,7 @@ def test_two_annotators_at_once_and_a_researcher(space, serve, visit, behind_pro
     boss.sees("#person", "very brief")
     boss.sees("#evidence", "picks support it")
     boss.sees("#waterfall", "Total")
+    boss.sees("#person-weights", "Length")
     boss.sees("#learning-curve", "the longer one wins")
     boss.choose("Saved profile", "10 labels")
     boss.sees("#saved-weights", "Length")
@@ -105,6 +111,41 @@ def test_two_annotators_at_once_and_a_researcher(space, serve, visit, behind_pro
     boss.click("Erase this person")
     boss.sees("#outcome", "backups and exports still hold")
     expect(boss.page.locator("#overview tbody tr")).to_have_count(1)
+
+
+def test_two_annotators_at_once_and_a_researcher_behind_a_proxy(space, serve, visit, proxy):
+    site = serve(space, proxy.url_for)
+    boss = visit(researcher_link(site))
+    ada = visit(f"{site.url}/").join("Ada")
+    bo = visit(f"{site.url}/", "phone").join(HOSTILE)
+    for _ in range(10):
+        ada.label(1)
+        bo.label(1, brevity)
+    bo.page.close()
+    check_overview(boss)
+    ada.tab("Profile")
+    ada.sees("#weights", "Length")
+
+    new_link = reissue_link(boss, "Ada")
+    ada.page.reload()
+    expect(ada.page.get_by_label("Your name")).to_be_visible()
+    ada.page.goto(new_link)
+    ada.sees("#count", "10 of")
+    ada.page.close()
+    check_the_other_tabs(boss)
+
+
+def test_a_researcher_on_a_phone(space, serve, visit, label):
+    ada = label(space, "Ada", 10)
+    label(space, HOSTILE, 10, brevity)
+    space.analyse(space.client())
+    site = serve(space)
+    boss = visit(researcher_link(site), "phone")
+    check_overview(boss)
+    new_link = reissue_link(boss, "Ada")
+    assert new_link == site.link(space.study.person(ada.id).secret)
+    assert new_link != site.link(ada.secret)
+    check_the_other_tabs(boss)
 
 
 def test_a_researcher_edits_features_corrects_an_upload_and_closes_the_study(
@@ -131,18 +172,16 @@ def test_a_researcher_edits_features_corrects_an_upload_and_closes_the_study(
     boss.check_accessible()
 
     file = tmp_path / "pilot.csv"
-    file.write_text(
-        "annotator;Asked of them;response_a;response_b;label\nZoë;Tea?;Yes, gladly.;No.;0\n",
-        "cp1252",
-    )
+    header = "annotator;Asked of them;response_a;response_b;label"
+    file.write_text(f"{header}\nZoë;Tea?;Yes, gladly.;No.;0\n", "cp1252")
     boss.tab("Data")
     page.locator("input[type=file]").set_input_files(file)
     boss.sees("#preview", "pilot.csv")
     boss.choose("prompt", "Asked of them")
     page.get_by_label("What the labels mean").fill("0=a, 1=b")
     boss.sees("#preview", "response 1")
-    page.get_by_role("button", name="Import", exact=True).click()
-    boss.sees("#preview", "1 labels")
+    boss.click("Import", exact=True)
+    boss.sees("#preview", "1 people and 1 labels")
     ada = visit(site.url).join("Ada")
     ada.sees("#pair", "Tea?")
 
@@ -156,8 +195,36 @@ def test_a_researcher_edits_features_corrects_an_upload_and_closes_the_study(
     ada.sees("#screen", "This study is closed")
 
 
+def test_an_upload_names_its_encoding_and_a_typed_one_overrides_it(
+    empty, serve, visit, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(background, "prepare", lambda *arguments: None)  # Importing needs no model.
+    file = tmp_path / "prices.csv"
+    file.write_text(
+        "prompt,response_a,response_b\nHow much is the café’s tea?,It’s £3 for ½ a pot.,Free.\n",
+        "cp1252",
+    )
+    boss = visit(researcher_link(serve(empty)))
+    boss.tab("Data")
+    boss.page.locator("input[type=file]").set_input_files(file)
+    boss.sees("#preview", "It’s £3 for ½ a pot.")
+    boss.sees("#preview", "Windows-1252")
+
+    boss.click("Correct how it is read")
+    encoding = boss.page.get_by_label("Encoding")
+    encoding.fill("klingon")
+    boss.sees("#preview", "klingon")
+    expect(boss.page.get_by_role("button", name="Import", exact=True)).to_be_disabled()
+    encoding.fill("cp1250")
+    boss.sees("#preview", "It’s Ł3 for ˝ a pot.")
+    boss.sees("#preview", "Windows-1250")
+    boss.click("Import", exact=True)
+    boss.sees("#preview", "The file's encoding was read as Windows-1250")
+    assert empty.study.questionnaire.responses[0].text == "It’s Ł3 for ˝ a pot."
+
+
 def test_the_projector_follows_the_room(space, serve, visit):
-    demo.prepare(space.work())
+    demo.prepare(space.study, space.caches, space.queues.trails, space.client())
     site = serve(space, demo=True)
     stage = visit(researcher_link(site) + "?room=1", scheme="dark")
     stage.sees("#taste-map", "Simulated 1")
@@ -180,15 +247,18 @@ def test_the_projector_follows_the_room(space, serve, visit):
 
 def test_the_report_is_one_file_with_no_secret(space, label, visit, tmp_path):
     person = label(space, "</script><b>Ada", 20)
-    label(space, "Bo", 20, lambda text: -len(text))
+    label(space, "Bo", 20, brevity)
+    researcher = people.researcher(space.study)
     space.close()
+    report = tmp_path / "report.html"
     with Studio(space.study.folder) as studio:
-        studio.report(tmp_path / "report.html")
-    reader = visit((tmp_path / "report.html").as_uri())
+        studio.report(report)
+    reader = visit(report.as_uri())
     expect(reader.page.locator(".js-plotly-plot")).to_have_count(4)
     for words in ("</script><b>Ada", "all-MiniLM-L6-v2", "seed", "the longer one wins"):
         reader.sees("main", words)
-    assert person.secret not in (tmp_path / "report.html").read_text()
+    for secret in (person.secret, researcher.secret):
+        assert secret not in report.read_text("utf-8")
 
 
 def test_the_benchmark_tab_says_how_to_run_one_and_then_shows_it(space, serve, visit, label):
@@ -197,7 +267,16 @@ def test_the_benchmark_tab_says_how_to_run_one_and_then_shows_it(space, serve, v
     researcher = visit(researcher_link(site))
     researcher.tab("Benchmark")
     researcher.sees("body", "has not been benchmarked yet")
-    running.run(space.work(), running.Request("quick", ("farm", "longer"), (4, 8), 2, (), None, {}))
+    request = running.Request(
+        preset="quick",
+        methods=("farm", "longer"),
+        labels=(4, 8),
+        splits=2,
+        people=(),
+        judge=None,
+        personas={},
+    )
+    commands.benchmark(space, space.client(), request)
     researcher.tab("Overview")
     researcher.tab("Benchmark")
     researcher.sees("#benchmark-tables", "FaRM (ours)")
