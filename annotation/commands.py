@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from annotation.answering import adapters, answers, model_card
+from annotation.answering import adapters, answers, model_card, style_models, styles
 from annotation.benchmark import running
 from annotation.benchmark.results import Results
 from annotation.learning import candidates, evaluating, feature_sets, profiles, steps
@@ -190,6 +190,21 @@ def tune(
     finally:
         for job in jobs.values():  # After a failure or Ctrl+C, nobody waits for the rest.
             job.cancelled = True
+
+
+@command
+def teach(space: Workspace, client: ModelClient) -> style_models.Taught:
+    scored = steps.score(space.study, space.caches, client)
+    style_model = style_models.require(space.study, scored, client.local_model)
+    return style_models.teach(space.study, replace(client, priority=Priority.TUNING), style_model)
+
+
+@command
+def prompt(space: Workspace, client: ModelClient, name: str, examples: bool) -> str:
+    person = _with_labels(space, name)
+    analysis = space.analyse(client)
+    taste = styles.require_taste(space.study, analysis, person)
+    return styles.portable_prompt(analysis.scored, taste, examples)
 
 
 @command

@@ -13,6 +13,7 @@ from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
 from annotation import commands
 from annotation.answering.adapters import Tuning
 from annotation.answering.answers import Answer
+from annotation.answering.style_models import Taught
 from annotation.benchmark.results import Results
 from annotation.benchmark.running import Request
 from annotation.commands import FileToImport, Fit, Scoring, Written
@@ -172,6 +173,14 @@ class Studio:
         They share their first round's samples, and a cluster tunes several at once.
         """
         return self._run(commands.tune, list(names), preset)
+
+    def teach(self) -> Taught:
+        """Teach the study's style model, or finish teaching it. The running app does so itself."""
+        return self._run(commands.teach)
+
+    def prompt(self, name: str, *, examples: bool = False) -> str:
+        """A system prompt with the person's taste, to give to any assistant."""
+        return self._run(commands.prompt, name, examples)
 
     def generate(
         self, name: str, prompt: str | Sequence[Mapping[str, str]], route: str | None = None

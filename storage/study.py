@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -21,6 +22,7 @@ from storage.database import CONFIG, DATABASE, Cursor, Database, NotSaved
 LOCK = "study.lock"
 ERASING = "erasing"  # This file exists while deleted rows may still be in the database's file.
 BACKUPS = "backups"
+STYLE_MODELS = "style-models"
 
 
 def migrations() -> list[str]:
@@ -205,10 +207,12 @@ def faults(study: Study) -> list[str]:
     return [f"{count:,} {fault}" for fault, count in counts.items() if count]
 
 
-# The format of a backup: a zip of the database, adapters and logs, laid out as in the folder.
+# The format of a backup: a zip of the database, the models and the logs, as in the folder.
 # It is here because a migration writes one first.
 
-_ARCHIVE_MEMBER = re.compile(rf"{re.escape(DATABASE)}|(adapters/\w+|logs)/\w[\w.-]*")
+_ARCHIVE_MEMBER = re.compile(
+    rf"{re.escape(DATABASE)}|((adapters|{STYLE_MODELS})/\w+|logs)/\w[\w.-]*"
+)
 
 
 def write_archive(database: Database, folder: Path, path: Path) -> None:
@@ -219,7 +223,8 @@ def write_archive(database: Database, folder: Path, path: Path) -> None:
             database.copy_to(members[DATABASE])
             # An adapter's folder is whole before its row is written, so none that the copy names
             # is missed.
-            for file in [*folder.glob("adapters/*/*"), *folder.glob("logs/*")]:
+            patterns = ("adapters/*/*", f"{STYLE_MODELS}/*/*", "logs/*")
+            for file in chain.from_iterable(map(folder.glob, patterns)):
                 name = file.relative_to(folder).as_posix()
                 if file.is_file() and _ARCHIVE_MEMBER.fullmatch(name):
                     members[name] = file

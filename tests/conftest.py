@@ -25,6 +25,7 @@ from annotation.service import Service
 from annotation.workspace import Workspace
 from fast_core.data import Decoding
 from fast_core.tuning.presets import PRESETS
+from fast_core.tuning.style import lessons
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPTIONS = Options(MODEL, scorer="embedding", discovery="catalogue")  # The same with a GPU.
@@ -109,6 +110,7 @@ def small_runs():
         patch.setattr(pool, "DECODING", replace(pool.DECODING, max_tokens=48))
         patch.setattr(answers, "DECODING", Decoding(max_tokens=40))
         patch.setattr(candidates, "DECODING", short)
+        patch.setattr(lessons, "FEWEST_RESPONSES", 1_000)  # Or every served study would teach one.
         yield
 
 

@@ -36,6 +36,13 @@ class Tuning:
     distilled: int  # See `Tuned.distilled`.
 
     @property
+    def passed_over(self) -> str:
+        """Why this adapter is not the best available answer, or "" if it is."""
+        if self.warnings or self.kept.reward <= self.rounds[0].reward:
+            return "did no better than what it started from"
+        return "is out of date" if self.out_of_date else ""
+
+    @property
     def caption(self) -> str:
         checked = f"{self.held_out} held-out prompts" if self.held_out else "its training prompts"
         caption = (

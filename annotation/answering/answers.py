@@ -1,12 +1,13 @@
 """A person's answer to a prompt, by whichever route, and how it differs from the base model's."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from annotation.answering import adapters, pool
-from annotation.answering.adapters import Tuning
+from annotation.answering import pool
+from annotation.answering.routes import BASE_HOW, Recipe, Router
 from annotation.learning import profiles
-from annotation.learning.analysis import Analysis, Scored
+from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
@@ -14,22 +15,21 @@ from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Decoding, Drafts, Progress, Prompt, Response, Sample
 from fast_core.errors import StudioError
 from fast_core.reward.differences import Difference, differences
-from fast_core.tuning.ranking import RewardModel, steer
+from fast_core.tuning.ranking import RewardModel
+from fast_core.tuning.style import favourites
 from storage.answers import Pooled
 from storage.people import Person
 
-ROUTES = ("adapter", "pool", "steered", "best-of-n")
 DECODING = Decoding()
 BEST_OF = 8
 PROMPT_LENGTH = 100_000
 MOST_TOKENS = 2_048
-BASE_HOW = "Base model, no hint"
 
 
 @dataclass(frozen=True)
 class Answer:
     text: str
-    route: str  # One of ROUTES, or "base".
+    route: str  # One of `routes.ROUTES`, or "base".
     how: str  # The route in words.
     model: str
     device: str
@@ -62,54 +62,14 @@ class Comparison:
     differences: list[Difference]  # Of the personal answer from the base one.
 
 
-@dataclass(frozen=True)
-class _Recipe:
-    """What a route gives the model."""
-
-    how: str
-    model: str
-    prompt: Prompt
-    adapter: str | None = None
+class _Copying(Exception):
+    """The model is repeating one of its examples in place of an answer."""
 
 
 def check_prompt(prompt: Prompt) -> None:
     length = sum(len(turn.content) for turn in prompt)
     if not prompt[-1].content.strip() or length > PROMPT_LENGTH:
         raise StudioError(f"Type a prompt of 1 to {PROMPT_LENGTH:,} characters.")
-
-
-def _default_route(scored: Scored, tuning: Tuning | None, prompt: Prompt) -> str:
-    if tuning:
-        return "adapter"
-    return "pool" if prompt in pool.prompts(scored) else "steered"
-
-
-def _recipe(
-    client: ModelClient,
-    route: str,
-    person: Person,
-    prompt: Prompt,
-    reward: RewardModel,
-    tuning: Tuning | None,
-) -> _Recipe:
-    if route == "adapter":
-        if tuning is None:
-            raise StudioError(
-                f"{person.name} has no adapter yet. Tune first, or use another route."
-            )
-        how = "Tuned adapter, no hint"
-        if tuning.out_of_date:
-            how += f"; out of date, as {' and '.join(tuning.out_of_date)}"
-        return _Recipe(how, tuning.model, prompt, tuning.folder)
-    if route == "steered":
-        if wishes := reward.wishes():
-            how = f"Prompt steered to be {'; '.join(wishes)}"
-        else:
-            how = "Not steered: no weight to steer by"
-        return _Recipe(how, client.model, steer(prompt, wishes))
-    if route == "best-of-n":
-        return _Recipe(f"Best of {BEST_OF} samples by the profile's reward", client.model, prompt)
-    raise StudioError(f"There is no route called {route!r}. Choose one of: {', '.join(ROUTES)}.")
 
 
 def write(
@@ -124,56 +84,85 @@ def write(
     decoding: Decoding | None = None,
     seed: int | None = None,
 ) -> list[Answer]:
-    """Write the person's answer, then the base model's if asked for, reporting `Writing`.
-
-    With no route: their adapter if they have one, else the pool if it has this prompt, else a hint.
-    """
+    """Write the person's answer, then the base model's if asked for, reporting `Writing`."""
     check_prompt(prompt)
-    scored = analysis.scored
-    decoding = decoding or DECODING
-    seed = study.settings.seed if seed is None else seed
-    reward = scored.reward_model(profiles.corrected_weights(study, analysis, person))
-    tuning = adapters.latest(study, person)
-    route = route or _default_route(scored, tuning, prompt)
-    if route == "pool":
-        personal, base = from_pool(pool.pick(scored, prompt, reward.weights))
-        return [personal, base] if with_base else [personal]
+    writer = _Writer(client, decoding or DECODING, study.settings.seed if seed is None else seed)
+    with ExitStack() as folders:
+        router = Router(study, client, analysis, person, prompt, folders)
+        if route == "pool":
+            personal, base = from_pool(pool.pick(analysis.scored, prompt, router.reward.weights))
+            return [personal, base] if with_base else [personal]
+        if route == "best-of-n":
+            best = writer.best_of(prompt, router.reward)
+            return writer.stream([router.base(best.model)], done=[best]) if with_base else [best]
 
-    recipe = _recipe(client, route, person, prompt, reward, tuning)
-    prompt_tokens, prompt_cut = client.run(tasks.MeasurePrompt(recipe.model, recipe.prompt))
-    blank = Answer(
-        text="",
-        route=route,
-        how=recipe.how,
-        model=recipe.model,
-        device=client.device_of(recipe.model),
-        prompt_cut=prompt_cut,
-        prompt_tokens=prompt_tokens,
-    )
-    blanks = [blank]
-    ready: list[Sample] = []  # The best of N is chosen whole. Everything else is streamed.
-    requests: list[tuple[Prompt, str | None]] = []
-    if route == "best-of-n":
-        task = tasks.BestOf(recipe.model, prompt, reward, BEST_OF, decoding, seed)
-        ready.append(client.run(task))
-    else:
-        requests.append((recipe.prompt, recipe.adapter))
-    if with_base:
-        blanks.append(replace(blank, route="base", how=BASE_HOW))
-        requests.append((prompt, None))
+        recipe = router.recipe(route)
+        bases = [router.base(recipe.model)] if with_base else []
+        try:
+            return writer.stream([recipe, *bases])
+        except _Copying:
+            return writer.stream([router.from_favourites(with_examples=False), *bases])
 
-    def filled(streamed: Sequence[Sample]) -> list[Answer]:
-        return [
-            replace(answer, text=sample.text, finished=sample.finished, tokens=sample.tokens)
-            for answer, sample in zip(blanks, [*ready, *streamed], strict=True)
-        ]
 
-    def report(progress: Progress) -> None:
-        if isinstance(progress, Drafts):
-            progress = Writing(progress.stage, answers=tuple(filled(progress.samples)))
-        client.report(progress)
+@dataclass(frozen=True)
+class _Writer:
+    client: ModelClient
+    decoding: Decoding
+    seed: int
 
-    return filled(client.run(tasks.Write(recipe.model, requests, decoding, seed), report))
+    def _blank(self, recipe: Recipe) -> Answer:
+        tokens, cut = self.client.run(tasks.MeasurePrompt(recipe.model, recipe.prompt))
+        return Answer(
+            text="",
+            route=recipe.route,
+            how=recipe.how,
+            model=recipe.model,
+            device=self.client.device_of(recipe.model),
+            prompt_cut=cut,
+            prompt_tokens=tokens,
+        )
+
+    def best_of(self, prompt: Prompt, reward: RewardModel) -> Answer:
+        model = self.client.model
+        best = self.client.run(
+            tasks.BestOf(model, prompt, reward, BEST_OF, self.decoding, self.seed)
+        )
+        how = f"Best of {BEST_OF} samples by the profile's reward"
+        return _with_sample(self._blank(Recipe("best-of-n", how, model, prompt)), best)
+
+    def stream(self, recipes: Sequence[Recipe], done: Sequence[Answer] = ()) -> list[Answer]:
+        """Write these recipes side by side. They are reported and returned after those `done`."""
+        blanks = [self._blank(recipe) for recipe in recipes]
+
+        def answers(samples: Sequence[Sample], final: bool) -> list[Answer]:
+            written = [
+                _with_sample(blank, _unless_copied(sample, recipe, final))
+                for blank, recipe, sample in zip(blanks, recipes, samples, strict=True)
+            ]
+            return [*done, *written]
+
+        def report(progress: Progress) -> None:
+            if isinstance(progress, Drafts):
+                drafts = answers(progress.samples, final=False)
+                progress = Writing(progress.stage, answers=tuple(drafts))
+            self.client.report(progress)
+
+        requests = [(recipe.prompt, recipe.adapter) for recipe in recipes]
+        task = tasks.Write(recipes[0].model, requests, self.decoding, self.seed)
+        return answers(self.client.run(task, report), final=True)
+
+
+def _with_sample(blank: Answer, sample: Sample) -> Answer:
+    return replace(blank, text=sample.text, finished=sample.finished, tokens=sample.tokens)
+
+
+def _unless_copied(sample: Sample, recipe: Recipe, final: bool) -> Sample:
+    """Hold back a draft that may yet turn out to copy an example, and stop one that does."""
+    if favourites.is_copy(sample.text, recipe.examples, final):
+        raise _Copying
+    if not final and favourites.may_become_copy(sample.text, recipe.examples):
+        return replace(sample, text="")
+    return sample
 
 
 def from_pool(pick: pool.Pick) -> tuple[Answer, Answer]:

@@ -4,7 +4,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from annotation.answering import adapters, answers
+from annotation.answering import answers
 from annotation.answering.answers import Answer, Writing
 from annotation.learning.analysis import Analysis
 from annotation.runtime import streaming
@@ -39,7 +39,6 @@ def pieces(
     study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person, request: ChatRequest
 ) -> Generator[tuple[str, Answer], None, None]:
     """Yield each new stretch of text with the answer as it stands. The last answer is final."""
-    route = "adapter" if adapters.latest(study, person) else "steered"
 
     def write(report: Report) -> list[Answer]:
         return answers.write(
@@ -48,7 +47,7 @@ def pieces(
             analysis,
             person,
             request.prompt,
-            route,
+            route=None,
             decoding=request.decoding,
             seed=request.seed,
         )

@@ -111,6 +111,18 @@ def _tune(studio: Studio, flags: Namespace) -> Output:
     return Output("\n".join(lines), notes)
 
 
+def _teach(studio: Studio, flags: Namespace) -> Output:
+    taught = studio.teach()
+    return Output(
+        f"The style model for {taught.model} is ready: {taught.responses:,} responses and "
+        f"{taught.features} features."
+    )
+
+
+def _prompt(studio: Studio, flags: Namespace) -> Output:
+    return Output(studio.prompt(flags.name, examples=flags.examples))
+
+
 def _generate(studio: Studio, flags: Namespace) -> Output:
     answer = studio.generate(flags.name, flags.prompt, flags.route)
     return Output(answer.text, [answer.caption])
@@ -178,6 +190,8 @@ COMMANDS: dict[str, Callable[[Studio, Namespace], Output]] = {
     "predict": _predict,
     "evaluate": _evaluate,
     "tune": _tune,
+    "teach": _teach,
+    "prompt": _prompt,
     "generate": _generate,
     "download": _download,
     "key": _key,

@@ -2,7 +2,7 @@
 
 import argparse
 
-from annotation.answering.answers import ROUTES
+from annotation.answering.routes import ROUTES
 from annotation.operations.exporting import TABLES
 from fast_core.evaluation.comparison.plans import METHODS, PLANS
 from fast_core.models.served import KEY_VARIABLE
@@ -126,11 +126,16 @@ def _add_answering(commands: _Commands) -> None:
     tune.add_argument(
         "--preset", choices=list(PRESETS), help="default: paper on CUDA, quick elsewhere"
     )
+    commands.add("teach", "teach the study's style model, from which everybody's adapter is folded")
+    prompt = commands.add(
+        "prompt", "print a system prompt with a person's taste, for any assistant", "name"
+    )
+    prompt.add_argument("--examples", action="store_true", help="add their favourite responses")
     generate = commands.add("generate", "print a person's answer to a prompt", "name", "prompt")
     generate.add_argument(
         "--route",
         choices=ROUTES,
-        help="default: their adapter if they have one, else the pool or a steered prompt",
+        help="default: the best that is available",
     )
     commands.add(
         "download",

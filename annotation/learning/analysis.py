@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fast_core.discovery.first_round import covariance_within_prompts
 from fast_core.evaluation import checks
 from fast_core.evaluation.accuracy import Texts
 from fast_core.evaluation.tastes import Tastes, taste_map
@@ -15,8 +16,9 @@ from fast_core.reward.farm import Belief, Choices
 from fast_core.reward.population import Population, Start
 from fast_core.scoring import scorers
 from fast_core.scoring.scale import Scale
-from fast_core.tuning.planning import ScoredResponses
+from fast_core.tuning.planning import COVARIANCE_RESPONSES, ScoredResponses
 from fast_core.tuning.ranking import RewardModel
+from fast_core.tuning.style.lessons import teachable_rows
 from storage.answers import Pooled
 from storage.features import FeatureSet
 from storage.people import Person
@@ -89,6 +91,16 @@ class Scored:
             asked=questionnaire.asked,
             scores=self.scores,
         )
+
+    @cached_property
+    def teachable_rows(self) -> list[int]:
+        return teachable_rows(self.for_tuning)
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """Of z, among responses to the same prompt."""
+        rows = np.flatnonzero(self.questionnaire.asked)[:COVARIANCE_RESPONSES]
+        return covariance_within_prompts(self.z[rows], self.questionnaire.owner[rows])
 
     def reward_model(self, weights: np.ndarray) -> RewardModel:
         return RewardModel(self.features, self.scale, weights, self.embedder)

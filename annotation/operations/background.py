@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 
-from annotation.answering import pool
+from annotation.answering import pool, style_models
 from annotation.learning import steps
 from annotation.learning.caches import Caches
 from annotation.runtime.client import ModelClient
@@ -18,10 +18,20 @@ log = logging.getLogger(__name__)
 
 
 def prepare(study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient) -> None:
-    """Start a job that brings the features and scores up to date, and then one for the pool."""
+    """Start jobs that bring the features and scores up to date, then the pool and style model."""
+
+    def teach(report: Report) -> None:
+        idle = client.for_job(report, Priority.IDLE)
+        assert caches.scored
+        if style_model := style_models.wanted(study, caches.scored, idle.local_model):
+            style_models.teach(study, idle, style_model)
 
     def fill_pool(report: Report) -> None:
         pool.fill(study, caches, client.for_job(report, Priority.IDLE))
+        if caches.ahead_of_need and not client.options.server:  # Then its model is the one used.
+            for outdated in jobs.active(kind="style model"):
+                outdated.cancelled = True  # The next takes it up again if it is still wanted.
+            jobs.submit("style model", teach)
 
     def analyse(report: Report) -> None:
         steps.analyse(study, caches, client.for_job(report))

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from annotation.answering import pool
+from annotation.answering import pool, style_models
 from annotation.labelling.items import items
 from annotation.labelling.trails import Trails
 from annotation.learning import profiles, steps
@@ -52,6 +52,15 @@ def prepare(study: LiveStudy, caches: Caches, trails: Trails, client: ModelClien
         importing.add_rows(study, trails, rows, origin="simulated")
     scored = steps.analyse(study, caches, client).scored
 
+    style_model = style_models.wanted(study, scored, client.local_model)
+    if client.options.server:
+        answers_from = "the server's model answers from favourites"
+    elif style_model:
+        taught = style_models.teach(study, client, style_model)
+        answers_from = f"the style model was taught from {taught.responses} responses"
+    else:
+        answers_from = f"answers come from favourites, as {style_models.TOO_FEW}"
+
     # Both models are loaded now, even if all their work was cached, so the first prompt is quick.
     client.run(tasks.Embed(scored.embedder, ["A trial."]))
     client.run(tasks.Write(client.model, [(ask("Say hello."), None)], Decoding(max_tokens=4), 0))
@@ -59,6 +68,7 @@ def prepare(study: LiveStudy, caches: Caches, trails: Trails, client: ModelClien
     return [
         f"{len(scored.features)} features, scored by {scored.scored_by}",
         f"{len(scored.pool)} answers pooled for {len(pool.prompts(scored))} prompts",
+        answers_from,
         f"{client.model} answers on {device}; nothing more will be downloaded",
     ]
 

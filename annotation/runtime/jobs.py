@@ -107,7 +107,7 @@ class Jobs:
         """Of the jobs that serve everybody, those whose latest run failed."""
         with self._lock:
             if self._failed is None:
-                latest = [self.latest("prepare"), self.latest("pool")]
+                latest = map(self.latest, ("prepare", "pool", "style model"))
                 self._failed = [job for job in latest if job and job.state == "failed"]
             return self._failed
 

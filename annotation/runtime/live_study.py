@@ -32,6 +32,7 @@ class LiveStudy(Study):
         self.revision = 0  # Raised whenever a label, a person or a setting changes.
         self.importing = threading.Lock()
         self.editing_features = threading.Lock()
+        self.teaching = threading.Lock()  # The style model.
         # By person. Their tabs and devices take turns at changing what is theirs.
         self.person_locks: dict[int, threading.RLock] = defaultdict(threading.RLock)
         profiles.remove_unfinished_adapters(self)

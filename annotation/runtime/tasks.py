@@ -19,6 +19,7 @@ from fast_core.features import Feature
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import Tuned
 from fast_core.tuning.ranking import RewardModel
+from fast_core.tuning.style.lessons import Lessons
 
 if TYPE_CHECKING:
     from fast_core.scoring.local_backend import LocalBackend
@@ -194,6 +195,31 @@ class Tune(Task[Tuned]):
 
     def with_folders(self, moved: Mapping[str, str]) -> Self:
         return replace(self, folder=moved[self.folder])
+
+
+@dataclass(frozen=True)
+class Teach(Task[None]):
+    """Take the style model's training from one checkpoint's folder to the next."""
+
+    lessons: Lessons
+    first_step: int
+    stop_step: int
+    start: str | None
+    end: str
+
+    def run(self, backend: "LocalBackend", report: Report) -> None:
+        from fast_core.tuning.style import teaching
+
+        model = backend.models.language_model(self.lessons.model, report)
+        steps = range(self.first_step, self.stop_step)
+        start = Path(self.start) if self.start else None
+        teaching.teach(model, self.lessons, steps, start, Path(self.end), report)
+
+    def folders(self) -> list[str]:
+        return [self.start, self.end] if self.start else [self.end]
+
+    def with_folders(self, moved: Mapping[str, str]) -> Self:
+        return replace(self, start=moved[self.start] if self.start else None, end=moved[self.end])
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from annotation import commands
-from annotation.answering import adapters, answers, blind_test, chat, model_card, pool, sliders
+from annotation.answering import (
+    adapters,
+    answers,
+    blind_test,
+    chat,
+    model_card,
+    pool,
+    sliders,
+    styles,
+)
 from annotation.answering.answers import Answer, Comparison
 from annotation.labelling.limits import AnswersUnderWay
 from annotation.learning import feature_sets, profiles
@@ -30,6 +39,7 @@ from storage.people import Person
 class ProfileView:
     profile: profiles.Profile
     scored: Scored
+    prompt: str | None  # To take to any assistant. None while they have no clear taste.
     # By name: the feature, with its lowest- and its highest-scoring response.
     ends: dict[str, tuple[Feature, list[Response], list[Response]]]
 
@@ -78,7 +88,13 @@ class Personal:
         for column, feature in enumerate(scored.features):
             lowest, highest = feature_sets.extremes(scored, column, count=1)
             ends[feature.name] = feature, lowest, highest
-        return ProfileView(profiles.profile(self._study, analysis, person), scored, ends)
+        taste = styles.taste(self._study, analysis, person)
+        return ProfileView(
+            profile=profiles.profile(self._study, analysis, person),
+            scored=scored,
+            prompt=styles.portable_prompt(scored, taste, examples=False) if taste else None,
+            ends=ends,
+        )
 
     def tuning(self, person: Person) -> TuningView:
         jobs = self._space.jobs

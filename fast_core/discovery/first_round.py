@@ -205,6 +205,13 @@ def within_prompts(values: np.ndarray, owner: np.ndarray) -> np.ndarray:
     return values - means[question]
 
 
+def covariance_within_prompts(values: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """How the columns vary together among rows that answer the same prompt."""
+    gaps = within_prompts(values, owner)
+    degrees_of_freedom = max(len(gaps) - len(np.unique(owner)), 1)
+    return gaps.T @ gaps / degrees_of_freedom
+
+
 def correlations(values: np.ndarray) -> np.ndarray:
     """The correlation matrix of columns that are already centred. A constant one gives zeros."""
     unit = values / np.maximum(np.linalg.norm(values, axis=0), 1e-9)

@@ -164,13 +164,18 @@ class LanguageModel:
             self._peft.set_adapter(adapter)
         self._active_adapter = adapter
 
-    def new_adapter(self, rank: int, seed: int) -> str:
-        """Add an untrained LoRA adapter on every linear layer, and return its name."""
+    def new_adapter(self, rank: int, seed: int, layers: Sequence[str] = ()) -> str:
+        """Add an untrained LoRA adapter, and return its name.
+
+        It goes on the linear layers with these names if the model has them all, else on every one.
+        """
         torch.manual_seed(seed)
+        every_layer = self._linear_layer_names()
+        has_them = layers and set(layers) <= set(every_layer)
         config = LoraConfig(
             r=rank,
             lora_alpha=2 * rank,
-            target_modules=self._linear_layer_names(),
+            target_modules=list(layers) if has_them else every_layer,
             task_type="CAUSAL_LM",
         )
         name = f"a{uuid.uuid4().hex}"
@@ -182,9 +187,9 @@ class LanguageModel:
         return name
 
     @contextmanager
-    def fresh_adapter(self, rank: int, seed: int) -> Iterator[str]:
+    def fresh_adapter(self, rank: int, seed: int, layers: Sequence[str] = ()) -> Iterator[str]:
         """A `new_adapter` that is dropped when the block ends."""
-        adapter = self.new_adapter(rank, seed)
+        adapter = self.new_adapter(rank, seed, layers)
         try:
             yield adapter
         finally:

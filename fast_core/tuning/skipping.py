@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from fast_core.data import Report, Response, silent
-from fast_core.discovery.first_round import within_prompts
+from fast_core.discovery.first_round import covariance_within_prompts
 from fast_core.scoring.scorers import Backend, score
 from fast_core.tuning.ranking import RewardModel
 
@@ -32,9 +32,7 @@ class SkippingReward:
     @classmethod
     def of(cls, full: RewardModel, scores: np.ndarray, owner: np.ndarray) -> "SkippingReward":
         """Estimate the covariance from the study's scores. `owner` is each response's prompt."""
-        gaps = within_prompts(full.scale(scores), owner)
-        degrees_of_freedom = max(len(gaps) - len(np.unique(owner)), 1)
-        covariance = gaps.T @ gaps / degrees_of_freedom
+        covariance = covariance_within_prompts(full.scale(scores), owner)
         return cls(full, (1 - SHRINKAGE) * covariance + SHRINKAGE * np.eye(len(covariance)))
 
     @property

@@ -64,6 +64,14 @@ def answer_tokens(model: LanguageModel, sample: Sample, longest: int) -> list[in
     return tokens[:longest]
 
 
+def take_step(optimiser: torch.optim.Optimizer, rate: float, share_done: float) -> None:
+    """Clip the gradient and apply it, at a rate that falls as the schedule goes on."""
+    [group] = optimiser.param_groups
+    torch.nn.utils.clip_grad_norm_(group["params"], MAX_GRADIENT_NORM)
+    group["lr"] = rate * (1 - RATE_DECAY * share_done)
+    optimiser.step()
+
+
 def optimise(
     parameters: Sequence[torch.Tensor],
     items: Sequence[Item],
@@ -94,9 +102,7 @@ def optimise(
             batch = order[start : start + schedule.batch_size]
             progress = Progress("Training", done, total)
             memory_budget.attempt(partial(compute_gradient, batch, progress))
-            torch.nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM)
-            optimiser.param_groups[0]["lr"] = schedule.rate * (1 - RATE_DECAY * done / total)
-            optimiser.step()
+            take_step(optimiser, schedule.rate, share_done=done / total)
             done += len(batch)
     optimiser.zero_grad()
 

@@ -12,7 +12,9 @@ from annotation.service import Comparison, Failed, Finished, Person, Writing
 
 ROUTES = [
     ("Best available", ""),
-    ("My adapter", "adapter"),
+    ("From favourites", "favourites"),
+    ("Style model", "style"),
+    ("My tuned adapter", "adapter"),
     ("Steered prompt", "steered"),
     ("Best of 8", "best-of-n"),
 ]

@@ -1,0 +1,141 @@
+"""A study's style model: teach it once, in stretches, and fold anybody's adapter from it.
+
+It lives in `style-models/`, in a folder named for its base model and for all that it was taught
+from. So one that is out of date, or was made for another base model, is simply not found.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from annotation.learning.analysis import Scored
+from annotation.runtime import tasks
+from annotation.runtime.client import ModelClient
+from annotation.runtime.live_study import LiveStudy
+from fast_core.data import Progress, content_id
+from fast_core.errors import StudioError
+from fast_core.tuning.style import folding
+from fast_core.tuning.style.lessons import FEWEST_RESPONSES, Lessons, lessons_from, style_columns
+from fast_core.tuning.style.taste import Taste
+from storage.study import STYLE_MODELS, Study
+
+STEPS_PER_SAVE = 16
+TOO_FEW = f"the study has fewer than {FEWEST_RESPONSES} responses to teach a style model from"
+
+
+@dataclass(frozen=True)
+class Taught:
+    model: str
+    responses: int
+    features: int
+
+
+@dataclass(frozen=True)
+class StyleModel:
+    """The style model that a study should have now, whether or not it has been taught."""
+
+    lessons: Lessons
+    folder: Path
+    columns: list[int]  # The features that it is conditioned on.
+
+    @property
+    def ready(self) -> bool:
+        return (self.folder / folding.WEIGHTS_FILE).exists()
+
+    def checkpoint(self, step: int) -> Path:
+        """The folder for the state after so many steps."""
+        return self.folder if step == self.lessons.steps else self.folder.with_suffix(f".{step}")
+
+    def steps_done(self) -> int:
+        saved = [step for step in range(self.lessons.steps + 1) if self.checkpoint(step).exists()]
+        return max(saved, default=0)
+
+    def others(self) -> list[Path]:
+        """The folders of other style models for the same base model, and of checkpoints."""
+        model_id, _, _ = self.folder.name.partition("_")
+        return [path for path in self.folder.parent.glob(f"{model_id}_*") if path != self.folder]
+
+    def fold_into(self, taste: Taste, folder: Path) -> None:
+        folding.fold(self.folder, self.lessons.model, taste.aim[self.columns], folder)
+
+    @contextmanager
+    def folded(self, taste: Taste) -> Iterator[Path]:
+        """A person's adapter for as long as the block lasts. Folding is too cheap to keep it."""
+        with tempfile.TemporaryDirectory() as scratch:
+            self.fold_into(taste, Path(scratch))
+            yield Path(scratch)
+
+
+def wanted(study: Study, scored: Scored, model: str) -> StyleModel | None:
+    """Describe the study's style model for this base model, or None if it can have none."""
+    lessons = lessons_from(
+        scored.for_tuning, scored.teachable_rows, scored.features, scored.z, model
+    )
+    if lessons is None:
+        return None
+    folder = study.folder / STYLE_MODELS / f"{content_id(model):016x}_{lessons.key}"
+    return StyleModel(lessons, folder, style_columns(scored.features))
+
+
+def why_not_ready(style_model: StyleModel | None) -> str:
+    if style_model is None:
+        return TOO_FEW
+    if done := style_model.steps_done():
+        return f"the style model is {done / style_model.lessons.steps:.0%} taught"
+    if style_model.others():
+        return "the style model is out of date, as the features or the responses have changed"
+    return f"no style model has been taught for {style_model.lessons.model}"
+
+
+def require(study: Study, scored: Scored, model: str) -> StyleModel:
+    style_model = wanted(study, scored, model)
+    if style_model is None:
+        raise StudioError(f"There is no style model, as {TOO_FEW}. Use the favourites route.")
+    return style_model
+
+
+def teach(study: LiveStudy, client: ModelClient, style_model: StyleModel) -> Taught:
+    """Finish teaching a style model, from wherever it was left. Several callers share the work."""
+    lessons = style_model.lessons
+    while not style_model.ready:
+        if study.teaching.acquire(timeout=0.3):
+            try:
+                _teach_a_stretch(client, style_model)
+            finally:
+                study.teaching.release()
+        else:  # Reporting lets this caller be cancelled while it waits.
+            done = style_model.steps_done()
+            client.report(Progress("Teaching the style model", done, lessons.steps))
+    return Taught(
+        model=lessons.model,
+        responses=len(lessons.responses),
+        features=len(lessons.feature_keys),
+    )
+
+
+def _teach_a_stretch(client: ModelClient, style_model: StyleModel) -> None:
+    done = style_model.steps_done()
+    stop = min(done + STEPS_PER_SAVE, style_model.lessons.steps)
+    if done == stop:
+        return
+    start = style_model.checkpoint(done) if done else None
+    unfinished = style_model.folder.with_suffix(".partial")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    client.run(
+        tasks.Teach(
+            lessons=style_model.lessons,
+            first_step=done,
+            stop_step=stop,
+            start=str(start) if start else None,
+            end=str(unfinished),
+        )
+    )
+    unfinished.rename(style_model.checkpoint(stop))  # Only a whole checkpoint gets its name.
+    if style_model.ready:
+        for outdated in style_model.others():
+            shutil.rmtree(outdated)
+    elif start:
+        shutil.rmtree(start)

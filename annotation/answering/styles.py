@@ -1,0 +1,42 @@
+"""A person's taste as it stands now, and the same as a prompt to take to any assistant."""
+
+from annotation.learning import profiles
+from annotation.learning.analysis import Analysis, Scored
+from annotation.runtime.live_study import LiveStudy
+from fast_core.errors import StudioError
+from fast_core.tuning.style import favourites
+from fast_core.tuning.style.taste import Taste, taste_of
+from storage import profiles as stored
+from storage.people import Person
+
+NO_TASTE = "No clear taste has shown in the labels yet"
+WAY_OUT = "Label more, or move a slider."
+
+
+def taste(study: LiveStudy, analysis: Analysis, person: Person) -> Taste | None:
+    """What a person clearly wants, by their labels and their sliders."""
+    scored = analysis.scored
+    fitted = profiles.fit(study, analysis, person)
+    belief = fitted.belief
+    if analysis.method == "paper":  # That fit has no uncertainty, so nothing in it is clear.
+        belief = analysis.bayesian(person.id, fitted.choices)
+    corrections = stored.corrections(study, person.id)
+    by_hand = {
+        column: corrections[feature.key]
+        for column, feature in enumerate(scored.features)
+        if feature.key in corrections
+    }
+    return taste_of(scored.features, belief, scored.covariance, by_hand)
+
+
+def require_taste(study: LiveStudy, analysis: Analysis, person: Person) -> Taste:
+    clear = taste(study, analysis, person)
+    if clear is None:
+        raise StudioError(f"{NO_TASTE}, so {person.name} has no style to follow. {WAY_OUT}")
+    return clear
+
+
+def portable_prompt(scored: Scored, clear: Taste, examples: bool) -> str:
+    """A system prompt that needs nothing else. With `examples`, their favourites are in it."""
+    shown = favourites.choose_examples(scored.for_tuning, scored.z, clear) if examples else []
+    return favourites.system_prompt(clear, shown)

@@ -1,0 +1,103 @@
+"""Show a model a person's style with no training: a system prompt, and their favourites."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fast_core.data import Message, Prompt, Response, prompt_text
+from fast_core.scoring.rating import template
+from fast_core.text import words
+from fast_core.tuning.planning import ScoredResponses
+from fast_core.tuning.style.taste import Taste
+
+EXAMPLES = 2
+SHORTLIST = 10  # Of the best-liked responses, among which the examples are made to differ.
+LONGEST_CHARACTERS = 1_500  # Of an example with its prompt.
+UNPROMPTED_WORDS = 150  # About what a chat model writes with no example. Shorter ones shorten it.
+SAME_TOPIC = 0.5  # The share of its longer words that a prompt has in common with another.
+COPIED_WORDS = 8  # An answer that opens with so many of an example's words in a row is a copy.
+
+
+def system_prompt(taste: Taste, examples: Sequence[Response] = ()) -> str:
+    """Word a taste. Examples go in here only where they cannot be earlier turns."""
+    text = template("taste").format(wishes="\n".join(f"- {wish}" for wish in taste.wishes))
+    if examples:
+        shown = [f"Question: {prompt_text(one.prompt)}\nAnswer: {one.text}" for one in examples]
+        text += "\n\n" + template("taste-examples").format(examples="\n\n".join(shown))
+    return text
+
+
+def choose_examples(
+    study: ScoredResponses, z: np.ndarray, taste: Taste, asked: Prompt = ()
+) -> list[Response]:
+    """Choose favourites that agree in what the person wants, and differ in everything else.
+
+    A model copies whatever its examples share. None is on the topic of the prompt that is `asked`,
+    or the model might give its content for an answer.
+    """
+    wanted = list(taste.wanted)
+    liking = z[:, wanted] @ np.array(list(taste.wanted.values()))
+    shortlist: dict[int, int] = {}  # The best-liked row of each prompt.
+    for row in np.argsort(-liking, kind="stable"):
+        if len(shortlist) == SHORTLIST or liking[row] <= 0:
+            break
+        if study.asked[row] and _suits(study.responses[row], taste, asked):
+            shortlist.setdefault(int(study.owner[row]), int(row))
+
+    # Each next example is the one that brings the examples' mean nearest to the person's aim.
+    candidates = list(shortlist.values())
+    chosen: list[int] = []
+    while candidates and len(chosen) < EXAMPLES:
+        means = (z[candidates] + z[chosen].sum(axis=0)) / (len(chosen) + 1)
+        chosen.append(candidates.pop(int(np.argmin(((means - taste.aim) ** 2).sum(axis=1)))))
+    return [study.responses[row] for row in chosen]
+
+
+def _suits(response: Response, taste: Taste, asked: Prompt) -> bool:
+    question = prompt_text(response.prompt)
+    if len(question) + len(response.text) > LONGEST_CHARACTERS or not words(response.text):
+        return False
+    if taste.wants_more("length") and len(words(response.text)) < UNPROMPTED_WORDS:
+        return False
+    return not asked or not _same_topic(question, asked[-1].content)
+
+
+def _same_topic(one: str, other: str) -> bool:
+    first, second = ({word for word in words(text) if len(word) > 3} for text in (one, other))
+    if not first or not second:
+        return words(one) == words(other)
+    return len(first & second) >= SAME_TOPIC * min(len(first), len(second))
+
+
+def with_style(prompt: Prompt, taste: Taste, examples: Sequence[Response]) -> Prompt:
+    """Put the taste after the caller's own system prompt, and the examples before their turns."""
+    opening = 0
+    while opening < len(prompt) and prompt[opening].role == "system":
+        opening += 1
+    instructions = [*(turn.content for turn in prompt[:opening]), system_prompt(taste)]
+    turns = [Message("system", "\n\n".join(instructions))]
+    for example in examples:
+        turns += [Message("user", prompt_text(example.prompt)), Message("assistant", example.text)]
+    return (*turns, *prompt[opening:])
+
+
+def _follows(opening: Sequence[str], example: Response) -> bool:
+    """Whether the example has these words in a row."""
+    return f" {' '.join(opening)} " in f" {' '.join(words(example.text))} "
+
+
+def is_copy(text: str, examples: Sequence[Response], final: bool) -> bool:
+    """Whether an answer opens with a run of an example's words, or is all of a shorter example."""
+    written = words(text) if final else words(text)[:-1]  # A draft's last word may be unfinished.
+    for example in examples:
+        if len(written) >= COPIED_WORDS and _follows(written[:COPIED_WORDS], example):
+            return True
+        if final and written == words(example.text):
+            return True
+    return False
+
+
+def may_become_copy(draft: str, examples: Sequence[Response]) -> bool:
+    """Whether it is too early to tell that a draft is no copy."""
+    written = words(draft)[:-1]
+    return any(not written or _follows(written, example) for example in examples)

@@ -1,0 +1,95 @@
+"""What a style model is taught from: the study's responses, each with its own standardised scores.
+
+It needs no torch, and nobody's labels.
+"""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fast_core.data import Response, content_id, response_id
+from fast_core.features import Feature
+from fast_core.tuning.planning import ScoredResponses
+from fast_core.tuning.ranking import steerable
+
+VERSION = 1  # Part of a style model's key. Raise it when training changes.
+FEWEST_RESPONSES = 96
+MOST_CHARACTERS = (
+    80_000  # Of prompts and responses together. It bounds the time that training takes.
+)
+LONGEST_CHARACTERS = 2_000  # Of one prompt with its response.
+EPOCHS = 2
+BATCH_SIZE = 2
+
+
+@dataclass(frozen=True)
+class Lessons:
+    model: str
+    feature_keys: tuple[int, ...]
+    responses: Sequence[Response]
+    z: np.ndarray  # A row per response, and a column per key.
+    epochs: int
+
+    @property
+    def key(self) -> str:
+        """Names the style model that these lessons make. With any other, it is out of date."""
+        ids = [response_id(response) for response in self.responses]
+        return f"{content_id(VERSION, self.model, self.feature_keys, ids, self.epochs):016x}"
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * math.ceil(len(self.responses) / BATCH_SIZE)
+
+    def batches(self) -> list[list[int]]:
+        """The rows of every training step, in order."""
+        batches = []
+        for epoch in range(self.epochs):
+            rows = random.Random(epoch).sample(range(len(self.responses)), len(self.responses))
+            batches += [rows[i : i + BATCH_SIZE] for i in range(0, len(rows), BATCH_SIZE)]
+        return batches
+
+
+def style_columns(features: Sequence[Feature]) -> list[int]:
+    """The features that a style model is conditioned on."""
+    return [column for column, feature in enumerate(features) if steerable(feature)]
+
+
+def _size(response: Response) -> int:
+    return len(response.text) + sum(len(turn.content) for turn in response.prompt)
+
+
+def teachable_rows(study: ScoredResponses) -> list[int]:
+    """Choose the responses to teach from: whole questions, in the study's order, while they fit.
+
+    Responses to one prompt differ in style alone, which is what the model has to learn.
+    """
+    rows = []
+    characters = 0
+    asked = np.flatnonzero(study.asked)
+    for row in asked[np.argsort(study.owner[asked], kind="stable")].tolist():
+        response = study.responses[row]
+        if response.text.strip() and _size(response) <= LONGEST_CHARACTERS:
+            characters += _size(response)
+            if characters > MOST_CHARACTERS and len(rows) >= FEWEST_RESPONSES:
+                break
+            rows.append(row)
+    return rows
+
+
+def lessons_from(
+    study: ScoredResponses, rows: list[int], features: Sequence[Feature], z: np.ndarray, model: str
+) -> Lessons | None:
+    """Gather the lessons in the `teachable_rows`, or return None if they are too few."""
+    columns = style_columns(features)
+    if len(rows) < FEWEST_RESPONSES or not columns:
+        return None
+    return Lessons(
+        model=model,
+        feature_keys=tuple(features[column].key for column in columns),
+        responses=[study.responses[row] for row in rows],
+        z=z[np.ix_(rows, columns)],
+        epochs=EPOCHS,
+    )

@@ -1,0 +1,106 @@
+"""From a profile to the few things that a person clearly wants of an answer.
+
+Features that go together share their weight, so after a dozen labels no single weight is sure. A
+*leaning* is: how much more of a feature the responses that a person prefers have. It is Σλ, with Σ
+the features' covariance among responses to the same prompt.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fast_core.features import Feature
+from fast_core.reward.differences import SLIGHT_WEIGHT
+from fast_core.reward.farm import Belief
+from fast_core.tuning.ranking import steerable
+
+CLEAR = 2.0  # Standard errors between a leaning and zero.
+MOST_GROUPS = 3
+NAMES_A_GROUP = 2
+NEAR_SHARE = 0.7  # Of a group's strongest leaning, which a feature needs to be one of its names.
+SAME_GROUP = 0.4  # The correlation with a group's strongest feature that it needs too.
+STRONGEST = 1.3  # Standard deviations. A learned taste asks for this much of its main feature.
+FURTHEST = 2.0  # And a slider for this much at most.
+RIDGE = 0.05
+
+
+@dataclass(frozen=True)
+class Taste:
+    features: Sequence[Feature]
+    wanted: dict[int, float]  # By column, strongest first: how many standard deviations more.
+    aim: np.ndarray  # The same for every feature: those that go with the wanted ones follow them.
+
+    @property
+    def wishes(self) -> list[str]:
+        """The wanted ends in words, each completing "Make your answer ..."."""
+        return [
+            self.features[column].high if amount > 0 else self.features[column].low
+            for column, amount in self.wanted.items()
+        ]
+
+    def wants_more(self, measure: str) -> bool:
+        """Whether the person wants more of this counted feature."""
+        return any(
+            self.features[column].measure == measure and amount > 0
+            for column, amount in self.wanted.items()
+        )
+
+
+def taste_of(
+    features: Sequence[Feature],
+    belief: Belief,
+    covariance: np.ndarray,
+    by_hand: Mapping[int, float],
+) -> Taste | None:
+    """Find what a person clearly wants, or None if nothing is clear.
+
+    `by_hand` has the weights that they set themselves, by column. Those need no evidence.
+    """
+    covariance = covariance + RIDGE * np.diag(np.diag(covariance)) + 1e-9 * np.eye(len(covariance))
+    learned = _clear_leanings(features, belief, covariance)
+    largest = max(map(abs, learned.values()), default=1.0)
+    targets = {column: STRONGEST * leaning / largest for column, leaning in learned.items()}
+    for column, weight in by_hand.items():
+        amount = float(np.clip(weight, -FURTHEST, FURTHEST))
+        targets[column] = amount if abs(amount) >= SLIGHT_WEIGHT else 0.0
+    strongest_first = sorted(targets, key=lambda column: -abs(targets[column]))
+    wanted = {column: targets[column] for column in strongest_first if targets[column]}
+    if not wanted:
+        return None
+
+    # What the other features are expected to be, in a response that has these amounts.
+    known = list(targets)
+    amounts = np.array(list(targets.values()))
+    aim = covariance[:, known] @ np.linalg.solve(covariance[np.ix_(known, known)], amounts)
+    return Taste(features, wanted, aim)
+
+
+def _clear_leanings(
+    features: Sequence[Feature], belief: Belief, covariance: np.ndarray
+) -> dict[int, float]:
+    """Take the strongest clear leaning, then the strongest that it does not explain, and so on.
+
+    Each stands for a group of features that go together. It is named by those of them that come
+    first in the study's order, where the exact counts and the best attested features are.
+    """
+    spread = np.sqrt(np.diag(covariance))
+    usable = np.array([steerable(feature) for feature in features])
+    leanings: dict[int, float] = {}
+    for _ in range(MOST_GROUPS):
+        means = covariance @ belief.weights / spread
+        errors = np.sqrt(np.diag(covariance @ belief.weight_covariance @ covariance)) / spread
+        clear = usable & (np.abs(means) > CLEAR * errors)
+        if not clear.any():
+            break
+        leader = int(np.argmax(np.abs(means) * clear))
+        correlations = covariance[leader] / (spread * spread[leader])
+        strong = np.abs(means) >= NEAR_SHARE * abs(means[leader])
+        members = usable & strong & (np.abs(correlations) >= SAME_GROUP)
+        members[leader] = True
+        for column in np.flatnonzero(members)[:NAMES_A_GROUP].tolist():
+            leanings[column] = float(means[column])
+        usable &= ~members
+        explained = np.outer(covariance[leader], covariance[leader]) / covariance[leader, leader]
+        covariance = covariance - explained
+    return leanings
