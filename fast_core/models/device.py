@@ -1,23 +1,29 @@
 """Choose the device, the number format and the default language model for this machine."""
 
+import psutil
 import torch
 
 from fast_core.data import Machine
 
-LARGE_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
-MEDIUM_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# Two bytes or four for each of four billion weights, and more than as much again to work in.
-LARGE_MODEL_BYTES = {"bfloat16": 20 * 2**30, "float32": 40 * 2**30}
+GIB = 2**30
+CAPABLE_MODEL = "Qwen/Qwen3-4B-Instruct-2507"  # Strong enough to discover and judge features.
+LEAST_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # Smaller ones write too much nonsense.
+# Largest first: a model, and the memory it needs in bf16, which is over twice its weights so that
+# there is room to train. It needs double that in fp32.
+GPU_LADDER = {CAPABLE_MODEL: 20 * GIB, "Qwen/Qwen3-1.7B": 9 * GIB}
+CPU_LADDER = {"HuggingFaceTB/SmolLM2-1.7B-Instruct": 12 * GIB}
+CORES_TO_CLIMB = 8  # With fewer, a CPU's larger model writes more slowly than people read.
 
 
-def choose(device: str, bf16: bool, memory: int) -> Machine:
+def choose(device: str, bf16: bool, memory: int, cores: int = 0) -> Machine:
     """Pick the number format and the default model for a device with so many bytes of memory."""
-    dtype = "bfloat16" if bf16 else "float32"
+    ladder = GPU_LADDER
     if device == "cpu":
-        return Machine(device, dtype, SMALL_MODEL, capable=False)
-    capable = memory >= LARGE_MODEL_BYTES[dtype]
-    return Machine(device, dtype, LARGE_MODEL if capable else MEDIUM_MODEL, capable)
+        ladder = CPU_LADDER if cores >= CORES_TO_CLIMB else {}
+    usable = memory if bf16 else memory / 2
+    model = next((name for name, needed in ladder.items() if needed <= usable), LEAST_MODEL)
+    dtype = "bfloat16" if bf16 else "float32"
+    return Machine(device, dtype, model, capable=model == CAPABLE_MODEL)
 
 
 def detect() -> Machine:
@@ -31,4 +37,4 @@ def detect() -> Machine:
     # An older torch cannot tell, and so gets fp32.
     capabilities = getattr(torch.cpu, "get_capabilities", dict)()
     bf16 = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return choose("cpu", bf16, memory=0)
+    return choose("cpu", bf16, psutil.virtual_memory().total, cores=torch.get_num_threads())

@@ -1,6 +1,7 @@
 """The models of one process, each loaded when it is first needed."""
 
 import copy
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 import torch
 from cachetools import LRUCache
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from fast_core.data import Decoding, Progress, Rated, Report, Sample, content_id, silent
@@ -24,6 +26,7 @@ if TYPE_CHECKING:  # Each takes seconds to import, so it waits until it is neede
 
 Model = TypeVar("Model")
 CACHED_TEXTS = 10_000
+WEIGHTS_FILE = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 
 
 def through_cache(
@@ -40,6 +43,16 @@ def through_cache(
         cache.update(computed)
         values.update(computed)
     return [values[key] for key in keys]
+
+
+def download_size(name: str) -> int:
+    """The bytes of a hub model's weights, or zero if the hub does not say."""
+    try:
+        files = [file.rfilename for file in model_info(name, timeout=10).siblings or []]
+        urls = [hf_hub_url(name, file) for file in files if WEIGHTS_FILE.fullmatch(file)]
+        return sum(get_hf_file_metadata(url).size or 0 for url in urls)
+    except Exception:  # If the hub is out of reach, the download itself will say so.
+        return 0
 
 
 class Models:
@@ -154,11 +167,15 @@ class Models:
 
     def _download(self, kind: Callable[..., Model], name: str, report: Report) -> Model:
         blobs = Path(HF_HUB_CACHE, "models--" + name.replace("/", "--"), "blobs")
+        stage = f"Downloading {name}"
+        if size := download_size(name):
+            stage += f" ({size / 1e6:,.0f} MB)"
+        report(Progress(stage))  # Before it starts, so that it can still be stopped.
         loading = self._downloads.submit(kind, name, self.machine)
         while not wait([loading], timeout=0.5).done:
             with suppress(OSError):  # A finished file is renamed while it is being counted.
-                size = sum(blob.stat().st_size for blob in blobs.glob("*"))
-                report(Progress(f"Downloading {name}", remark=f"{size / 1e6:.0f} MB so far"))
+                fetched = sum(blob.stat().st_size for blob in blobs.glob("*"))
+                report(Progress(stage, remark=f"{fetched / 1e6:.0f} MB so far"))
         error = loading.exception()
         if error is None or isinstance(error, StudioError):
             return loading.result()
