@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from annotation.answering import answers, pool
-from fast_core.data import ask
+from annotation.runtime import tasks
+from fast_core.data import Drafts, Sample, ask
 from fast_core.errors import StudioError
 
 
@@ -21,11 +22,42 @@ def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
 
     with pytest.raises(StudioError, match="no adapter yet"):
         write(client, typed, "adapter")
-    assert write(client, pool.prompts(analysis.scored)[0]).route == "pool"
-    steered = write(client, typed)
+    assert write(client, pool.prompts(analysis.scored)[0], "pool").route == "pool"
+    favourites = write(client, typed)
+    assert favourites.route == "favourites"
+    steered = write(client, typed, "steered")
     assert steered.route == "steered"
     assert not steered.prompt_cut
+    assert favourites.prompt_tokens > steered.prompt_tokens
 
     toy_client = replace(client, options=replace(space.options, model=toy))
     assert write(toy_client, typed, "best-of-n").route == "best-of-n"
     assert write(toy_client, ask("word " * 3000)).prompt_cut
+
+
+def test_an_answer_that_copies_its_example_is_never_shown_and_is_written_again(
+    toy_space, label, brief, monkeypatch
+):
+    person = label(toy_space, "Ada", 12, brief)
+    analysis = toy_space.analyse(toy_space.client())
+    really_call = toy_space.host.worker.call
+
+    def parrot(call, report):
+        """Stand in for a model that repeats the last example, word by word, if it has one."""
+        if not isinstance(call.task, tasks.Write):
+            return really_call(call, report)
+        [(prompt, _)] = call.task.requests
+        text = prompt[-2].content if len(prompt) > 2 else "Boil the water first."
+        for end in range(1, len(text.split()) + 1):
+            report(Drafts("Writing", samples=(Sample(" ".join(text.split()[:end]), False),)))
+        return [Sample(text, True)]
+
+    monkeypatch.setattr(toy_space.host.worker, "call", parrot)
+    reports = []
+    client = toy_space.client(reports.append)
+    [answer] = answers.write(toy_space.study, client, analysis, person, ask("Tea?"), "favourites")
+    assert answer.text == "Boil the water first."
+    assert "began to copy" in answer.how
+    drafts = [report.answers[0].text for report in reports if isinstance(report, answers.Writing)]
+    assert "" in drafts
+    assert all(answer.text.startswith(draft) for draft in drafts)

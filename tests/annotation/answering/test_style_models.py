@@ -1,0 +1,100 @@
+"""The routes that need no tuning, from a study's side. The toy model writes."""
+
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from annotation import commands
+from annotation.answering import sliders, style_models
+from annotation.labelling import people
+from annotation.learning import feature_sets
+from fast_core.data import ask
+from fast_core.errors import Cancelled, StudioError
+from fast_core.tuning.style import lessons
+
+PROMPT = ask("How do I make tea?")
+
+
+@pytest.fixture
+def teachable(toy_space, label, brief, monkeypatch):
+    """A study in which Ada likes brevity, and whose style model takes six steps."""
+    monkeypatch.setattr(lessons, "FEWEST_RESPONSES", 12)
+    monkeypatch.setattr(lessons, "MOST_CHARACTERS", 0)
+    monkeypatch.setattr(lessons, "EPOCHS", 1)
+    monkeypatch.setattr(style_models, "STEPS_PER_SAVE", 2)
+    label(toy_space, "Ada", 12, brief)
+    return toy_space
+
+
+def generate(space, name="Ada", route=None, client=None):
+    return commands.generate(space, client or space.client(), name, PROMPT, route)
+
+
+def test_a_study_with_too_few_responses_says_so_and_answers_from_favourites(
+    toy_space, label, brief
+):
+    label(toy_space, "Ada", 12, brief)
+    answer = generate(toy_space)
+    assert answer.route == "favourites"
+    assert "very brief" in answer.how
+    assert "responses to teach a style model from" in answer.how
+    with pytest.raises(StudioError, match="fewer than"):
+        commands.teach(toy_space, toy_space.client())
+
+
+def test_somebody_with_no_clear_taste_gets_the_base_answer_until_they_move_a_slider(toy_space):
+    person = people.join(toy_space.study, "Bo")
+    showing = toy_space.queues.screen(person).card.showing
+    toy_space.queues.vote(person, showing.id, showing.turn, "tie")
+    answer = generate(toy_space, "Bo")
+    assert (answer.route, answer.how[:14]) == ("base", "No clear taste")
+    with pytest.raises(StudioError, match="move a slider"):
+        commands.prompt(toy_space, toy_space.client(), "Bo", examples=False)
+
+    lists = next(one for one in toy_space.caches.scored.features if one.measure == "lists")
+    sliders.correct(toy_space.study, person, {lists.key: 1.0})
+    assert "a bulleted list" in generate(toy_space, "Bo").how
+    assert "- a bulleted list" in commands.prompt(toy_space, toy_space.client(), "Bo", False)
+
+
+def test_teaching_takes_up_where_it_stopped_and_then_gives_the_best_route(teachable, tmp_path):
+    space = teachable
+    style_model = style_models.wanted(space.study, space.caches.scored, space.options.model)
+
+    def stop_after_a_checkpoint(progress):
+        if style_model.steps_done():
+            raise Cancelled("Cancelled.")
+
+    with pytest.raises(Cancelled):
+        commands.teach(space, space.client(stop_after_a_checkpoint))
+    assert "the style model is 33% taught" in generate(space).how
+    with pytest.raises(StudioError, match="33% taught"):
+        generate(space, route="style")
+
+    reports = []
+    assert commands.teach(space, space.client(reports.append)).responses == 12
+    assert min(report.done for report in reports if report.total) == 2
+    assert list(style_model.folder.parent.iterdir()) == [style_model.folder]
+    answer = generate(space)
+    assert (answer.route, answer.model) == ("style", space.options.model)
+
+    commands.back_up(space, space.client(), str(tmp_path / "backup.zip"))
+    backed_up = zipfile.ZipFile(tmp_path / "backup.zip").namelist()
+    assert any(style_model.folder.name in name for name in backed_up)
+
+
+def test_a_style_model_for_other_features_or_another_model_is_never_used(teachable, tmp_path):
+    space = teachable
+    commands.teach(space, space.client())
+    other = tmp_path / "other"
+    other.symlink_to(space.options.model)
+    client = replace(space.client(), options=replace(space.options, model=str(other)))
+    answer = generate(space, client=client)
+    assert answer.route == "favourites"
+    assert f"no style model has been taught for {other}" in answer.how
+
+    feature_sets.drop(space.study, "Emoji")
+    answer = generate(space)
+    assert answer.route == "favourites"
+    assert "out of date" in answer.how
