@@ -3,11 +3,12 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from typing import cast
 
 import numpy as np
 import torch
 from datasets import Dataset
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM
 from trl import SFTConfig, SFTTrainer
 
@@ -84,12 +85,16 @@ def rft(
     )
     policy = get_peft_model(stock_network(model), config)
     prompts = [item.prompt for item in items]
-    winners = [Sample(item.chosen, finished=True) for item in items]
+    winners = []
+    for item in items:
+        assert item.chosen is not None
+        winners.append(Sample(item.chosen, finished=True))
+    rater = cast(Backend, backend)  # Ranking only embeds and judges.
     contests = []
     for number in range(preset.rounds):
         torch.manual_seed(number)
         samples = _generate(model, policy, prompts, preset)
-        rankings = rank(reward, prompts, samples, backend, silent, trim=False, incumbents=winners)
+        rankings = rank(reward, prompts, samples, rater, silent, trim=False, incumbents=winners)
         winners = [ranked.samples[0] for ranked in rankings]
         _train(model, policy, prompts, winners, preset)
         for prompt, ranked in zip(prompts, rankings, strict=True):
@@ -98,7 +103,7 @@ def rft(
 
 
 def _generate(
-    model: LanguageModel, policy: torch.nn.Module, prompts: Sequence[Prompt], preset: Preset
+    model: LanguageModel, policy: PeftModel, prompts: Sequence[Prompt], preset: Preset
 ) -> list[list[Sample]]:
     inputs = model.pad_left([model.encode_prompt(prompt) for prompt in prompts])
     output = policy.eval().generate(
