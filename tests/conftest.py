@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from filelock import FileLock
@@ -19,6 +20,7 @@ from annotation.answering import answers, pool
 from annotation.labelling import people
 from annotation.learning import candidates
 from annotation.operations import importing
+from annotation.runtime import worker as worker_module
 from annotation.runtime.options import Options
 from annotation.runtime.worker import Worker
 from annotation.service import Service
@@ -91,6 +93,11 @@ def pytest_collection_modifyitems(items):
 
 class KeptWorker(Worker):
     """A real model worker that outlives the studies which use it, as starting one takes seconds."""
+
+    def _running_process(self):
+        # At its usual priority it would starve whenever the other test process is busy.
+        with mock.patch.object(worker_module, "_lower_priority"):
+            return super()._running_process()
 
     def close(self):
         pass

@@ -153,10 +153,10 @@ class Research:
     def latest_benchmark(self) -> results.Results | None:
         return results.latest(self._study)
 
-    def header_of(self, path: str) -> tuple[str, ...]:
+    def header_of(self, path: str, encoding: str | None) -> tuple[str, ...]:
         """A file's column names, or none if it cannot be read."""
         try:
-            return read_header(Path(path))
+            return read_header(Path(path), encoding=encoding)
         except StudioError:  # Its preview says what is wrong.
             return ()
 

@@ -201,7 +201,7 @@ def test_an_upload_names_its_encoding_and_a_typed_one_overrides_it(
     monkeypatch.setattr(background, "prepare", lambda *arguments: None)  # Importing needs no model.
     file = tmp_path / "prices.csv"
     file.write_text(
-        "prompt,response_a,response_b\nHow much is the café’s tea?,It’s £3 for ½ a pot.,Free.\n",
+        "prompt,response_a,response_b,£\nHow much is the café’s tea?,It’s £3 for ½ a pot.,No.,x\n",
         "cp1252",
     )
     boss = visit(researcher_link(serve(empty)))
@@ -218,6 +218,8 @@ def test_an_upload_names_its_encoding_and_a_typed_one_overrides_it(
     encoding.fill("cp1250")
     boss.sees("#preview", "It’s Ł3 for ˝ a pot.")
     boss.sees("#preview", "Windows-1250")
+    boss.choose("comment", "Ł")  # The columns' names follow the encoding.
+    boss.sees("#preview", "comment ← Ł")
     boss.click("Import", exact=True)
     boss.sees("#preview", "The file's encoding was read as Windows-1250")
     assert empty.study.questionnaire.responses[0].text == "It’s Ł3 for ˝ a pot."

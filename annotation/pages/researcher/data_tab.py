@@ -69,11 +69,15 @@ def build(site: Site, tab: gr.Tab) -> None:
             }
         return {preview: html("research.preview", reading), button: gr.Button(interactive=True)}
 
+    def column_lists(path: str | None, typed_encoding: str = "") -> dict:
+        header = research.header_of(path, typed_encoding.strip() or None) if path else ()
+        return {column: gr.Dropdown([GUESS, IGNORE, *header], value=GUESS) for column in columns}
+
     @site.handler("researcher")
     def new_file(path: str | None) -> dict:
-        header = research.header_of(path) if path else ()
-        lists = {column: gr.Dropdown([GUESS, IGNORE, *header], value=GUESS) for column in columns}
-        return lists | {meanings: "", encoding: "", skip_bad: False} | show_preview(path)
+        return (
+            column_lists(path) | {meanings: "", encoding: "", skip_bad: False} | show_preview(path)
+        )
 
     @site.handler("researcher")
     def import_file(*form: Any) -> tuple:
@@ -87,4 +91,5 @@ def build(site: Site, tab: gr.Tab) -> None:
     changes = [control.change for control in controls]
     on([upload.upload], new_file, [upload], [*previewed, *controls])
     on(changes, site.handler("researcher")(show_preview), [upload, *controls], previewed)
+    on([encoding.input], site.handler("researcher")(column_lists), [upload, encoding], columns)
     press(button, import_file, [upload, *controls], [preview, upload, button])
