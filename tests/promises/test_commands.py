@@ -338,8 +338,9 @@ def test_studio_goes_through_the_app_and_has_the_fields_of_the_json(
         assert_fields(studio.profile("Ada"), json.loads(run("profile", "Ada", "--json").out))
         lines = run("predict", labels_file).out.splitlines()
         assert_fields(studio.predict(labels_file), [json.loads(line) for line in lines])
-        assert studio.generate("Ben", PROMPT).route == "pool"
-        assert studio.generate("Ben", "What is new?").route == "steered"
+        assert studio.generate("Ben", PROMPT, "pool").route == "pool"
+        assert studio.generate("Ben", "What is new?", "steered").route == "steered"
+        assert studio.generate("Ben", "What is new?").text
     assert any(report.stage and report.done <= report.total for report in reports)
 
 

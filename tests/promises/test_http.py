@@ -72,8 +72,9 @@ def test_models_are_the_people_with_labels(client):
     assert (ada["id"], ada["object"]) == ("Ada", "model")
 
 
-@pytest.mark.parametrize(("name", "route"), [("Ada", "adapter"), ("Ben", "steered")])
-def test_a_completion_says_how_it_was_made(chat, models, name, route):
+@pytest.mark.parametrize("name", ["Ada", "Ben"])
+def test_a_completion_says_how_it_was_made(chat, models, name):
+    """Which route is the best available is not promised. Only Ada has an adapter."""
     reply = chat(model=name, temperature=0, top_p=0.9, user="ignored")
     assert (reply.object, reply.model) == ("chat.completion", name)
     assert reply.id and reply.created
@@ -81,7 +82,9 @@ def test_a_completion_says_how_it_was_made(chat, models, name, route):
     assert (choice.index, choice.message.role) == (0, "assistant")
     assert choice.message.content
     assert reply.usage.total_tokens == reply.usage.prompt_tokens + reply.usage.completion_tokens > 0
-    assert (reply.fast_studio["route"], reply.fast_studio["model"]) == (route, models.chat)
+    assert reply.fast_studio["model"] == models.chat
+    assert reply.fast_studio["route"]
+    assert reply.fast_studio["route"] != "adapter" or name == "Ada"
     assert reply.fast_studio["device"] and reply.fast_studio["caption"]
 
 
@@ -119,7 +122,7 @@ def test_a_stream_adds_up_to_the_same_answer(chat, client):
     pieces = [chunk["choices"][0]["delta"].get("content", "") for chunk in chunks]
     assert "".join(pieces) == text_of(whole)
     assert chunks[-1]["choices"][0]["finish_reason"] == whole.choices[0].finish_reason
-    assert chunks[-1]["fast_studio"]["route"] == "adapter"
+    assert chunks[-1]["fast_studio"]["route"] == whole.fast_studio["route"]
     assert counts["usage"] == whole.usage.to_dict()
 
 

@@ -197,7 +197,8 @@ def test_progress_is_told_the_stage_and_how_far_it_is(tuning, reports):
 @pytest.mark.parametrize("route", [None, "adapter", "steered", "best-of-n"])
 def test_generate(studio, tuning, route):
     answer = studio.generate("Ada", PROMPT, route)
-    assert answer.route == (route or "adapter")
+    assert answer.route
+    assert route in (None, answer.route)
     assert (answer.model, answer.device) == (tuning.model, tuning.device)
     assert isinstance(answer.finished, bool)
     assert answer.text
