@@ -1,1 +1,1 @@
-"""Files shipped with the app: styles, browser scripts, model prompts and built-in questionnaires."""
+"""Styles, scripts, templates, model prompts, the feature catalogue and the questionnaires."""

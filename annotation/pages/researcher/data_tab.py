@@ -80,6 +80,10 @@ def build(site: Site, tab: gr.Tab) -> None:
         )
 
     @site.handler("researcher")
+    def new_encoding(path: str | None, meant: str, typed_encoding: str, skip: bool) -> dict:
+        return column_lists(path, typed_encoding) | show_preview(path, meant, typed_encoding, skip)
+
+    @site.handler("researcher")
     def import_file(*form: Any) -> tuple:
         file = _file(*form)
         imported = research.import_file(file)
@@ -88,8 +92,13 @@ def build(site: Site, tab: gr.Tab) -> None:
         return note(message), None, gr.Button(interactive=False)
 
     previewed = [preview, button, corrections]
-    changes = [control.change for control in controls]
+    changes = [control.change for control in controls if control is not encoding]
     on([upload.upload], new_file, [upload], [*previewed, *controls])
     on(changes, site.handler("researcher")(show_preview), [upload, *controls], previewed)
-    on([encoding.input], site.handler("researcher")(column_lists), [upload, encoding], columns)
+    on(
+        [encoding.change],
+        new_encoding,
+        [upload, meanings, encoding, skip_bad],
+        [*previewed, *columns],
+    )
     press(button, import_file, [upload, *controls], [preview, upload, button])
