@@ -11,7 +11,7 @@ from fast_core.tuning.planning import ScoredResponses
 from fast_core.tuning.style.taste import Taste
 
 EXAMPLES = 2
-SHORTLIST = 10  # Of the best-liked responses, among which the examples are made to differ.
+SHORTLIST = 16  # Of the best-liked responses, among which the examples are made to differ.
 LONGEST_CHARACTERS = 1_500  # Of an example with its prompt.
 UNPROMPTED_WORDS = 150  # About what a chat model writes with no example. Shorter ones shorten it.
 SAME_TOPIC = 0.5  # The share of its longer words that a prompt has in common with another.
@@ -44,8 +44,12 @@ def choose_examples(
         if study.asked[row] and _suits(study.responses[row], taste, asked):
             shortlist.setdefault(int(study.owner[row]), int(row))
 
-    # Each next example is the one that brings the examples' mean nearest to the person's aim.
     candidates = list(shortlist.values())
+    if not taste.wants("length"):  # Short examples would shorten the answer, and lose its facts.
+        candidates.sort(key=lambda row: -len(study.responses[row].text))
+        candidates = candidates[: max(len(candidates) // 3, EXAMPLES)]
+
+    # Each next example is the one that brings the examples' mean nearest to the person's aim.
     chosen: list[int] = []
     while candidates and len(chosen) < EXAMPLES:
         means = (z[candidates] + z[chosen].sum(axis=0)) / (len(chosen) + 1)
@@ -57,7 +61,7 @@ def _suits(response: Response, taste: Taste, asked: Prompt) -> bool:
     question = prompt_text(response.prompt)
     if len(question) + len(response.text) > LONGEST_CHARACTERS or not words(response.text):
         return False
-    if taste.wants_more("length") and len(words(response.text)) < UNPROMPTED_WORDS:
+    if taste.wants("length") > 0 and len(words(response.text)) < UNPROMPTED_WORDS:
         return False
     return not asked or not _same_topic(question, asked[-1].content)
 

@@ -23,6 +23,7 @@ SAME_GROUP = 0.4  # The correlation with a group's strongest feature that it nee
 STRONGEST = 1.3  # Standard deviations. A learned taste asks for this much of its main feature.
 FURTHEST = 2.0  # And a slider for this much at most.
 RIDGE = 0.05
+CONSPICUOUS = ("length", "lists")  # Counts that never follow other features unasked.
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,12 @@ class Taste:
             for column, amount in self.wanted.items()
         ]
 
-    def wants_more(self, measure: str) -> bool:
-        """Whether the person wants more of this counted feature."""
-        return any(
-            self.features[column].measure == measure and amount > 0
-            for column, amount in self.wanted.items()
-        )
+    def wants(self, measure: str) -> float:
+        """How much more the person wants of this counted feature; zero if they do not mind."""
+        for column, amount in self.wanted.items():
+            if self.features[column].measure == measure:
+                return amount
+        return 0.0
 
 
 def taste_of(
@@ -69,6 +70,9 @@ def taste_of(
     if not wanted:
         return None
 
+    for column, feature in enumerate(features):
+        if feature.measure in CONSPICUOUS:
+            targets.setdefault(column, 0.0)
     # What the other features are expected to be, in a response that has these amounts.
     known = list(targets)
     amounts = np.array(list(targets.values()))
