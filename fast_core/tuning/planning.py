@@ -15,6 +15,9 @@ from fast_core.tuning.ranking import Reward, RewardModel
 from fast_core.tuning.skipping import SkippingReward
 
 COVARIANCE_RESPONSES = 4_000  # Enough to tell how features vary together.
+# A folded adapter's two matrices are both trained already, so a step moves their product further
+# than in a new adapter, whose B is zero. And a few winners should not undo what it has learned.
+REFINING_RATE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,17 @@ class TuningPlan:
     prompts: Sequence[TrainingPrompt]
     preset: Preset
     seed: int
+    start: str | None = None  # The folder of a folded adapter to refine. None is the base model.
+    attempt: int = 0  # Each draws other samples to train on. Validation's draws stay the same.
+
+    @property
+    def rate(self) -> float:
+        return self.preset.rate * REFINING_RATE_SHARE if self.start else self.preset.rate
+
+    @property
+    def steps(self) -> int:
+        """One for each round, and one to check the last."""
+        return self.preset.rounds + 1
 
 
 def plan_tuning(
@@ -47,6 +61,8 @@ def plan_tuning(
     reward: RewardModel,
     preset: Preset,
     seed: int,
+    start: str | None = None,
+    attempt: int = 0,
 ) -> TuningPlan:
     """Plan one person's run from their labels and their reward over all the study's features."""
     ranked = ranked_prompts(study, labels, reward, preset, seed)
@@ -56,6 +72,8 @@ def plan_tuning(
         prompts=_split_off_validation(ranked, preset),
         preset=preset,
         seed=seed,
+        start=start,
+        attempt=attempt,
     )
 
 

@@ -70,7 +70,7 @@ class TrainingPrompt:
 class Round:
     """Figures of the model's unhinted answers to the validation prompts after `number` rounds.
 
-    An adapter stored in format 3 lacks the last three figures.
+    Adapters that earlier versions stored lack the last figure, or the last four.
     """
 
     number: int
@@ -81,6 +81,7 @@ class Round:
     repetition: float | None = None
     closeness: float | None = None  # To the prompt.
     drift: float | None = None  # From the base model, in nats a token.
+    wins: float | None = None  # The share that are rated above round 0's. A tie counts half.
 
 
 @dataclass(frozen=True)
@@ -101,3 +102,5 @@ class Tuned:
     held_out: int = 0  # Validation prompts. With none to spare, training prompts stand in.
     warnings: tuple[str, ...] = ()  # What tuning made worse.
     distilled: int = 0  # Above zero only in older studies, where a head could replace the judge.
+    from_folded: bool = False  # Whether round 0 is a folded adapter, and not the base model.
+    why_not_folded: str = ""  # If the preset would have started from one.

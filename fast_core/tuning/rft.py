@@ -1,16 +1,21 @@
 """The tuning loop: sample answers, rank them by the reward, train on the ranking, and repeat.
 
 An `Algorithm` says what is learned from a ranking. FaST's is rejection-sampling fine-tuning (RFT),
-which trains on each prompt's winner.
+which trains on each prompt's winner. A run starts from the base model, as in the paper, or refines
+an adapter that was folded from a style model.
 """
 
+import json
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 
 from fast_core.data import Progress, Prompt, Report, Response, Sample, within
 from fast_core.models import sampling
@@ -24,6 +29,9 @@ from fast_core.tuning.ranking import Ranked
 from fast_core.tuning.training import Example, Schedule, answer_tokens
 
 EPOCH_COST = 1.2  # For the progress bar: an epoch takes about as long as so many samples a prompt.
+# What a checkpoint holds beside the adapter as it stands.
+STATE_FILE = "state.json"
+BEST_WEIGHTS_FILE = "best_weights.safetensors"
 
 
 @dataclass(frozen=True)
@@ -53,13 +61,56 @@ RFT = Algorithm(_imitate_winners, winners_only=True)
 
 
 def tune(backend: LocalBackend, plan: TuningPlan, folder: Path, report: Report) -> Tuned:
-    """Train a new adapter by RFT, and write it to `folder`."""
+    """Train an adapter by RFT in one go, and write it to `folder`."""
     report = _with_server_cost(report, plan)
-    model = backend.models.language_model(plan.model, report)
-    with model.fresh_adapter(plan.preset.rank, plan.seed) as adapter:
-        tuned = TuningLoop(backend, model, adapter, plan, RFT).run(report)
-        model.save_adapter(adapter, folder)
+    with _open_loop(backend, plan, None, report) as loop:
+        tuned = loop.run(report)
+        _save_result(loop, plan, tuned, folder)
     return tuned
+
+
+def tune_step(
+    backend: LocalBackend, plan: TuningPlan, checkpoint: Path | None, folder: Path, report: Report
+) -> Tuned | None:
+    """Take the step of `tune` that follows a checkpoint, or with none, the first.
+
+    The last of the plan's steps writes the adapter to `folder`, and returns the result. The others
+    write the next checkpoint there.
+    """
+    report = _with_server_cost(report, plan)
+    with _open_loop(backend, plan, checkpoint, report) as loop:
+        if len(loop.rounds) < plan.preset.rounds:
+            loop.run_round(report)
+            loop.save_checkpoint(folder)
+            return None
+        tuned = loop.finish(report)
+        _save_result(loop, plan, tuned, folder)
+    return tuned
+
+
+@contextmanager
+def _open_loop(
+    backend: LocalBackend, plan: TuningPlan, checkpoint: Path | None, report: Report
+) -> Iterator["TuningLoop"]:
+    model = backend.models.language_model(plan.model, report)
+    if saved := checkpoint or plan.start:
+        adapter = model.load_adapter(Path(saved))
+    else:
+        adapter = model.new_adapter(plan.preset.rank, plan.seed)
+    try:
+        loop = TuningLoop(backend, model, adapter, plan, RFT)
+        if checkpoint:
+            loop.load_state(checkpoint)
+        yield loop
+    finally:
+        model.drop_adapter(adapter)
+
+
+def _save_result(loop: "TuningLoop", plan: TuningPlan, tuned: Tuned, folder: Path) -> None:
+    if plan.start and tuned.kept == 0:
+        shutil.copytree(plan.start, folder, dirs_exist_ok=True)
+    else:
+        loop.model.save_adapter(loop.adapter, folder)
 
 
 class TuningLoop:
@@ -80,56 +131,103 @@ class TuningLoop:
         self.reward = plan.reward
         self.preset = plan.preset
         self.seed = plan.seed
+        self.attempt = plan.attempt
+        self.rate = plan.rate
+        self.refining = plan.start is not None
         self.longest_answer = 2 * plan.preset.decoding.max_tokens
 
         trained_on = [item for item in plan.prompts if not item.held_out]
         self.prompts = [item.prompt for item in trained_on]
-        self.picks = [item.chosen for item in trained_on]
         self.held_out = [item.prompt for item in plan.prompts if item.held_out]
         self.validation = self.held_out or self.prompts[: plan.preset.validation_prompts]
 
         self.rounds: list[Round] = []
+        # The answer to beat for each prompt: at first the person's pick, then the last winner.
+        self._incumbents = [
+            None if item.chosen is None else Sample(item.chosen, finished=True)
+            for item in trained_on
+        ]
+        self._winning_texts: list[str] = []  # Of every round.
+        self._start_rewards: list[float] = []  # Of round 0's validation answers.
         self._best_weights: list[torch.Tensor] = []
 
     def run(self, report: Report) -> Tuned:
         """Train the adapter in place, and leave it as it was after its best round."""
+        for _ in range(self.preset.rounds):
+            self.run_round(report)
+        return self.finish(report)
+
+    def run_round(self, report: Report) -> None:
+        number = len(self.rounds)
         progress = _ProgressBar(report, self.preset, self.rounds)
-        # The answer to beat for each prompt: at first the person's pick, then the last winner.
-        incumbents = [None if pick is None else Sample(pick, finished=True) for pick in self.picks]
-        all_winners: list[Sample] = []
 
-        for number in range(self.preset.rounds):
-            # 1. Sample. The validation prompts ride along, to measure the adapter as it stands.
-            answers, samples = self._sample(number, self.prompts, progress.sampling(number))
-            self._validate(number, answers, progress.ranking(number))
+        # 1. Sample. The validation prompts ride along, to measure the adapter as it stands.
+        answers, samples = self._sample(number, self.prompts, progress.sampling(number))
+        self._validate(number, answers, progress.ranking(number))
 
-            # 2. Rank by the reward.
-            rankings = self._rank(samples, incumbents, progress.ranking(number))
-            winners_reward = float(np.mean([ranked.rewards[0] for ranked in rankings]))
-            self.rounds[-1] = replace(self.rounds[-1], winners_reward=winners_reward)
-            winners = [ranked.samples[0] for ranked in rankings]
-            incumbents = list(winners)
-            all_winners += winners
+        # 2. Rank by the reward.
+        rankings = self._rank(samples, self._incumbents, progress.ranking(number))
+        winners_reward = float(np.mean([ranked.rewards[0] for ranked in rankings]))
+        self.rounds[-1] = replace(self.rounds[-1], winners_reward=winners_reward)
+        winners = [ranked.samples[0] for ranked in rankings]
+        self._incumbents = list(winners)
+        self._winning_texts += [winner.text for winner in winners]
 
-            # 3. Train on the ranking.
-            examples = self._examples(rankings, progress.ranking(number))
-            self._train(number, examples, progress.training(number))
+        # 3. Train on the ranking.
+        examples = self._examples(rankings, progress.ranking(number))
+        self._train(number, examples, progress.training(number))
 
+    def finish(self, report: Report) -> Tuned:
+        """Measure the last round, and put the adapter back as it was after the best."""
         last = self.preset.rounds
+        progress = _ProgressBar(report, self.preset, self.rounds)
         answers, _ = self._sample(last, [], progress.sampling(last))
         self._validate(last, answers, progress.ranking(last))
 
         self._restore_best_weights()
         progress.finish()
-        best = guards.best_round(self.rounds)
+        best = self._best_round()
         return Tuned(
             rounds=tuple(self.rounds),
             prompts=len(self.prompts),
-            cut=self._count_cut(all_winners),
+            cut=self._count_cut(),
             kept=best.number,
             held_out=len(self.held_out),
             warnings=guards.warnings(self.rounds[0], best),
+            from_folded=self.refining,
         )
+
+    def save_checkpoint(self, folder: Path) -> None:
+        """Write all that the next round needs. Each round has an optimiser of its own."""
+        self.model.save_adapter(self.adapter, folder)
+        best_weights = {str(place): weights for place, weights in enumerate(self._best_weights)}
+        save_file(best_weights, folder / BEST_WEIGHTS_FILE)
+        state = {
+            "rounds": self.rounds,
+            "incumbents": self._incumbents,
+            "winning_texts": self._winning_texts,
+            "start_rewards": self._start_rewards,
+        }
+        (folder / STATE_FILE).write_text(json.dumps(state, default=asdict))
+
+    def load_state(self, checkpoint: Path) -> None:
+        """Read what `save_checkpoint` wrote beside the adapter."""
+        best_weights = load_file(checkpoint / BEST_WEIGHTS_FILE)
+        self._best_weights = [best_weights[str(place)] for place in range(len(best_weights))]
+        state = json.loads((checkpoint / STATE_FILE).read_text())
+        self.rounds = [Round(**fields) for fields in state["rounds"]]
+        self._incumbents = [Sample(**fields) for fields in state["incumbents"]]
+        self._winning_texts = state["winning_texts"]
+        self._start_rewards = state["start_rewards"]
+
+    def _is_base_model(self, number: int) -> bool:
+        """Whether the adapter changes nothing after so many rounds."""
+        return number == 0 and not self.refining
+
+    def _best_round(self) -> Round:
+        if self.refining:
+            return guards.best_refinement(self.rounds)
+        return guards.best_round(self.rounds)
 
     def _encode(self, prompt: Prompt, hint: Sequence[str] = ()) -> list[int]:
         fitted = self.model.fit_prompt(prompt, self.preset.prompt_tokens)
@@ -158,10 +256,11 @@ class TuningLoop:
         requests = validation_requests + training_requests
         # Validation has the same draws in every round, so that only the adapter differs.
         seeds = sampling.row_seeds(validation_requests, -1 - self.seed)
-        seeds += sampling.row_seeds(training_requests, self.seed + 10_000 * number)
+        training_seed = self.seed + 10_000 * number + 1_000_000 * self.attempt
+        seeds += sampling.row_seeds(training_requests, training_seed)
 
         decoding = self.preset.decoding
-        if number == 0:  # An untrained adapter changes nothing, so these can come from the cache.
+        if self._is_base_model(number):  # Then these can come from the cache.
             drawn = self.backend.models.base_samples(self.model, requests, decoding, seeds, report)
         else:
             drawn = sampling.sample(self.model, requests, decoding, seeds, self.adapter, report)
@@ -204,7 +303,7 @@ class TuningLoop:
         schedule = Schedule(
             epochs=self.preset.epochs,
             batch_size=self.preset.batch_size * examples_per_prompt,
-            rate=self.preset.rate,
+            rate=self.rate,
             seed=self.seed + number,
         )
         extra_parameters = self.algorithm.extra_parameters
@@ -219,7 +318,9 @@ class TuningLoop:
         rewards = self.reward.rate(responses, self.backend, report)
         closeness = ranking.closeness(self.reward.embedder, responses, self.backend, report)
         answer_words = [words(answer.text) for answer in answers]
-        trained = number > 0
+        if number == 0:
+            self._start_rewards = rewards.tolist()
+        wins = (1 + np.sign(rewards - self._start_rewards).mean()) / 2
         self.rounds.append(
             Round(
                 number=number,
@@ -229,10 +330,11 @@ class TuningLoop:
                 winners_reward=None,
                 repetition=float(np.mean([repetition(written) for written in answer_words])),
                 closeness=float(closeness.mean()),
-                drift=self._drift(answers, report) if trained else 0.0,
+                drift=0.0 if self._is_base_model(number) else self._drift(answers, report),
+                wins=float(wins) if number else None,
             )
         )
-        if trained and guards.best_round(self.rounds).number == number:
+        if number == 0 or self._best_round().number == number:
             parameters = self.model.adapter_parameters(self.adapter)
             self._best_weights = [parameter.detach().clone() for parameter in parameters]
 
@@ -254,11 +356,11 @@ class TuningLoop:
         for parameter, best in zip(parameters, self._best_weights, strict=True):
             parameter.data.copy_(best)
 
-    def _count_cut(self, winners: Sequence[Sample]) -> int:
+    def _count_cut(self) -> int:
         """How many distinct training prompts and winners were too long to train on whole."""
         limit = self.preset.prompt_tokens
         prompts = set(self.prompts)
-        texts = {winner.text for winner in winners}
+        texts = set(self._winning_texts)
         cut_prompts = sum(self.model.fit_prompt(prompt, limit) != prompt for prompt in prompts)
         cut_texts = sum(len(self.model.encode(text)) > self.longest_answer for text in texts)
         return cut_prompts + cut_texts

@@ -35,3 +35,27 @@ def test_the_best_sound_round_is_kept_and_only_harm_is_warned_of():
     assert guards.warnings(BASE, GOOD) == guards.warnings(BASE, replace(GOOD, words=100)) == ()
     assert guards.warnings(BASE, replace(GOOD, reward=-1)) == ("the reward fell",)
     assert "seldom end" in guards.warnings(BASE, replace(GOOD, words=100, finished=0.2))[0]
+
+
+FOLDED = replace(BASE, reward=1.0, drift=1.8)
+REFINED = replace(FOLDED, number=1, reward=1.2, wins=4 / 6, drift=2.4)
+
+
+def test_the_best_refinement_is_kept_and_its_drift_judged_by_its_growth():
+    better = replace(REFINED, number=2, reward=1.5)
+    assert guards.best_refinement([FOLDED, REFINED, better]) == better
+    assert guards.best_refinement([FOLDED, REFINED, replace(better, drift=3.9)]) == REFINED
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        {"reward": 1.0},
+        {"reward": 9.0, "wins": 0.5},
+        {"repetition": 0.5},
+        {"closeness": 0.2},
+        {"words": 100, "finished": 0.2},
+    ],
+)
+def test_a_refinement_that_does_not_win_cleanly_leaves_the_folded_adapter(flaw):
+    assert guards.best_refinement([FOLDED, replace(REFINED, **flaw)]) == FOLDED

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from fast_core.data import Decoding, Sample, ask, silent
 from fast_core.models import sampling
@@ -18,6 +19,24 @@ SHORT_RUN = replace(PRESETS["quick"], epochs=1, decoding=Decoding(max_tokens=5))
 @pytest.fixture
 def plan(toy, brevity):
     return TuningPlan(model=toy, reward=brevity, prompts=PROMPTS, preset=SHORT_RUN, seed=0)
+
+
+@pytest.fixture
+def refining(plan, toy_model, tmp_path_factory):
+    """The same plan, from an adapter that changes the model, on fewer layers and of other rank."""
+    start = tmp_path_factory.mktemp("start")
+    with toy_model.fresh_adapter(rank=4, seed=1, layers=["q_proj", "down_proj"]) as adapter:
+        for parameter in toy_model.adapter_parameters(adapter):
+            parameter.data.normal_(std=0.2)
+        toy_model.save_adapter(adapter, start)
+    return replace(plan, start=str(start))
+
+
+def same_weights(first, second):
+    """For each matrix, whether it is the same in both adapters' folders."""
+    one, other = (load_file(f"{folder}/adapter_model.safetensors") for folder in (first, second))
+    assert one.keys() == other.keys()
+    return {torch.equal(one[name], other[name]) for name in one}
 
 
 def test_tuning_for_brevity_shortens_answers_to_unseen_prompts_with_no_hint(
@@ -146,3 +165,63 @@ def test_people_share_the_first_rounds_samples_for_the_wishes_they_share(
     assert base_batch_sizes == [4, 1]  # Only "no list" was new.
     backend.clear_caches()
     assert tune(-2, -1.5).rounds[1].reward == pytest.approx(with_cache.rounds[1].reward, abs=1e-4)
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+def test_a_refinement_moves_every_matrix_and_one_that_is_not_kept_none(
+    backend, refining, tmp_path, monkeypatch, kept
+):
+    monkeypatch.setattr(backend.models, "base_samples", None)  # They are not the adapter's.
+    monkeypatch.setattr(guards, "best_refinement", lambda rounds: rounds[kept])
+    tuned = rft.tune(backend, refining, tmp_path, silent)
+    assert (tuned.from_folded, tuned.kept) == (True, kept)
+    assert tuned.rounds[0].drift != 0
+    assert same_weights(refining.start, tmp_path) == {kept == 0}
+
+
+def test_each_round_counts_the_validation_prompts_on_which_it_beats_the_first(
+    backend, plan, tmp_path, monkeypatch
+):
+    rewards = iter(np.array([[1.0, 1, 1, 1], [9, 0, 0, 1], [2, 2, 2, 0]]))
+    winner = ranking.Ranked([Sample(PICK, finished=True)], np.array([1.5]))
+    monkeypatch.setattr(ranking, "rank", lambda *arguments, **options: [winner])
+    monkeypatch.setattr(ranking.RewardModel, "rate", lambda *arguments: next(rewards))
+    prompts = [PROMPTS[0], *[PROMPTS[1]] * 4]
+    tuned = rft.tune(backend, replace(plan, prompts=prompts), tmp_path, silent)
+    assert [measured.wins for measured in tuned.rounds] == [None, 0.375, 0.75]
+
+
+@pytest.mark.parametrize(("start", "kept"), [("plan", 2), ("refining", 1)])
+def test_step_by_step_from_checkpoints_gives_what_one_go_does(
+    backend, request, tmp_path, monkeypatch, start, kept
+):
+    plan = request.getfixturevalue(start)
+    for choice in ("best_round", "best_refinement"):
+        monkeypatch.setattr(guards, choice, lambda rounds: rounds[: kept + 1][-1])
+    in_one_go = rft.tune(backend, plan, tmp_path / "whole", silent)
+
+    checkpoint = None
+    results = []
+    for step in range(plan.steps):
+        results.append(rft.tune_step(backend, plan, checkpoint, tmp_path / str(step), silent))
+        checkpoint = tmp_path / str(step)
+    assert results == [None, None, in_one_go]
+    assert same_weights(tmp_path / "whole", checkpoint) == {True}
+
+
+def test_a_second_attempt_draws_new_samples_and_the_same_validation(
+    backend, refining, tmp_path, monkeypatch
+):
+    seeds_by_call = []
+    real_sample = sampling.sample
+
+    def sample(model, prompts, decoding, seeds, adapter, report):
+        seeds_by_call.append(seeds)
+        return real_sample(model, prompts, decoding, seeds, adapter, report)
+
+    monkeypatch.setattr(sampling, "sample", sample)
+    for attempt in (0, 1):
+        plan = replace(refining, attempt=attempt)
+        rft.tune_step(backend, plan, None, tmp_path / str(attempt), silent)
+    first, second = seeds_by_call
+    assert set(first) & set(second) == {first[0]}
