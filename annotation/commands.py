@@ -4,12 +4,14 @@ Each command takes the workspace and the caller's model client, and then plain d
 plain data. So it runs the same in the caller's process and inside a running app.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from annotation.answering import adapters, answers, model_card, style_models, styles
+from annotation.answering.checkpoints import Checkpoints, Request
 from annotation.benchmark import running
 from annotation.benchmark.results import Results
 from annotation.learning import candidates, evaluating, feature_sets, profiles, steps
@@ -19,6 +21,8 @@ from annotation.runtime.jobs import Running
 from annotation.runtime.worker import Priority
 from annotation.workspace import Workspace
 from fast_core.data import Prompt, Report
+from fast_core.errors import StudioError
+from fast_core.tuning.presets import DEFAULT_PRESET
 from storage import backups, people
 from storage import profiles as stored
 from storage.features import FeatureSet
@@ -27,6 +31,7 @@ from storage.people import Person
 
 Function = TypeVar("Function", bound=Callable[..., object])
 BY_NAME: dict[str, Callable[..., object]] = {}  # All that the app will run for another process.
+log = logging.getLogger(__name__)
 
 
 def command(function: Function) -> Function:
@@ -168,13 +173,37 @@ def evaluate(space: Workspace, client: ModelClient) -> evaluating.Evaluation:
 def start_tuning(
     space: Workspace, client: ModelClient, person: Person, preset: str | None
 ) -> Running[adapters.Tuning]:
-    adapters.check_tunable(space.study, person, preset)
+    study = space.study
+    request = Request(preset=preset or DEFAULT_PRESET, model=client.options.model)
+    adapters.check_tunable(study, person, request.preset)
 
     def work(job_report: Report) -> adapters.Tuning:
         job_client = client.for_job(job_report, Priority.TUNING)
-        return adapters.tune(space.study, job_client, space.analyse(job_client), person, preset)
+        return adapters.tune(study, job_client, space.analyse(job_client), person, request.preset)
 
-    return space.jobs.submit("tune", work, person.id)
+    saved = Checkpoints(study, person.id)
+    with study.person_locks[person.id]:
+        study.person(person.id)  # They may have been erased meanwhile.
+        if space.jobs.active(person.id):
+            raise StudioError(
+                "A tuning job is already under way for this person. Wait for it, or cancel it."
+            )
+        saved.save_request(request)
+        return space.jobs.submit("tune", work, person.id, discard=saved.discard)
+
+
+def resume_tuning(space: Workspace) -> list[Running[adapters.Tuning]]:
+    """Start again the tuning jobs that were interrupted."""
+    resumed = []
+    for person in people.annotators(space.study):
+        if request := Checkpoints(space.study, person.id).request():
+            options = replace(space.options, model=request.model or space.options.model)
+            client = replace(space.client(), options=options)
+            try:
+                resumed.append(start_tuning(space, client, person, request.preset))
+            except StudioError:  # It must not keep the app from starting.
+                log.warning("Could not resume tuning for person %d.", person.id)
+    return resumed
 
 
 @command
@@ -219,7 +248,8 @@ def generate(
 
 @command
 def download(space: Workspace, client: ModelClient, name: str, path: str) -> None:
-    model_card.write(space.study, space.study.person_named(name), Path(path))
+    person = space.study.person_named(name)
+    model_card.write(space.study, client, lambda: space.analyse(client), person, Path(path))
 
 
 @command

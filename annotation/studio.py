@@ -165,12 +165,13 @@ class Studio:
         return self._run(commands.evaluate)
 
     def tune(self, name: str, preset: str | None = None) -> Tuning:
+        """Refine the person's folded adapter, or with the "paper" preset, tune the base model."""
         return self.tune_many([name], preset)[0]
 
     def tune_many(self, names: Sequence[str], preset: str | None = None) -> list[Tuning]:
         """Tune several people, faster than one by one.
 
-        They share their first round's samples, and a cluster tunes several at once.
+        A cluster tunes several at once, and runs from the base model share their first samples.
         """
         return self._run(commands.tune, list(names), preset)
 
@@ -195,7 +196,7 @@ class Studio:
         return self._run(commands.generate, name, turns, route)
 
     def download(self, name: str, path: File) -> None:
-        """Write the person's adapter, model card and profile as a new folder or zip file."""
+        """Write the person's best adapter, model card and profile as a new folder or zip file."""
         self._run(commands.download, name, _absolute(path))
 
     def key(self, *, renew: bool = False) -> str:

@@ -153,6 +153,8 @@ def erase(study: Study, person_id: int) -> None:
     for (adapter_id,) in study.rows("SELECT id FROM adapters WHERE person_id = ?", [person_id]):
         if study.adapter_folder(adapter_id).exists():
             shutil.rmtree(study.adapter_folder(adapter_id))
+    if study.checkpoint_folder(person_id).exists():
+        shutil.rmtree(study.checkpoint_folder(person_id))
     for (job_id,) in study.rows("SELECT id FROM jobs WHERE person_id = ?", [person_id]):
         study.job_log(job_id).unlink(missing_ok=True)
     # These were taken before migrations, and have the person in them.

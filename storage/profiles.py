@@ -91,6 +91,12 @@ def remove_unfinished_adapters(study: Study) -> None:
             shutil.rmtree(folder)
 
 
+def count_adapters(study: Study, person_id: int) -> int:
+    query = "SELECT count(*) FROM adapters WHERE person_id = ?"
+    [(count,)] = study.rows(query, [person_id])
+    return count
+
+
 def latest_adapter(study: Study, person_id: int) -> Adapter | None:
     records = study.records(
         f"SELECT {', '.join(ADAPTER_COLUMNS)} FROM adapters "

@@ -161,6 +161,10 @@ class Study(Database):
     def adapter_folder(self, adapter_id: str) -> Path:
         return self.folder / "adapters" / adapter_id
 
+    def checkpoint_folder(self, person_id: int) -> Path:
+        """Holds a person's unfinished tuning. No backup has it."""
+        return self.folder / "checkpoints" / str(person_id)
+
     def job_log(self, job_id: int) -> Path:
         return self.folder / "logs" / f"job-{job_id}.log"
 

@@ -150,12 +150,12 @@ def test_the_worker_runs_out_of_memory_labelling_goes_on_and_a_damaged_adapter_i
             process.kill()
             process.wait()
     assert adapters.latest(space.study, ada).folder == tuning.folder
-    assert commands.generate(space, toy_client, "Ada", ask("Tea?"), None).route == "adapter"
+    assert commands.generate(space, toy_client, "Ada", ask("Tea?"), "adapter").route == "adapter"
 
     [weights] = space.study.folder.glob("adapters/*/*.safetensors")
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(StudioError, match="missing or damaged"):
-        commands.generate(space, toy_client, "Ada", ask("Tea?"), None)
+        commands.generate(space, toy_client, "Ada", ask("Tea?"), "adapter")
     assert space.queues.screen(ada).done == labelled
 
 

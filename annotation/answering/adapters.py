@@ -1,19 +1,25 @@
-"""Tune a person's adapter and store it, and say whether the one they have is up to date."""
+"""Tune a person's adapter and store it, and say whether the one they have is worth using."""
 
 import shutil
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from annotation.answering import checkpoints, style_models, styles
+from annotation.answering.checkpoints import Checkpoints, Run
+from annotation.answering.style_models import StyleModel
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
+from annotation.learning.profiles import Fitted
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from fast_core.data import Progress, Report, content_id
 from fast_core.errors import StudioError
-from fast_core.tuning.planning import plan_tuning
-from fast_core.tuning.presets import PRESETS, Round, default_preset
+from fast_core.tuning.planning import TuningPlan, plan_tuning
+from fast_core.tuning.presets import PRESETS, REFINING_PRESETS, Round, Tuned, TuningProgress
 from storage import profiles as stored
 from storage.people import Person
 from storage.profiles import Adapter
@@ -34,71 +40,79 @@ class Tuning:
     held_out: int  # Validation prompts that it was not trained on.
     warnings: tuple[str, ...]  # What tuning made worse.
     distilled: int  # See `Tuned.distilled`.
+    from_folded: bool = False  # Whether round 0 is their folded adapter, and not the base model.
+    why_not_folded: str = ""  # If the preset would have started from it.
+
+    @property
+    def left_as_folded(self) -> bool:
+        """Whether no round beat the folded adapter, so that this is that adapter unchanged."""
+        return self.from_folded and self.kept.number == 0
 
     @property
     def passed_over(self) -> str:
         """Why this adapter is not the best available answer, or "" if it is."""
-        if self.warnings or self.kept.reward <= self.rounds[0].reward:
-            return "did no better than what it started from"
+        if self.left_as_folded:
+            return "did not clearly beat the folded one"
+        if self.kept.reward <= self.rounds[0].reward:
+            return "did no better than the base model"
+        if self.warnings:
+            return f"has a fault: {' and '.join(self.warnings)}"
         return "is out of date" if self.out_of_date else ""
 
     @property
     def caption(self) -> str:
         checked = f"{self.held_out} held-out prompts" if self.held_out else "its training prompts"
-        caption = (
+        start = "the folded adapter" if self.from_folded else "the base model"
+        if self.why_not_folded:
+            start += f", as {self.why_not_folded}"
+        sentences = [
             f"Tuned {self.model} on {self.device}: {self.preset} preset, {self.prompts} prompts, "
-            f"seed {self.seed}; {self.cut} texts were cut for the model. "
-            f"Round {self.kept.number} was kept, as measured on {checked}."
-        )
+            f"seed {self.seed}; {self.cut} texts were cut for the model.",
+            f"It started from {start}.",
+        ]
+        if self.left_as_folded:
+            sentences.append(
+                f"No round beat that on {checked} without a new fault, "
+                "so this is the folded adapter, unchanged."
+            )
+        else:
+            sentences.append(f"Round {self.kept.number} was kept, as measured on {checked}.")
         if self.distilled:
-            caption += f" A distilled head stood in for the judge on {self.distilled} features."
-        return caption
+            sentences.append(
+                f"A distilled head stood in for the judge on {self.distilled} features."
+            )
+        return " ".join(sentences)
 
 
-def check_tunable(study: LiveStudy, person: Person, preset: str | None) -> None:
+def check_tunable(study: LiveStudy, person: Person, preset: str) -> None:
     """Refuse at once what would only fail later, as a job."""
-    if preset and preset not in PRESETS:
+    if preset not in PRESETS:
         raise StudioError(f"There is no preset called {preset!r}. Choose {' or '.join(PRESETS)}.")
     profiles.require_labels(study, person)
 
 
 def tune(
-    study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person, preset: str | None
+    study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person, preset: str
 ) -> Tuning:
-    """Gather a person's labels and weights, have the worker tune on them, and store the adapter."""
-    scored = analysis.scored
-    preset = preset or default_preset(client.machine)
-    fitted = profiles.fit(study, analysis, person)
-    weights = profiles.with_corrections(study, scored.features, person, fitted.belief.weights)
-    if not weights.any():
-        raise StudioError(
-            f"All of {person.name}'s weights are zero, so there is nothing to tune for. Label more."
-        )
-    plan = plan_tuning(
-        model=client.local_model,
-        study=scored.for_tuning,
-        labels=fitted.choices,
-        reward=scored.reward_model(weights),
-        preset=PRESETS[preset],
-        seed=study.settings.seed,
-    )
+    """Have the worker tune for a person, or go on with their interrupted run; store the adapter."""
+    run = _resumed_or_new_run(study, client, analysis, person, preset)
 
     # The folder gets its real name, and then its row, only when it is whole.
     adapter_id = uuid.uuid4().hex
     folder = study.adapter_folder(adapter_id)
     unfinished = folder.with_suffix(".partial")
     try:
-        run = client.run(tasks.Tune(plan, str(unfinished)))
+        tuned = _take_remaining_steps(client, run.plan, Checkpoints(study, person.id), unfinished)
         adapter = Adapter(
             id=adapter_id,
             person_id=person.id,
-            profile_id=profiles.save(study, analysis, fitted),
-            weights=weights.tolist(),
-            model=plan.model,
+            profile_id=run.profile_id,
+            weights=run.weights,
+            model=run.plan.model,
             device=str(client.machine),
             preset=preset,
-            seed=plan.seed,
-            run=run,
+            seed=run.plan.seed,
+            run=replace(tuned, why_not_folded=run.why_not_folded),
         )
         unfinished.rename(folder)
         stored.save_adapter(study, adapter)
@@ -107,6 +121,110 @@ def tune(
         shutil.rmtree(folder, ignore_errors=True)
         raise
     return describe(study, person, adapter)
+
+
+def _resumed_or_new_run(
+    study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person, preset: str
+) -> Run:
+    scored = analysis.scored
+    refines = preset in REFINING_PRESETS
+    style_model = style_models.wanted(study, scored, client.local_model) if refines else None
+    taste = None
+    if style_model and styles.taste(study, analysis, person):
+        style_models.teach(study, client, style_model)
+        taste = styles.taste(study, analysis, person)  # They may have labelled more meanwhile.
+
+    fitted = profiles.fit(study, analysis, person)
+    saved = Checkpoints(study, person.id)
+    key = _run_key(study, client, analysis, fitted, preset, style_model)
+    if run := saved.run(key):
+        return run
+    saved.discard_run()
+
+    weights = profiles.with_corrections(study, scored.features, person, fitted.belief.weights)
+    if not weights.any():
+        raise StudioError(
+            f"All of {person.name}'s weights are zero, so there is nothing to tune for. Label more."
+        )
+    start = None
+    why_not_folded = ""
+    if style_model and taste:
+        style_model.fold_into(taste, saved.start)
+        start = str(saved.start)
+    elif refines:
+        why_not_folded = "no clear taste had shown" if style_model else style_models.TOO_FEW
+    plan = plan_tuning(
+        model=client.local_model,
+        study=scored.for_tuning,
+        labels=fitted.choices,
+        reward=scored.reward_model(weights),
+        preset=PRESETS[preset],
+        seed=study.settings.seed,
+        start=start,
+        attempt=stored.count_adapters(study, person.id),
+    )
+    run = Run(
+        plan=plan,
+        profile_id=profiles.save(study, analysis, fitted),
+        weights=weights.tolist(),
+        why_not_folded=why_not_folded,
+    )
+    saved.save_run(key, run)
+    return run
+
+
+def _run_key(
+    study: LiveStudy,
+    client: ModelClient,
+    analysis: Analysis,
+    fitted: Fitted,
+    preset: str,
+    style_model: StyleModel | None,
+) -> int:
+    """Name all that a run is planned from, but the prior.
+
+    That moves with everybody's labels, so in a busy study no run could be resumed.
+    """
+    person_id = fitted.person.id
+    return content_id(
+        checkpoints.VERSION,
+        client.local_model,
+        PRESETS[preset],
+        study.settings.seed,
+        stored.count_adapters(study, person_id),
+        style_model.folder.name if style_model else None,
+        analysis.scored.feature_set.version,
+        len(analysis.scored.scores),
+        analysis.method,
+        fitted.choices.label.tolist(),
+        sorted(stored.corrections(study, person_id).items()),
+    )
+
+
+def _take_remaining_steps(
+    client: ModelClient, plan: TuningPlan, saved: Checkpoints, folder: Path
+) -> Tuned:
+    """Run a task for each round, and a last one that leaves the adapter in `folder`."""
+    report = _on_one_bar(client.report)
+    while True:
+        done = saved.rounds_done(plan)
+        checkpoint = str(saved.after(done)) if done else None
+        if tuned := client.run(tasks.Tune(plan, checkpoint, str(folder)), report):
+            return tuned
+        saved.keep_round(done + 1, folder)
+
+
+def _on_one_bar(report: Report) -> Report:
+    """Keep the bar and the rounds so far while the next task waits for the model."""
+    latest: TuningProgress | None = None
+
+    def report_on_one_bar(progress: Progress) -> None:
+        nonlocal latest
+        if isinstance(progress, TuningProgress):
+            latest = progress
+        report(replace(latest, stage=progress.stage) if latest else progress)
+
+    return report_on_one_bar
 
 
 def latest(study: LiveStudy, person: Person) -> Tuning | None:
@@ -136,4 +254,6 @@ def describe(study: LiveStudy, person: Person, adapter: Adapter) -> Tuning:
         held_out=run.held_out,
         warnings=run.warnings,
         distilled=run.distilled,
+        from_folded=run.from_folded,
+        why_not_folded=run.why_not_folded,
     )

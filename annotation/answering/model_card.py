@@ -1,26 +1,58 @@
-"""A person's adapter to take away: a standard PEFT folder, a model card and their profile.
+"""A person's best adapter to take away: a standard PEFT folder, a model card and their profile.
 
-The card and the profile describe what the adapter was tuned from, not what is current.
+The card and the profile describe what the adapter was made from, not what is current.
 """
 
 import json
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from annotation.answering import adapters
+from annotation.answering import adapters, style_models, styles
 from annotation.answering.adapters import Tuning
 from annotation.learning import profiles
+from annotation.learning.analysis import Analysis
 from annotation.learning.profiles import Weight
+from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
 from fast_core.text import as_markdown
+from fast_core.tuning.style.folding import WEIGHTS_FILE
+from storage import labels
 from storage import profiles as stored
 from storage.people import Person
+from storage.profiles import Adapter
+from storage.study import STYLE_MODELS
 
 WEIGHTS_SHOWN = 8
+_FOLDED = (
+    "folded it into this adapter from a style model, which was taught once, from the study's "
+    "responses and nobody's choices"
+)
+HOW_MADE = {
+    "folded": _FOLDED,
+    "refined": f"{_FOLDED}. It then tuned the adapter on its own samples, ranked by that taste",
+    "tuned": "tuned the model on its own samples, ranked by that taste",
+}
+# The keys of `tuning` in `profile.json`, for an adapter that no tuning run has touched.
+_UNTUNED = {
+    "device": "",
+    "preset": "",
+    "seed": 0,
+    "prompts": 0,
+    "cut": 0,
+    "rounds": [],
+    "out_of_date": [],
+    "kept": None,
+    "held_out": 0,
+    "warnings": [],
+    "distilled": 0,
+    "from_folded": True,
+    "why_not_folded": "",
+}
 
 
 @dataclass(frozen=True)
@@ -33,62 +65,161 @@ class _Provenance:
     feature_set: int
     weights: tuple[Weight, ...]
     corrected_by_hand: bool
-    tuning: Tuning
+    made: str  # One of HOW_MADE.
+    tuning: dict[str, object]
 
 
-def _provenance(study: LiveStudy, person: Person) -> _Provenance:
+@dataclass(frozen=True)
+class _Download:
+    model: str
+    provenance: _Provenance
+    remarks: list[str]  # For the card.
+    write_adapter: Callable[[Path], object]  # To a new folder.
+
+
+def can_fold(study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person) -> bool:
+    """Whether an adapter can be folded for this person now. They need have no labels."""
+    if not _any_style_model(study):
+        return False
+    style_model = style_models.wanted(study, analysis.scored, client.local_model)
+    if style_model is None or not style_model.ready:
+        return False
+    has_labels = len(labels.choices(study, analysis.scored.questionnaire, person.id)) > 0
+    return has_labels and styles.taste(study, analysis, person) is not None
+
+
+def _any_style_model(study: LiveStudy) -> bool:
+    """Whether any is taught, even in part. Telling takes neither an analysis nor the worker."""
+    return any(study.folder.glob(f"{STYLE_MODELS}/*/{WEIGHTS_FILE}"))
+
+
+def _best_available(
+    study: LiveStudy, client: ModelClient, analyse: Callable[[], Analysis], person: Person
+) -> _Download:
+    """The tuned adapter, unless there is none or it is passed over, and one can be folded."""
     adapter = stored.latest_adapter(study, person.id)
     if adapter is None:
-        raise StudioError(f"{person.name} has no adapter yet. Tune first.")
+        return _folded(study, client, analyse, person)
+
+    tuning = adapters.describe(study, person, adapter)
+    is_current_fold = tuning.left_as_folded and not tuning.out_of_date  # And has been measured.
+    may_fold = tuning.passed_over and not is_current_fold and _any_style_model(study)
+    if may_fold and can_fold(study, client, analyse(), person):
+        download = _folded(study, client, analyse, person)
+        download.remarks.append(f"Their tuned adapter {tuning.passed_over}.")
+        return download
+    return _tuned(study, person, adapter, tuning)
+
+
+def _folded(
+    study: LiveStudy, client: ModelClient, analyse: Callable[[], Analysis], person: Person
+) -> _Download:
+    nothing_yet = f"{person.name} has no adapter yet"
+    if not _any_style_model(study):
+        raise StudioError(f"{nothing_yet}, and there is no style model to fold one. Tune first.")
+    analysis = analyse()
+    style_model = style_models.wanted(study, analysis.scored, client.local_model)
+    if style_model is None or not style_model.ready:
+        reason = style_models.why_not_ready(style_model)
+        raise StudioError(f"{nothing_yet}, and {reason}. Tune first.")
+    taste = styles.require_taste(study, analysis, person)
+
+    features = analysis.scored.features
+    fitted = profiles.fit(study, analysis, person)
+    learned = fitted.belief.weights
+    corrected = profiles.with_corrections(study, features, person, learned)
+    model = style_model.lessons.model
+    provenance = _Provenance(
+        person=person.name,
+        labels=len(fitted.choices),
+        method=analysis.method,
+        feature_set=analysis.scored.feature_set.version,
+        weights=profiles.weights_of(features, learned, fitted.belief.errors),
+        corrected_by_hand=corrected.tolist() != learned.tolist(),
+        made="folded",
+        tuning={"model": model} | _UNTUNED,
+    )
+    remarks = [
+        f"It is folded to be {'; '.join(taste.wishes)}.",
+        "It has not been tuned, and its answers have not been measured.",
+    ]
+    return _Download(
+        model=model,
+        provenance=provenance,
+        remarks=remarks,
+        write_adapter=lambda folder: style_model.fold_into(taste, folder),
+    )
+
+
+def _tuned(study: LiveStudy, person: Person, adapter: Adapter, tuning: Tuning) -> _Download:
     profile = profiles.saved(study, person.id, adapter.profile_id)
-    return _Provenance(
+    made = "tuned"
+    if tuning.from_folded:
+        made = "folded" if tuning.left_as_folded else "refined"
+    tuning_fields = asdict(tuning)
+    del tuning_fields["folder"]  # A path on the machine that holds the study.
+    provenance = _Provenance(
         person=person.name,
         labels=len(profile.label_ids),
         method=profile.method,
         feature_set=profile.feature_set,
         weights=profiles.saved_weights(study, profile),
         corrected_by_hand=adapter.weights != profile.weights,
-        tuning=adapters.describe(study, person, adapter),
+        made=made,
+        tuning=tuning_fields,
+    )
+    remarks = [tuning.caption]
+    remarks += [f"Warning: after tuning, {warning}." for warning in tuning.warnings]
+    remarks += [f"It was out of date when downloaded: {reason}." for reason in tuning.out_of_date]
+    return _Download(
+        model=tuning.model,
+        provenance=provenance,
+        remarks=remarks,
+        write_adapter=lambda folder: shutil.copytree(tuning.folder, folder),
     )
 
 
-def _profile_json(provenance: _Provenance) -> str:
-    fields = asdict(provenance)
-    del fields["tuning"]["folder"]  # A path on the machine that holds the study.
-    return json.dumps(fields, indent=2)
-
-
-def _card(provenance: _Provenance) -> str:
-    tuning = provenance.tuning
-    remarks = [tuning.caption]
+def _card(download: _Download) -> str:
+    provenance = download.provenance
+    remarks = list(download.remarks)
     if provenance.corrected_by_hand:
-        remarks.append("The person corrected some of the weights below by hand before tuning.")
-    remarks += [f"Warning: after tuning, {warning}." for warning in tuning.warnings]
-    remarks += [f"It was out of date when downloaded: {reason}." for reason in tuning.out_of_date]
+        remarks.append("Before it was made, the person corrected some of the weights by hand.")
     table_rows = [
         f"| {as_markdown(weight.feature)} | {weight.weight:+.2f} | {as_markdown(weight.prefers)} |"
         for weight in provenance.weights[:WEIGHTS_SHOWN]
     ]
     template = ASSETS.joinpath("templates/model-card.md").read_text("utf-8")
     return template.format(
-        base=json.dumps(tuning.model),
+        base=json.dumps(download.model),
         person=as_markdown(provenance.person),
         labels=provenance.labels,
+        how_made=HOW_MADE[provenance.made],
         remarks=as_markdown(" ".join(remarks)),
         weights="\n".join(table_rows),
     )
 
 
-def write(study: LiveStudy, person: Person, path: Path) -> None:
-    """Write a new folder, or a zip file if the path ends so. It appears whole or not at all."""
-    provenance = _provenance(study, person)
+def write(
+    study: LiveStudy,
+    client: ModelClient,
+    analyse: Callable[[], Analysis],
+    person: Person,
+    path: Path,
+) -> None:
+    """Write a new folder, or a zip file if the path ends so. It appears whole or not at all.
+
+    `analyse` is called only if an adapter may have to be folded.
+    """
     if path.exists():
         raise StudioError(f"{path} already exists. Name a new folder or zip file.")
+    download = _best_available(study, client, analyse, person)
+    profile_json = json.dumps(asdict(download.provenance), indent=2)
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            copy = Path(shutil.copytree(provenance.tuning.folder, Path(scratch, "adapter")))
-            (copy / "README.md").write_text(_card(provenance), "utf-8")
-            (copy / "profile.json").write_text(_profile_json(provenance), "utf-8")
+            copy = Path(scratch, "adapter")
+            download.write_adapter(copy)
+            (copy / "README.md").write_text(_card(download), "utf-8")
+            (copy / "profile.json").write_text(profile_json, "utf-8")
             if path.suffix.lower() == ".zip":
                 copy = Path(shutil.make_archive(str(copy), "zip", scratch, copy.name))
             copy.rename(path)

@@ -121,10 +121,12 @@ def _add_learning(commands: _Commands) -> None:
 
 
 def _add_answering(commands: _Commands) -> None:
-    tune = commands.add("tune", "train the adapter of one person or several")
+    tune = commands.add("tune", "refine the adapter of one person or several")
     tune.add_argument("names", metavar="NAME", nargs="+")
     tune.add_argument(
-        "--preset", choices=list(PRESETS), help="default: paper on CUDA, quick elsewhere"
+        "--preset",
+        choices=list(PRESETS),
+        help="quick, the default, refines the folded adapter; paper starts from the base model",
     )
     commands.add("teach", "teach the study's style model, from which everybody's adapter is folded")
     prompt = commands.add(
@@ -139,7 +141,7 @@ def _add_answering(commands: _Commands) -> None:
     )
     commands.add(
         "download",
-        "write a person's adapter, model card and profile to a new folder or a .zip",
+        "write a person's best adapter, model card and profile to a new folder or a .zip",
         "name",
         "path",
     )

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from annotation.runtime.worker import Stopped
 from fast_core.data import Progress, Report
 from fast_core.errors import Cancelled, StudioError
 from storage import jobs
@@ -20,6 +21,7 @@ from storage.study import Study, now
 
 Result = TypeVar("Result")
 LEAST_TO_ESTIMATE = 0.03  # The share of a job that must be done before its time left is guessed.
+INTERRUPTED = "The app stopped before this finished. It goes on when the app next starts."
 log = logging.getLogger(__name__)
 
 
@@ -31,7 +33,10 @@ class Running(Generic[Result]):
     kind: str
     person_id: int | None
     progress: Progress = field(default_factory=lambda: Progress("Waiting for its turn"))
+    # Removes what the job saved to resume from. It is called at any end but an interruption.
+    discard: Callable[[], None] | None = None
     cancelled: bool = False
+    interrupted: bool = False  # By the end of the app or of the worker, and by nobody's wish.
     outcome: Future[Result] = field(default_factory=Future)
     # Where and when the present count began, from which its pace is judged.
     _first: Progress | None = None
@@ -76,14 +81,16 @@ class Jobs:
         jobs.fail_unfinished(study)
 
     def submit(
-        self, kind: str, work: Callable[[Report], Result], person_id: int | None = None
+        self,
+        kind: str,
+        work: Callable[[Report], Result],
+        person_id: int | None = None,
+        discard: Callable[[], None] | None = None,
     ) -> Running[Result]:
+        """Queue a job. One that can be resumed comes with a way to `discard` what it has saved."""
         with self._lock:
-            if person_id is not None and self.active(person_id, kind):
-                raise StudioError(
-                    "A tuning job is already under way for this person. Wait for it, or cancel it."
-                )
-            job: Running[Result] = Running(jobs.add(self._study, kind, person_id), kind, person_id)
+            job_id = jobs.add(self._study, kind, person_id)
+            job: Running[Result] = Running(job_id, kind, person_id, discard=discard)
             self._running[job.id] = job
             self._failed = None
             if kind not in self._lanes:
@@ -128,6 +135,8 @@ class Jobs:
 
     def _run(self, job: Running[Result], work: Callable[[Report], Result]) -> Result:
         def report(progress: Progress) -> None:
+            if job.interrupted:
+                raise Cancelled(INTERRUPTED)
             if job.cancelled:
                 raise Cancelled("Cancelled.")
             if progress.stage != job.progress.stage:
@@ -139,7 +148,10 @@ class Jobs:
             report(Progress("Starting"))
             result = work(report)
         except StudioError as error:
-            self._end(job, "cancelled" if isinstance(error, Cancelled) else "failed", str(error))
+            if isinstance(error, Stopped):
+                job.interrupted = True
+            cancelled = isinstance(error, Cancelled) and not job.interrupted
+            self._end(job, "cancelled" if cancelled else "failed", str(error))
             raise
         except Exception as error:
             message = (
@@ -153,6 +165,8 @@ class Jobs:
     def _end(self, job: Running, state: jobs.State, message: str, trace: str = "") -> None:
         log.info("Job %d (%s): %s.", job.id, job.kind, state)
         try:
+            if job.discard and not (job.interrupted and state == "failed"):
+                job.discard()
             jobs.set_state(self._study, job.id, state, message)
             self._log(job, f"{trace}{state}. {message}")
         finally:
@@ -167,7 +181,14 @@ class Jobs:
             with path.open("a", encoding="utf-8") as file:
                 file.write(f"{now():%Y-%m-%d %H:%M:%S} {job.kind}: {text}\n")
 
+    def interrupt(self) -> None:
+        """Stop the jobs that can be resumed, and keep what they have saved."""
+        for job in list(self._running.values()):
+            if job.discard and not job.cancelled:
+                job.interrupted = True
+
     def close(self) -> None:
+        self.interrupt()
         for job in list(self._running.values()):
             job.cancelled = True
         for lane in list(self._lanes.values()):

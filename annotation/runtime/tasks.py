@@ -181,20 +181,29 @@ class BestOf(Task[Sample]):
 
 
 @dataclass(frozen=True)
-class Tune(Task[Tuned]):
-    plan: TuningPlan
-    folder: str  # Where the adapter is written.
+class Tune(Task[Tuned | None]):
+    """Take one step of a tuning run. Only the last has a result."""
 
-    def run(self, backend: "LocalBackend", report: Report) -> Tuned:
+    plan: TuningPlan
+    checkpoint: str | None  # The folder of the step before.
+    folder: str  # Where the next checkpoint is written, or at last the adapter.
+
+    def run(self, backend: "LocalBackend", report: Report) -> Tuned | None:
         from fast_core.tuning import rft
 
-        return rft.tune(backend, self.plan, Path(self.folder), report)
+        checkpoint = Path(self.checkpoint) if self.checkpoint else None
+        return rft.tune_step(backend, self.plan, checkpoint, Path(self.folder), report)
 
     def folders(self) -> list[str]:
-        return [self.folder]
+        return [folder for folder in (self.plan.start, self.checkpoint, self.folder) if folder]
 
     def with_folders(self, moved: Mapping[str, str]) -> Self:
-        return replace(self, folder=moved[self.folder])
+        return replace(
+            self,
+            plan=replace(self.plan, start=moved[self.plan.start] if self.plan.start else None),
+            checkpoint=moved[self.checkpoint] if self.checkpoint else None,
+            folder=moved[self.folder],
+        )
 
 
 @dataclass(frozen=True)

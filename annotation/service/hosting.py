@@ -40,7 +40,10 @@ class Hosting:
 
     @contextmanager
     def working_ahead(self) -> Iterator[None]:
-        """Keep the features, the scores, the pool and the prior ready while the block lasts."""
+        """Keep the features, the scores, the pool and the prior ready while the block lasts.
+
+        Tuning that was interrupted goes on too.
+        """
         space = self._space
         stop = threading.Event()
         arguments = (space.study, space.caches, space.jobs, space.client(), stop)
@@ -49,8 +52,10 @@ class Hosting:
         fitting.start()
         try:
             space.prepare_ahead(space.client())
+            commands.resume_tuning(space)
             yield
         finally:
+            space.jobs.interrupt()  # Before the commands that follow them are cut off, and cancel.
             space.caches.ahead_of_need = False
             stop.set()
             fitting.join()

@@ -50,6 +50,7 @@ class TuningView:
     last_job: Job | None
     adapter: adapters.Tuning | None
     rounds: tuple[Round, ...]  # Of the running job, or else of the adapter.
+    can_fold: bool  # Whether an adapter can be folded for download. False while a job runs.
 
 
 @dataclass(frozen=True)
@@ -105,14 +106,26 @@ class Personal:
             rounds = progress.rounds if isinstance(progress, TuningProgress) else ()
         else:
             rounds = adapter.rounds if adapter else ()
-        return TuningView(running, jobs.latest("tune", person.id), adapter, rounds)
+        return TuningView(
+            running=running,
+            last_job=jobs.latest("tune", person.id),
+            adapter=adapter,
+            rounds=rounds,
+            can_fold=not running and self.can_fold(person),
+        )
+
+    def can_fold(self, person: Person) -> bool:
+        analysis = self._caches.analysis
+        if analysis is None:
+            return False
+        return model_card.can_fold(self._study, self._space.client(), analysis, person)
 
     def start_tuning(self, person: Person, preset: str) -> None:
         machine = self._space.host.machine
         if preset == "paper" and (machine is None or machine.device == "cpu"):
             raise StudioError(
                 "Without a GPU that would hold up everybody for hours. "
-                "Use Quick, or the tune command."
+                "Choose Refine, or use the tune command."
             )
         commands.start_tuning(self._space, self._space.client(), person, preset)
 
@@ -121,7 +134,8 @@ class Personal:
         return self._space.jobs.cancel_for(person.id)
 
     def write_adapter(self, person: Person, path: Path) -> None:
-        model_card.write(self._study, person, path)
+        client = self._space.client(priority=Priority.TYPED)
+        model_card.write(self._study, client, self._caches.ready, person, path)
 
     def compare_answers(
         self, person: Person, text: str, route: str

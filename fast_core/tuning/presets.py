@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fast_core.data import Decoding, Machine, Progress, Prompt
+from fast_core.data import Decoding, Progress, Prompt
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,8 @@ PRESETS = {
         trim_samples=False,
     ),
 }
-
-
-def default_preset(machine: Machine) -> str:
-    return "paper" if machine.device == "cuda" else "quick"
+DEFAULT_PRESET = "quick"
+REFINING_PRESETS = ("quick",)  # In a study, these start from the person's folded adapter.
 
 
 @dataclass(frozen=True)

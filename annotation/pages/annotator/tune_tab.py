@@ -8,17 +8,18 @@ from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press
 from annotation.service import Person
 
-PRESETS = [("Suit this machine", ""), ("Quick", "quick"), ("The paper's (needs a GPU)", "paper")]
+PRESETS = [("Refine", "quick"), ("The paper's, from the base model (needs a GPU)", "paper")]
 
 
 def build(site: Site, tab: gr.Tab) -> None:
     personal = site.service.personal
     heading(
         "Tune your own model",
-        "The model writes answers, your profile ranks them, and it learns from the best. "
-        "You may close this page.",
+        "Refining starts from the adapter that is folded from your profile: it writes answers, "
+        "your profile ranks them, and what it learns from the best is kept only if it then does "
+        "better on other prompts. You may close this page.",
     )
-    preset = gr.Radio(PRESETS, value="", label="Preset", container=False)
+    preset = gr.Radio(PRESETS, value="quick", label="Preset", container=False)
     with gr.Row():
         start = gr.Button("Tune", variant="primary", elem_id="tune")
         cancel = gr.Button("Cancel", interactive=False)
@@ -38,7 +39,9 @@ def build(site: Site, tab: gr.Tab) -> None:
     def watch_tuning(person: Person, plotted_rounds: object = None) -> dict:
         view = personal.tuning(person)
         updates = controls(running=view.running is not None)
-        updates[status] = html("answers.tuning", view.running, view.last_job, view.adapter)
+        updates[status] = html(
+            "answers.tuning", view.running, view.last_job, view.adapter, view.can_fold
+        )
         if view.rounds != plotted_rounds:
             updates[curve] = drawn(charts.reward_curve(view.rounds) if view.rounds else None)
             updates[plotted] = view.rounds

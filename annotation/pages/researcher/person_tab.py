@@ -77,9 +77,10 @@ def build(site: Site, tab: gr.Tab) -> None:
         names = [weight.feature for weight in view.profile.weights]
         prompts = [(prompt_text(turns)[:140], number) for number, turns in view.questions.items()]
         about_profile = html("profile.summary", view.profile, own=False)
+        can_fold = site.service.personal.can_fold(person)
         return {
             who: gr.Dropdown([(other.name, other.id) for other in view.everybody], value=person.id),
-            summary: about_profile + html("research.adapter", person, view.adapter),
+            summary: about_profile + html("research.adapter", person, view.adapter, can_fold),
             body: gr.Column(visible=True),
             weights: drawn(charts.weights(view.profile.weights)),
             curve: drawn(accuracy.learning_curve(view.learning_curve)),

@@ -32,15 +32,17 @@ def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(
     space.host.worker._process.kill()
     with pytest.raises(StudioError, match="worker stopped"):
         job.follow(silent)
+    assert study.checkpoint_folder(person.id).exists()
 
     job = start_tuning(space, person, until="training")
     space.jobs.cancel(job)
     assert isinstance(job.outcome.exception(), Cancelled)
     assert jobs.latest(study, "tune", person.id).state == "cancelled"
     assert adapters.latest(study, person) is None
+    assert commands.resume_tuning(space) == []
 
     job = start_tuning(space, person, until="training")
-    assert commands.generate(space, space.client(), "Ada", typed, None).route == "steered"
+    assert commands.generate(space, space.client(), "Ada", typed, "steered").route == "steered"
     assert not job.outcome.done()  # The typed prompt did not wait for it.
     tuning = job.follow(silent)
     assert len(tuning.rounds) == 3
@@ -49,8 +51,7 @@ def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(
     assert [path.suffix for path in (study.folder / "adapters").iterdir()] == [""]
 
     label(space, person, 1, brief)
-    answer = commands.generate(space, space.client(), "Ada", typed, None)
-    assert answer.route == "adapter"
+    answer = commands.generate(space, space.client(), "Ada", typed, "adapter")
     assert "out of date" in answer.how
 
 

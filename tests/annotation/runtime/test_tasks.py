@@ -52,7 +52,7 @@ COMMISSION = Commission(
     persona="Likes tea.",
 )
 WRITE = tasks.Write("model", [(PROMPT, "ada"), (PROMPT, None), (PROMPT, "bo")], Decoding(), 1)
-TUNE = tasks.Tune(TuningPlan("model", REWARD, TRAINING, PRESETS["quick"], seed=1), "new")
+TUNE = tasks.Tune(TuningPlan("model", REWARD, TRAINING, PRESETS["quick"], seed=1), None, "new")
 WITHOUT_FOLDERS = [
     tasks.DescribeMachine(),
     tasks.NameServedModel(),
@@ -109,6 +109,15 @@ def test_writing_moves_its_adapters_and_nothing_else():
 def test_tuning_moves_its_new_adapter_and_nothing_else():
     assert TUNE.folders() == ["new"]
     assert_same(TUNE.with_folders(MOVED), replace(TUNE, folder="node/2"))
+
+
+def test_a_later_step_of_refining_moves_its_start_and_its_checkpoint_too():
+    def later_step(start, checkpoint, folder):
+        return tasks.Tune(replace(TUNE.plan, start=start), checkpoint, folder)
+
+    task = later_step("ada", "bo", "new")
+    assert task.folders() == ["ada", "bo", "new"]
+    assert_same(task.with_folders(MOVED), later_step(*map(MOVED.get, task.folders())))
 
 
 @pytest.mark.parametrize("task", WITHOUT_FOLDERS, ids=name_of)

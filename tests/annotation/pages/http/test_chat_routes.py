@@ -11,7 +11,7 @@ import openai
 import pytest
 
 from annotation import commands
-from annotation.answering import answers, model_card
+from annotation.answering import answers
 from fast_core.data import Decoding
 from fast_core.errors import StudioError
 from fast_core.tuning.presets import PRESETS
@@ -60,7 +60,7 @@ def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
     ada, bo = people.annotators(study)
     space.options = replace(space.options, model=toy)
     with pytest.raises(StudioError, match="no adapter yet"):
-        model_card.write(study, ada, tmp_path / "early")
+        commands.download(space, space.client(), ada.name, str(tmp_path / "early"))
     preset = replace(
         PRESETS["quick"],
         prompts=2,
@@ -98,7 +98,7 @@ def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
     for file in adapter.iterdir():
         assert str(study.folder).encode() not in file.read_bytes()
     with pytest.raises(StudioError, match="already exists"):
-        model_card.write(study, ada, adapter)
+        commands.download(space, space.client(), ada.name, str(adapter))
     assert answer_by_plain_peft(adapter, toy, space.client().machine) == bos_answer
 
 
