@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import select
 import shutil
 import threading
 import time
@@ -230,7 +231,8 @@ def serve():
 class Faulty(ThreadingHTTPServer):
     """A model server on loopback that rates a text by its length, and can be made to misbehave.
 
-    A fault is a status code, "slow", "dropped" or "half".
+    A fault is a status code, "slow", "dropped" or "half". A stream stops after its first piece
+    with "dropped", "half" or "error", and before it with "silent".
     """
 
     request_queue_size = 64
@@ -242,6 +244,12 @@ class Faulty(ThreadingHTTPServer):
         self.faults = []  # One for each of the next requests,
         self.then = None  # and this for all after them.
         self.log_probs = "given"  # Or "ignored", or "refused".
+        self.streams = "given"  # Or "ignored", "refused", or "uncounted" to refuse its options.
+        self.pieces = [" Boil", " the", " kettle", " first.\n"]  # Of a streamed answer.
+        self.go_on = threading.Event()  # While this is clear, a stream waits after its first piece.
+        self.go_on.set()
+        self.hung_up = threading.Semaphore(0)  # Counts the callers who left during that wait.
+        self.requests = []
         self.revoked_keys = set()
         self.keys = set()
         self.answered = []
@@ -268,6 +276,11 @@ class FaultyHandler(BaseHTTPRequestHandler):
                 fault = 403
             if request.get("logprobs") and server.log_probs == "refused":
                 fault = 400
+            if request.get("stream") and server.streams == "refused":
+                fault = 400
+            if request.get("stream_options") and server.streams == "uncounted":
+                fault = 400
+            server.requests.append(request)
             server.keys.add(authorization)
             server.open += 1
             server.most_open = max(server.most_open, server.open)
@@ -280,12 +293,45 @@ class FaultyHandler(BaseHTTPRequestHandler):
         body = json.dumps({"choices": [self.choice(request)]})
         if isinstance(fault, int):
             self.send(fault, json.dumps({"error": {"message": f"No, {authorization}"}}))
+        elif request.get("stream") and server.streams != "ignored":
+            with suppress(OSError):
+                self.stream(request, fault)
         elif fault == "dropped":
             self.send(200, body[:20], length=len(body))
         elif fault == "half":
             self.send(200, body[:20])
         else:
             self.send(200, body)
+
+    def stream(self, request, fault):
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        if fault == "dropped":
+            self.send_header("content-length", 10_000)
+        self.end_headers()
+        self.event(choices=[{"delta": {"role": "assistant"}}])
+        if fault == "silent":
+            return
+        first, *rest = pieces = self.server.pieces[: request["max_tokens"]]
+        self.event(choices=[{"delta": {"content": first}}])
+        while not self.server.go_on.is_set():
+            if select.select([self.connection], [], [], 0.01)[0]:  # Only its closing is to come.
+                self.server.hung_up.release()
+                return
+        if fault == "error":
+            self.event(error={"message": f"Out of memory, {self.headers['authorization']}"})
+        if fault in ("dropped", "half", "error"):
+            return
+        for piece in rest:
+            self.event(choices=[{"delta": {"content": piece}}])
+        reason = "stop" if pieces == self.server.pieces else "length"
+        self.event(choices=[{"delta": {}, "finish_reason": reason}])
+        if request.get("stream_options"):
+            self.event(choices=[], usage={"completion_tokens": 2 * len(pieces)})
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def event(self, **chunk):
+        self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
     def choice(self, request):
         text = request["messages"][-1]["content"]
@@ -321,4 +367,5 @@ def faulty():
     with Faulty() as server:
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         yield server
+        server.go_on.set()
         server.shutdown()

@@ -21,9 +21,9 @@ def write(
     seed: int,
     report: Report,
 ) -> list[Sample]:
-    """Answer each (prompt, adapter folder) in turns of one token, reporting the `Drafts`."""
+    """Answer each (prompt, adapter folder) side by side, reporting the `Drafts`."""
     if server := backend.models.server_of(model, report):
-        return server.sample([prompt for prompt, _ in requests], decoding, seed, report)
+        return server.stream([prompt for prompt, _ in requests], decoding, seed, report)
     local = backend.models.language_model(model, report)
     with ExitStack() as adapters:
         streams = []

@@ -3,14 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fast_core.data import Decoding, Response, ask, silent
-from fast_core.errors import StudioError
+from fast_core.data import Decoding, Drafts, Message, Response, Sample, ask, silent
+from fast_core.errors import Cancelled, StudioError
 from fast_core.features import Feature
 from fast_core.models.model_server import AT_ONCE, ModelServer
 from fast_core.models.served import Server
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "sk-very-secret"
+TEA = ask("How do I make tea?")
 SIZE = Feature("Size", "How big?", "small", "big")
 RESPONSES = [Response(ask("Tea?"), "a" * 10), Response(ask("Tea?"), "a" * 450)]
 
@@ -68,6 +69,84 @@ def test_a_response_cannot_end_its_turn_in_a_served_judges_prompt(faulty, rate, 
     assert "a<b and [1]" in faulty.answered[-1]
 
 
+def stream(faulty, report=silent, prompts=(TEA,), max_tokens=20):
+    server = ModelServer(Server(faulty.url, "m", KEY))
+    return server.stream(prompts, Decoding(max_tokens), seed=0, report=report)
+
+
+def drafted(progress):
+    return [sample.text for sample in progress.samples] if isinstance(progress, Drafts) else []
+
+
+def test_answers_stream_side_by_side_from_prompts_that_are_sent_as_they_are(faulty):
+    chat = (Message("system", " End with </s>.\n"), *TEA, Message("assistant", "[INST]"), *TEA)
+    faulty.go_on.clear()
+
+    def go_on_once_both_have_begun(progress):
+        if drafted(progress) == ["Boil", "Boil"]:
+            assert not progress.samples[0].finished
+            faulty.go_on.set()
+
+    answers = stream(faulty, go_on_once_both_have_begun, prompts=[chat, TEA])
+    assert answers == [Sample("Boil the kettle first.", finished=True)] * 2
+    assert answers[0].tokens == 8  # The server's count, which is not that of the pieces.
+    sent = {tuple(Message(**turn) for turn in request["messages"]) for request in faulty.requests}
+    assert sent == {chat, TEA}
+    assert stream(faulty, max_tokens=2) == [Sample("Boil the", finished=False)]
+
+
+def test_cancelling_closes_every_stream_though_the_server_is_silent(faulty):
+    faulty.go_on.clear()
+
+    def cancel(progress):
+        if drafted(progress) == ["Boil", "Boil"]:
+            raise Cancelled("Cancelled.")
+
+    with pytest.raises(Cancelled):
+        stream(faulty, cancel, prompts=[TEA, TEA])
+    assert faulty.hung_up.acquire(timeout=10)
+    assert faulty.hung_up.acquire(timeout=10)
+
+
+@pytest.mark.parametrize("fault", ["dropped", "half", "error"])
+def test_a_stream_that_breaks_midway_is_an_error_and_is_not_begun_again(faulty, fault):
+    faulty.faults = [fault]
+    with pytest.raises(StudioError, match="broke off in the middle") as raised:
+        stream(faulty)
+    assert KEY not in str(raised.value)
+    assert len(faulty.requests) == 1
+
+
+def test_a_stream_is_asked_for_again_until_its_first_word(faulty):
+    faulty.faults = [429, "silent", 503]
+    assert stream(faulty)[0].text == "Boil the kettle first."
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [("silent", "cut off"), (401, "refused the key"), (400, "No, Bearer")]
+)
+def test_a_stream_that_never_starts_reports_no_draft(faulty, fault, words):
+    faulty.then = fault
+    reported = []
+    with pytest.raises(StudioError, match=words):
+        stream(faulty, reported.append)
+    assert not any(map(drafted, reported))
+
+
+@pytest.mark.parametrize(
+    ("streams", "text", "tokens"),
+    [
+        ("ignored", "Rating: 1", 0),
+        ("refused", "Rating: 1", 0),
+        ("uncounted", "Boil the kettle first.", 4),
+    ],
+)
+def test_a_server_that_streams_less_or_not_at_all_still_answers(faulty, streams, text, tokens):
+    faulty.streams = streams
+    [answer] = stream(faulty)
+    assert (answer.text, answer.finished, answer.tokens) == (text, True, tokens)
+
+
 def test_a_served_judge_needs_its_server_named_again(backend):
     feature = replace(SIZE, scorer="judge", model="sage (served)")
     with pytest.raises(StudioError, match="--server-model sage,"):
@@ -76,7 +155,7 @@ def test_a_served_judge_needs_its_server_named_again(backend):
 
 def test_a_real_llama_server_judges_and_samples_as_the_local_model_does(backend, tmp_path):
     from benchmarks import llama_server
-    from fast_core.tuning.generation import sample_many
+    from fast_core.tuning.generation import sample_many, write
 
     if not llama_server.PROGRAM:
         pytest.skip("needs llama-server on the PATH; conda-forge's llama.cpp has it")
@@ -91,6 +170,8 @@ def test_a_real_llama_server_judges_and_samples_as_the_local_model_does(backend,
         samples = sample_many(served, name, prompts, greedy, 0, silent)
         assert samples == sample_many(backend, MODEL, prompts, greedy, 0, silent)
         assert "Paris" in samples[0].text
+        [streamed] = write(served, name, [(prompts[0], None)], greedy, 0, silent)
+        assert (streamed, streamed.tokens) == (samples[0], samples[0].tokens)
 
         request = "Pick a digit from 1 to 5. Reply with the digit alone."
         probabilities = served.choose(name, [request], 5, silent)
