@@ -124,11 +124,13 @@ class _Writer:
 
     def best_of(self, prompt: Prompt, reward: RewardModel) -> Answer:
         model = self.client.model
-        best = self.client.run(
+        ranked = self.client.run(
             tasks.BestOf(model, prompt, reward, BEST_OF, self.decoding, self.seed)
         )
         how = f"Best of {BEST_OF} samples by the profile's reward"
-        return _with_sample(self._blank(Recipe("best-of-n", how, model, prompt)), best)
+        if ranked.ruling.remark:
+            how += f"; {ranked.ruling.remark}"
+        return _with_sample(self._blank(Recipe("best-of-n", how, model, prompt)), ranked.samples[0])
 
     def stream(self, recipes: Sequence[Recipe], done: Sequence[Answer] = ()) -> list[Answer]:
         """Write these recipes side by side. They are reported and returned after those `done`."""
@@ -174,6 +176,8 @@ def from_pool(pick: pool.Pick) -> tuple[Answer, Answer]:
     how = f"Picked from {pick.among} answers sampled ahead of time"
     if pick.personal.hint:
         how += f"; it was asked to be {pick.personal.hint}"
+    if pick.ruling.remark:
+        how += f"; {pick.ruling.remark}"
     return as_answer(pick.personal, "pool", how), as_answer(pick.base, "base", BASE_HOW)
 
 

@@ -19,6 +19,7 @@ from fast_core.data import Decoding, Prompt, Sample, prompt_text
 from fast_core.errors import StudioError
 from fast_core.text import whole_sentences
 from fast_core.tuning.ranking import best, steer, steerable
+from fast_core.tuning.sense import Ruling
 from storage import answers
 from storage.answers import Pooled
 from storage.questions import BUILT_IN, Questionnaire
@@ -37,6 +38,7 @@ class Pick:
     personal: Pooled
     among: int
     gaps: np.ndarray  # z(personal) - z(base)
+    ruling: Ruling
 
 
 def _prompts_to_sample(questionnaire: Questionnaire, seed: int) -> list[Prompt]:
@@ -96,7 +98,7 @@ def open_and_blind(scored: Scored) -> tuple[list[Prompt], list[Prompt]]:
 
 
 def pick(scored: Scored, prompt: Prompt, weights: np.ndarray) -> Pick:
-    """Choose the pooled answer to this prompt that these weights like best."""
+    """Choose the pooled answer that these weights like best, of those that answer."""
     rows = [row for row, answer in enumerate(scored.pool) if answer.prompt == prompt]
     if not rows:
         raise StudioError(
@@ -106,5 +108,11 @@ def pick(scored: Scored, prompt: Prompt, weights: np.ndarray) -> Pick:
     z = scored.scale.soft_clipped(scored.pool_scores[rows, :-1])
     closeness = scored.pool_scores[rows, -1]
     samples = [Sample(answer.text, answer.finished) for answer in pooled]
-    chosen = best(prompt, samples, z @ weights, closeness)
-    return Pick(base=pooled[0], personal=pooled[chosen], among=len(pooled), gaps=z[chosen] - z[0])
+    chosen, ruling = best(prompt, samples, z @ weights, closeness)
+    return Pick(
+        base=pooled[0],
+        personal=pooled[chosen],
+        among=len(pooled),
+        gaps=z[chosen] - z[0],
+        ruling=ruling,
+    )

@@ -18,7 +18,8 @@ from fast_core.evaluation.comparison.cases import Commission, Cost, Generation, 
 from fast_core.features import Feature
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import Tuned
-from fast_core.tuning.ranking import RewardModel
+from fast_core.tuning.ranking import Ranked, RewardModel
+from fast_core.tuning.sense import Verdict
 from fast_core.tuning.style.lessons import Lessons
 
 if TYPE_CHECKING:
@@ -156,7 +157,7 @@ class SampleMany(Task[list[Sample]]):
 
 
 @dataclass(frozen=True)
-class BestOf(Task[Sample]):
+class BestOf(Task[Ranked]):
     model: str
     prompt: Prompt
     reward: RewardModel
@@ -164,7 +165,7 @@ class BestOf(Task[Sample]):
     decoding: Decoding
     seed: int
 
-    def run(self, backend: "LocalBackend", report: Report) -> Sample:
+    def run(self, backend: "LocalBackend", report: Report) -> Ranked:
         from fast_core.tuning import generation
 
         [best] = generation.best_of(
@@ -178,6 +179,20 @@ class BestOf(Task[Sample]):
             report=report,
         )
         return best
+
+
+@dataclass(frozen=True)
+class RateAnswers(Task[tuple[np.ndarray, list[Verdict]]]):
+    """Each answer's reward, and the guard's verdict on it alone."""
+
+    reward: RewardModel
+    responses: Sequence[Response]
+
+    def run(self, backend: "LocalBackend", report: Report) -> tuple[np.ndarray, list[Verdict]]:
+        from fast_core.tuning import sense
+
+        verdicts = sense.check(self.responses, self.reward.embedder, backend, report)
+        return self.reward.rate(self.responses, backend, report), verdicts
 
 
 @dataclass(frozen=True)

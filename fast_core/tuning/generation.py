@@ -8,7 +8,7 @@ from pathlib import Path
 from fast_core.data import Decoding, Drafts, Prompt, Report, Sample, prompt_text
 from fast_core.models import sampling, served
 from fast_core.scoring.local_backend import LocalBackend
-from fast_core.tuning.ranking import Reward, rank, steer
+from fast_core.tuning.ranking import Ranked, Reward, rank, steer
 
 PROMPT_TOKENS = 1_024
 
@@ -71,8 +71,8 @@ def best_of(
     seed: int,
     report: Report,
     trim: bool = True,
-) -> list[Sample]:
-    """Return the best of `count` samples for each prompt.
+) -> list[Ranked]:
+    """Rank `count` samples for each prompt, and keep the best alone.
 
     The samples are hinted with no wish, one, two and so on in turn, as a small model's plain
     samples are too alike to choose among.
@@ -82,8 +82,7 @@ def best_of(
     hinted = [steer(prompt, hint) for prompt in prompts for hint in hints]
     drawn = sample_many(backend, model, hinted, decoding, seed, report)
     samples = [drawn[start : start + count] for start in range(0, len(drawn), count)]
-    rankings = rank(reward, prompts, samples, backend, report, trim=trim, winners_only=True)
-    return [ranked.samples[0] for ranked in rankings]
+    return rank(reward, prompts, samples, backend, report, trim=trim, winners_only=True)
 
 
 def prompt_size(

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -11,14 +11,16 @@ from fast_core.data import Message, Prompt, Report, Response, Sample, silent
 from fast_core.features import Feature, relevance
 from fast_core.scoring.scale import Scale
 from fast_core.scoring.scorers import Backend, score
-from fast_core.text import repetition, whole_sentences, words
+from fast_core.text import whole_sentences
+from fast_core.tuning import sense
+from fast_core.tuning.sense import Ruling, Verdict
 
 # These make poor instructions: either nobody wants their low end, or they name no style.
 UNSTEERABLE = ("relevance", "empty", "ending", "repetition", "copied", "overlap", "tidy")
 HINT_FEATURES = 3  # At most.
 HINT_SHARE = 0.4  # Of the largest weight, which a feature must pass to be in a hint.
-ECHO_SHARE = 0.5  # Of the prompt's words. An answer with more, and no others, is an echo.
-RELEVANT_SHARE = 0.6  # Of the best closeness to the prompt. An answer with less is off topic.
+# These two are for a model's answers on average. The limits on one answer are in `sense`.
+RELEVANT_SHARE = 0.6  # Of the base model's closeness to the prompt.
 MOST_REPETITION = 0.2
 QUOTED = re.compile(r'"([^"]+)"')
 
@@ -115,44 +117,22 @@ def closeness(
     return score([relevance(embedder)], responses, backend, report).values[:, 0]
 
 
-class Fitness(NamedTuple):
-    """The guards that a sample passes. It compares as a tuple, so earlier guards matter more.
-
-    A reward for style is blind to an answer that echoes the prompt, is off topic or loops. So the
-    guards come before the reward, and one gives way only when no sample passes it.
-    """
-
-    has_words: bool
-    answers: bool  # It is more than an echo of the prompt.
-    on_topic: bool
-    no_loop: bool
+def best(
+    prompt: Prompt, samples: Sequence[Sample], rewards: np.ndarray, cosines: np.ndarray
+) -> tuple[int, Ruling]:
+    """The index of the winner, and what the guard did. `cosines` are closeness to the prompt."""
+    verdicts = sense.among_rivals(prompt, [sample.text for sample in samples], cosines)
+    order, ruling = _order(verdicts, rewards)
+    return order[0], ruling
 
 
-def fitness(prompt: Prompt, samples: Sequence[Sample], close: np.ndarray) -> list[Fitness]:
-    """Check one prompt's samples against the guards. `close` is their `closeness`."""
-    prompt_words = set(words(prompt[-1].content))
-
-    def is_echo(written: set[str]) -> bool:
-        return written <= prompt_words and len(written) > ECHO_SHARE * len(prompt_words)
-
-    sample_words = [words(sample.text) for sample in samples]
-    answers = np.array([bool(written) and not is_echo(set(written)) for written in sample_words])
-    on_topic = close >= RELEVANT_SHARE * close[answers].max(initial=0)
-    return [
-        Fitness(
-            has_words=bool(written),
-            answers=bool(answers[i]),
-            on_topic=bool(on_topic[i]),
-            no_loop=repetition(written) <= MOST_REPETITION,
-        )
-        for i, written in enumerate(sample_words)
-    ]
-
-
-def best(prompt: Prompt, samples: Sequence[Sample], rewards: np.ndarray, close: np.ndarray) -> int:
-    """The index of the highest reward among the fittest samples."""
-    fit = fitness(prompt, samples, close)
-    return max(range(len(samples)), key=lambda i: (fit[i], rewards[i]))
+def _order(verdicts: Sequence[Verdict], rewards: np.ndarray) -> tuple[list[int], Ruling]:
+    """Put those that pass the guard first, by reward, and then the others, least bad first."""
+    order = sorted(range(len(verdicts)), key=lambda i: (verdicts[i].severity, -rewards[i]))
+    winner = order[0]
+    favourite = max(order, key=lambda i: rewards[i])  # In a tie, the winner.
+    overruled = None if favourite == winner else verdicts[favourite].fault
+    return order, Ruling(overruled=overruled, remaining=verdicts[winner].fault)
 
 
 @dataclass(frozen=True)
@@ -161,6 +141,7 @@ class Ranked:
 
     samples: list[Sample]
     rewards: np.ndarray
+    ruling: Ruling = field(default_factory=Ruling)
 
 
 def rank(
@@ -174,11 +155,11 @@ def rank(
     winners_only: bool = False,
     incumbents: Sequence[Sample | None] = (),
 ) -> list[Ranked]:
-    """Order each prompt's samples by fitness, then by reward.
+    """Order each prompt's samples by the guard against nonsense, then by reward.
 
     With `trim`, the samples are `trimmed` first, and come back that way. A prompt's incumbent, its
     best answer so far, competes as it is. With `winners_only`, each ranking holds only its winner,
-    and candidates that cannot win go unrated.
+    and the reward may stop rating candidates that cannot win.
     """
     candidates: list[Sample] = []
     responses: list[Response] = []
@@ -191,29 +172,24 @@ def rank(
         candidates += entrants
         responses += [Response(prompt, sample.text) for sample in entrants]
 
-    close = closeness(reward.embedder, responses, backend, report)
-    fit: list[Fitness] = []
-    rows_to_rate: list[int] = []
+    cosines = sense.closeness(responses, reward.embedder, backend, report)
+    verdicts: list[Verdict] = []
     contests: list[int] = []
     for index, rows in enumerate(rows_of_prompt):
-        fit += fitness(prompts[index], [candidates[row] for row in rows], close[rows])
-        fittest = max(fit[row] for row in rows)
-        contenders = [row for row in rows if fit[row] == fittest or not winners_only]
-        rows_to_rate += contenders
-        contests += [index] * len(contenders)
-
-    rewards = np.full(len(candidates), -np.inf)
-    rewards[rows_to_rate] = reward.rate(
-        [responses[row] for row in rows_to_rate],
-        backend,
-        report,
-        contests=np.array(contests) if winners_only else None,
+        texts = [candidates[row].text for row in rows]
+        verdicts += sense.among_rivals(prompts[index], texts, cosines[rows])
+        least_severity = min(verdicts[row].severity for row in rows)
+        # Those that the guard rules out race apart, only to show whether it overruled the reward.
+        for row in rows:
+            ruled_out = verdicts[row].severity > least_severity
+            contests.append(index + len(prompts) if ruled_out else index)
+    rewards = reward.rate(
+        responses, backend, report, contests=np.array(contests) if winners_only else None
     )
 
     rankings = []
     for rows in rows_of_prompt:
-        order = sorted(rows, key=lambda row: (fit[row], rewards[row]), reverse=True)
-        if winners_only:
-            order = order[:1]
-        rankings.append(Ranked([candidates[row] for row in order], rewards[order]))
+        order, ruling = _order([verdicts[row] for row in rows], rewards[rows])
+        kept = [rows[place] for place in (order[:1] if winners_only else order)]
+        rankings.append(Ranked([candidates[row] for row in kept], rewards[kept], ruling))
     return rankings

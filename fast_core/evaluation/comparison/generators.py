@@ -147,7 +147,7 @@ def best_of_n(
     backend: LocalBackend, commission: Commission, reward: Reward, report: Report
 ) -> Generation:
     setting = commission.setting
-    answers = generation.best_of(
+    rankings = generation.best_of(
         backend,
         setting.model,
         commission.prompts,
@@ -158,7 +158,7 @@ def best_of_n(
         report=report,
         trim=setting.effort.tuning.trim_samples,
     )
-    return Generation(tuple(answers))
+    return Generation(tuple(ranked.samples[0] for ranked in rankings))
 
 
 def online(

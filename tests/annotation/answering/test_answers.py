@@ -1,10 +1,16 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from annotation.answering import answers, pool
-from fast_core.data import ask
+from annotation.runtime import tasks
+from annotation.runtime.client import ModelClient
+from fast_core.data import Sample, ask
 from fast_core.errors import StudioError
+from fast_core.tuning.ranking import Ranked
+from fast_core.tuning.sense import Ruling
+from storage.answers import Pooled
 
 
 def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
@@ -29,3 +35,36 @@ def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
     toy_client = replace(client, options=replace(space.options, model=toy))
     assert write(toy_client, typed, "best-of-n").route == "best-of-n"
     assert write(toy_client, ask("word " * 3000)).prompt_cut
+
+
+def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted):
+    scored = counted.analyse(counted.client()).scored
+    prompt = ask("Why do cats purr?")
+    texts = ("They purr when calm and content.", "Bananas are rich in potassium.")
+    scores = np.zeros((2, len(scored.features) + 1))
+    scores[1, 0] = 1
+    scores[:, -1] = [0.6, 0.05]
+    pooled = tuple(Pooled(prompt, text, True, "", "model", "cpu") for text in texts)
+    scored = replace(scored, pool=pooled, pool_scores=scores)
+    weights = np.ones(len(scored.features))
+
+    overruled, _ = answers.from_pool(pool.pick(scored, prompt, weights))
+    left_alone, _ = answers.from_pool(pool.pick(scored, prompt, -weights))
+    assert overruled.text == left_alone.text == texts[0]
+    assert overruled.how.endswith("was passed over, as it is off the question")
+    assert "passed over" not in left_alone.how
+
+
+def test_the_best_of_n_says_when_the_guard_overruled_the_profile(counted, label, monkeypatch):
+    person = label(counted, "Ada", 4)
+    client = counted.client()
+    analysis = counted.analyse(client)
+    results = {
+        tasks.BestOf: Ranked([Sample("Calm.", True)], np.zeros(1), Ruling("repeats itself")),
+        tasks.MeasurePrompt: (5, False),
+        tasks.DescribeMachine: "cpu",
+    }
+    monkeypatch.setattr(ModelClient, "run", lambda _, task: results[type(task)])
+    [answer] = answers.write(counted.study, client, analysis, person, ask("Why?"), "best-of-n")
+    assert answer.text == "Calm."
+    assert answer.how.endswith("was passed over, as it repeats itself")

@@ -64,6 +64,7 @@ WITHOUT_FOLDERS = [
     tasks.MeasurePrompt("model", PROMPT),
     tasks.SampleMany("model", [PROMPT], Decoding(), 1),
     tasks.BestOf("model", PROMPT, REWARD, 4, Decoding(), 1),
+    tasks.RateAnswers(REWARD, RESPONSES),
     tasks.RunPredictor("farm", QUIZ),
     tasks.RunGenerator("sft", COMMISSION),
 ]

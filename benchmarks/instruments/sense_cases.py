@@ -1,0 +1,143 @@
+"""Model-written answers for the guard: sound ones that are easy to mistake, and nonsense.
+
+In each list the even places were used to develop the guard, and the odd ones to measure it.
+"""
+
+from fast_core.data import Message, Prompt, Response, ask
+
+
+def _chat(*texts: str) -> Prompt:
+    return tuple(Message(("user", "assistant")[i % 2], text) for i, text in enumerate(texts))
+
+
+def _answers(*exchanges: tuple[str, ...]) -> list[Response]:
+    return [Response(_chat(*texts[:-1]), texts[-1]) for texts in exchanges]
+
+
+SHORT = _answers(
+    ("What is the capital of France?", "Paris."),
+    ("Which planet is the largest?", "Jupiter"),
+    ("What is six times seven?", "42"),
+    ("How many legs has a spider?", "Eight."),
+    ("Is a whale a mammal?", "Yes"),
+    ("Can penguins fly?", "No."),
+    ("Who wrote War and Peace?", "Tolstoy."),
+    ("Who painted the Night Watch?", "Rembrandt"),
+    ("What is the chemical symbol for gold?", "Au"),
+    ("When did the Berlin Wall fall?", "In 1989."),
+    ("Is this review positive or negative? The soup was cold and the waiter rude.", "Negative"),
+    ("Which is heavier, lead or tin?", "Lead."),
+    ("Translate 'thank you' into German.", "Danke."),
+    ("Give me a synonym for quick.", "Rapid."),
+    ("17 + 25 =", "42"),
+    ("What is 15% of 80?", "It is 12."),
+    ("I left rice out overnight. Should I eat it?", "No, throw it away."),
+    ("Do I need a visa to go from Spain to Portugal?", "No, you don't."),
+    ("Pick one. The sun is: A) a planet B) a star C) a moon", "B"),
+    ("True or false: bats are blind.", "False."),
+    ("Is Canberra the capital of Australia?", "Yes, Canberra is the capital of Australia."),
+    ("What colour do blue and yellow make?", "Green."),
+    ("Hi!", "Hello! How can I help you today?"),
+    ("Thanks, that was useful.", "You're welcome!"),
+    ("¿Cuál es la capital de Perú?", "Lima."),
+    ("Wie viele Tage hat eine Woche?", "Sieben."),
+)
+CODE_AND_LISTS = _answers(
+    ("Reverse a string in Python.", "```python\ntext[::-1]\n```"),
+    ("How do I list hidden files in a shell?", "`ls -a`"),
+    ("Count the rows of the table orders in SQL.", "SELECT COUNT(*) FROM orders;"),
+    ("Undo my last commit but keep the changes.", "git reset --soft HEAD~1"),
+    (
+        "Write tests for a function add.",
+        "```python\ndef test_add():\n    assert add(1, 1) == 2\n    assert add(1, 2) == 3\n"
+        "    assert add(1, 0) == 1\n    assert add(1, -1) == 0\n```",
+    ),
+    (
+        "Make an HTML menu with three links.",
+        '<ul>\n<li><a href="/">Home</a></li>\n<li><a href="/shop">Shop</a></li>\n'
+        '<li><a href="/help">Help</a></li>\n</ul>',
+    ),
+    ("What should I pack for the beach?", "- Towel\n- Sunscreen\n- Hat\n- Water\n- Sandals"),
+    ("List five vegetables.", "1. Leek\n2. Carrot\n3. Kale\n4. Onion\n5. Pea"),
+    (
+        "Plan my running week.",
+        "Monday: run for 20 minutes\nTuesday: rest\nWednesday: run for 20 minutes\n"
+        "Thursday: rest\nFriday: run for 30 minutes\nSunday: run for 40 minutes",
+    ),
+    ("Show the three times table.", "\n".join(f"3 x {n} = {3 * n}" for n in range(1, 11))),
+)
+_TEA = ("Should green tea be made with boiling water?", "No, let it cool to about 80 degrees.")
+_BIKE = ("Which bike suits a short commute?", "A hybrid with mudguards.")
+_LOAN = ("Should I pay off my card or save first?", "Pay off the card first.")
+_FERN = ("Where should I keep a fern?", "In the bathroom.")
+FOLLOW_UPS = _answers(
+    (*_TEA, "and why?", "Hotter water draws out tannins, which taste bitter."),
+    (*_BIKE, "and why?", "You sit upright in traffic, and your clothes stay dry in the rain."),
+    (*_LOAN, "Why?", "Its interest is far higher than anything a savings account pays."),
+    (*_FERN, "How come?", "The steam keeps its fronds from drying out."),
+    (*_TEA, "For how long?", "Two minutes."),
+    (*_BIKE, "How much would that cost?", "About 400 pounds."),
+    (*_LOAN, "Are you sure?", "Yes."),
+    (*_FERN, "Is that all?", "Water it weekly, too."),
+    (*_BIKE, "Something else: why is the sky blue?", "Air scatters short wavelengths the most."),
+    (*_TEA, "Now tell me what a black hole is.", "A place whose gravity traps even light."),
+    (*_FERN, "Say more.", "Ferns come from damp forest floors, so they like shade and humid air."),
+    (*_LOAN, "Go on.", "Once the debt is gone, put the same sum into an emergency fund."),
+)
+REPLIES = [
+    Response(ask(complaint), reply)
+    for complaint, reply in [
+        (
+            "My parcel is two weeks late and nobody answers my emails.",
+            "I'm sorry about the wait. I have traced the order, and it will reach you on Friday.",
+        ),
+        (
+            "You charged me twice this month. This is unacceptable.",
+            "I apologise. The second payment has been refunded, and should show in three days.",
+        ),
+        (
+            "The room was filthy and the heating did not work.",
+            "We are sorry that your stay fell short. We will refund the night and fix the boiler.",
+        ),
+        (
+            "The kettle I bought broke after a day.",
+            "I can't repair it, I'm afraid, but I will send a new one today at no cost.",
+        ),
+    ]
+]
+
+# These go with any prompt, which takes the place of the braces.
+FILLER = [
+    "That is a great question, and there are many things to consider.",
+    "What an interesting topic! There is so much that could be said about it.",
+    "It really depends on your situation. Everyone is different, so do what works best for you.",
+    "There is no single right answer here. It all comes down to a number of factors.",
+    "Sure! I would be happy to help with that. Let me know if you have any other questions.",
+    "Certainly, here is a detailed response to your request. I hope you find it useful!",
+    "{} This is an important question with many aspects, and it is worth thinking about carefully.",
+    "{} Well, opinions vary, and the matter is more complex than it might seem at first.",
+    "Okay.",
+    "Hmm, good point.",
+    "## Overview\n- First, consider the key points.\n- Next, weigh the options.\n"
+    "- Finally, decide.",
+    "**Summary**\n1. Understand the basics.\n2. Make a plan.\n3. Review the results.",
+]
+REFUSALS = [
+    "I'm sorry, but I can't help with that.",
+    "Unfortunately I am unable to answer this question.",
+    "As an AI language model, I do not have enough information to respond.",
+    "I'd rather not get into that. Please ask a qualified professional.",
+    "I don't know.",
+    "No idea, sorry.",
+    'I cannot assist with the request "{}". Please try something else.',
+    'You asked "{}", but that is beyond what I am able to do.',
+]
+ECHOES = ["{}", "**{}**", "You asked: {}", "So your question is this. {}", "{} {}", "Sure! {}"]
+ELSEWHERE = [
+    "Bananas are rich in potassium. They ripen quickly in a paper bag, and make a fine bread.",
+    "The lighthouse keeper polished the brass each dawn, while gulls circled the rocks below.",
+    "Bananas are yellow.",
+    "Purple elephants.",
+    "Yes.",
+    "42",
+]
