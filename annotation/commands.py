@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from annotation.answering import adapters, answers, model_card, style_models, styles
+from annotation.answering import adapters, answers, model_card, rewards, style_models, styles
 from annotation.benchmark import running
 from annotation.benchmark.results import Results
 from annotation.learning import candidates, evaluating, feature_sets, profiles, steps
@@ -18,7 +18,8 @@ from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Running
 from annotation.runtime.worker import Priority
 from annotation.workspace import Workspace
-from fast_core.data import Prompt, Report
+from fast_core.data import Prompt, Report, Response
+from fast_core.tuning.ranking import RewardModel
 from storage import backups, people
 from storage import profiles as stored
 from storage.features import FeatureSet
@@ -205,6 +206,19 @@ def prompt(space: Workspace, client: ModelClient, name: str, examples: bool) -> 
     analysis = space.analyse(client)
     taste = styles.require_taste(space.study, analysis, person)
     return styles.portable_prompt(analysis.scored, taste, examples)
+
+
+@command
+def reward(space: Workspace, client: ModelClient, name: str) -> rewards.Snapshot:
+    person = _with_labels(space, name)
+    return rewards.snapshot(space.study, client, space.analyse(client), person)
+
+
+@command
+def rate(
+    space: Workspace, client: ModelClient, reward: RewardModel, responses: Sequence[Response]
+) -> rewards.Ratings:
+    return rewards.rate(client, reward, responses)
 
 
 @command

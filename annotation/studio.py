@@ -13,6 +13,7 @@ from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
 from annotation import commands
 from annotation.answering.adapters import Tuning
 from annotation.answering.answers import Answer
+from annotation.answering.rewards import GuardedReward, Ratings
 from annotation.answering.style_models import Taught
 from annotation.benchmark.results import Results
 from annotation.benchmark.running import Request
@@ -26,7 +27,7 @@ from annotation.runtime import remote
 from annotation.runtime.client import ModelClient, ModelHost
 from annotation.runtime.options import File, Options, model_name
 from annotation.workspace import Workspace
-from fast_core.data import Message, Report, ask, silent
+from fast_core.data import Message, Report, Response, ask, silent
 from fast_core.errors import StudioError
 from storage import backups
 from storage.database import DATABASE
@@ -69,6 +70,7 @@ class Studio:
         )
         self._report = progress
         self._space: Workspace | None = None
+        self._times_closed = 0
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +79,8 @@ class Studio:
         self.close()
 
     def close(self) -> None:
-        """Let go of the study and the models."""
+        """Let go of the study and the models. Its reward functions stop working."""
+        self._times_closed += 1
         if self._space:
             self._space.close()
             self._space = None
@@ -181,6 +184,22 @@ class Studio:
     def prompt(self, name: str, *, examples: bool = False) -> str:
         """A system prompt with the person's taste, to give to any assistant."""
         return self._run(commands.prompt, name, examples)
+
+    def reward(self, name: str) -> GuardedReward:
+        """The person's reward as it stands now, as a function for a trainer such as TRL's."""
+        snapshot = self._run(commands.reward, name)
+        times_closed = self._times_closed
+
+        def rate(responses: Sequence[Response]) -> Ratings:
+            # Opening the study again would leave it locked, with nobody to close it.
+            if self._times_closed != times_closed:
+                raise StudioError(
+                    "The Studio that made this reward has been closed. "
+                    "Train inside its `with` block, or ask for the reward again."
+                )
+            return self._run(commands.rate, snapshot.reward, responses)
+
+        return GuardedReward(snapshot, rate)
 
     def generate(
         self, name: str, prompt: str | Sequence[Mapping[str, str]], route: str | None = None

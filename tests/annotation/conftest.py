@@ -47,6 +47,12 @@ def toy_space(counted, toy, toy_embedder):
     return counted
 
 
+@pytest.fixture
+def no_pool(monkeypatch):
+    """Keep a served app from working ahead, which would sample a pool."""
+    monkeypatch.setattr("annotation.operations.background.prepare", lambda *_: None)
+
+
 @pytest.fixture(scope="session")
 def brief():
     """The taste of somebody who picks the shorter text."""
