@@ -249,6 +249,7 @@ class Faulty(ThreadingHTTPServer):
         self.go_on = threading.Event()  # While this is clear, a stream waits after its first piece.
         self.go_on.set()
         self.hung_up = threading.Semaphore(0)  # Counts the callers who left during that wait.
+        self.rambles = False  # Whether it goes on writing during that wait.
         self.requests = []
         self.revoked_keys = set()
         self.keys = set()
@@ -318,6 +319,9 @@ class FaultyHandler(BaseHTTPRequestHandler):
             if select.select([self.connection], [], [], 0.01)[0]:  # Only its closing is to come.
                 self.server.hung_up.release()
                 return
+            if self.server.rambles:
+                with suppress(OSError):
+                    self.event(choices=[{"delta": {"content": " and"}}])
         if fault == "error":
             self.event(error={"message": f"Out of memory, {self.headers['authorization']}"})
         if fault in ("dropped", "half", "error"):
