@@ -49,15 +49,20 @@ class Tuning:
         return self.from_folded and self.kept.number == 0
 
     @property
-    def passed_over(self) -> str:
-        """Why this adapter is not the best available answer, or "" if it is."""
+    def shortcoming(self) -> str:
+        """How this adapter fell short on the validation prompts, or "" if it did not."""
         if self.left_as_folded:
             return "did not clearly beat the folded one"
         if self.kept.reward <= self.rounds[0].reward:
             return "did no better than the base model"
         if self.warnings:
             return f"has a fault: {' and '.join(self.warnings)}"
-        return "is out of date" if self.out_of_date else ""
+        return ""
+
+    @property
+    def passed_over(self) -> str:
+        """Why a freshly folded adapter is to be preferred to this one, or "" if it is not."""
+        return self.shortcoming or ("is out of date" if self.out_of_date else "")
 
     @property
     def caption(self) -> str:

@@ -22,6 +22,7 @@ class ChatRequest:
     decoding: Decoding
     seed: int
     stops: Sequence[str]
+    route: str | None
 
 
 def safe_to_send(draft: str, stops: Sequence[str]) -> str:
@@ -47,7 +48,7 @@ def pieces(
             analysis,
             person,
             request.prompt,
-            route=None,
+            request.route,
             decoding=request.decoding,
             seed=request.seed,
         )

@@ -86,9 +86,12 @@ class Router:
         tuning = self._tuning
         if tuning and not tuning.passed_over:
             return self._from_adapter()
+        can_fold = self._style_model is not None and self._style_model.ready
+        if tuning and not tuning.shortcoming and not (can_fold and self._taste):
+            return self._from_adapter()  # Out of date, but measured, and nothing newer is as good.
 
         reasons = [f"the tuned adapter {tuning.passed_over}"] if tuning else []
-        if self._style_model and self._style_model.ready:
+        if can_fold:
             recipe = self._from_style_model()
         else:
             recipe = self.from_favourites()

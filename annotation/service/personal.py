@@ -69,6 +69,7 @@ class ChatOptions:
     top_p: float | None
     seed: int | None
     stops: Sequence[str]
+    route: str | None
 
 
 class Personal:
@@ -198,6 +199,7 @@ class Personal:
             ),
             seed=secrets.randbits(31) if options.seed is None else options.seed % 2**63,
             stops=options.stops,
+            route=options.route,
         )
         client = self._space.client(priority=Priority.TYPED)
         with self._answers.one_more(person.id):

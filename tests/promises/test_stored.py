@@ -85,7 +85,7 @@ def test_it_knows_its_old_rows_and_takes_new_ones(studio, labels_file, tmp_path)
 
 def test_its_adapter_answers_on_the_model_that_it_was_tuned_for(served, said, models):
     with Studio(served.study, model="fast-studio-tests/another") as studio:
-        answer = studio.generate("Ada", said["prompt"])
+        answer = studio.generate("Ada", said["prompt"], "adapter")
     assert (answer.route, answer.model) == ("adapter", models.chat)
     assert answer.text
 
@@ -94,7 +94,8 @@ def test_its_key_and_its_adapter_give_the_same_reply(served, said, command):
     command("fit", "--study", served.study)  # Until the app is ready, it answers 503.
     reply = httpx.post(
         f"{served.join_link}v1/chat/completions",
-        json=said["chat_request"],
+        # It is named, as an adapter that was rated worse than the base model is not the default.
+        json=said["chat_request"] | {"fast_studio": {"route": "adapter"}},
         headers={"authorization": f"Bearer {said['key']}"},
         timeout=300,
     ).json()

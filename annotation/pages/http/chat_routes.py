@@ -49,6 +49,10 @@ class Turn(BaseModel):
         return Message(role, text.encode(errors="replace").decode())
 
 
+class Extras(BaseModel):
+    route: Literal["favourites", "style", "adapter", "steered"] | None = None
+
+
 class Completion(BaseModel):
     model: str
     messages: list[Turn] = Field(min_length=1, max_length=1_000)
@@ -60,6 +64,7 @@ class Completion(BaseModel):
     stop: Stop | Annotated[list[Stop], Field(max_length=4)] | None = None
     stream: bool | None = None
     stream_options: dict[str, Any] | None = None
+    fast_studio: Extras = Extras()
     # Ignoring any of these would give the caller something other than what they asked for.
     n: Literal[1] | None = None
     tools: Annotated[list, Field(max_length=0)] | None = None
@@ -74,6 +79,7 @@ class Completion(BaseModel):
             top_p=self.top_p,
             seed=self.seed,
             stops=[self.stop] if isinstance(self.stop, str) else self.stop or [],
+            route=self.fast_studio.route,
         )
 
 

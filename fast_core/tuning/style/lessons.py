@@ -66,7 +66,7 @@ def teachable_rows(study: ScoredResponses) -> list[int]:
 
     Responses to one prompt differ in style alone, which is what the model has to learn.
     """
-    rows = []
+    rows: list[int] = []
     characters = 0
     asked = np.flatnonzero(study.asked)
     for row in asked[np.argsort(study.owner[asked], kind="stable")].tolist():

@@ -20,6 +20,7 @@ from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, TrainingPrompt
 from fast_core.tuning.ranking import RewardModel
 from fast_core.tuning.skipping import SkippingReward
+from fast_core.tuning.style.lessons import Lessons
 
 PROMPT = ask("Tea?")
 FEATURES = tuple(MEASURED[:2])
@@ -64,10 +65,12 @@ WITHOUT_FOLDERS = [
     tasks.MeasurePrompt("model", PROMPT),
     tasks.SampleMany("model", [PROMPT], Decoding(), 1),
     tasks.BestOf("model", PROMPT, REWARD, 4, Decoding(), 1),
+    tasks.RateAnswers(REWARD, RESPONSES),
     tasks.RunPredictor("farm", QUIZ),
     tasks.RunGenerator("sft", COMMISSION),
 ]
-EVERY_TASK = [WRITE, TUNE, *WITHOUT_FOLDERS]
+TEACH = tasks.Teach(Lessons("model", (1, 2), RESPONSES, np.eye(2), epochs=2), 1, 2, "ada", "new")
+EVERY_TASK = [WRITE, TUNE, TEACH, *WITHOUT_FOLDERS]
 MOVED = {"ada": "node/0", "bo": "node/1", "new": "node/2", "model": "node/3"}
 
 
@@ -118,6 +121,11 @@ def test_a_later_step_of_refining_moves_its_start_and_its_checkpoint_too():
     task = later_step("ada", "bo", "new")
     assert task.folders() == ["ada", "bo", "new"]
     assert_same(task.with_folders(MOVED), later_step(*map(MOVED.get, task.folders())))
+
+
+def test_teaching_moves_both_its_checkpoints():
+    assert TEACH.folders() == ["ada", "new"]
+    assert_same(TEACH.with_folders(MOVED), replace(TEACH, start="node/0", end="node/2"))
 
 
 @pytest.mark.parametrize("task", WITHOUT_FOLDERS, ids=name_of)
