@@ -18,7 +18,7 @@ from annotation.answering.style_models import Taught
 from annotation.benchmark.results import Results
 from annotation.benchmark.running import Request
 from annotation.commands import FileToImport, Fit, Scoring, Written
-from annotation.labelling import built_in
+from annotation.learning import built_in
 from annotation.learning.evaluating import Evaluation, Prediction
 from annotation.learning.profiles import Profile
 from annotation.operations.doctor import Finding, about_machine

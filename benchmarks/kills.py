@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import httpx
 
-from annotation.labelling import built_in
+from annotation.learning import built_in
 from annotation.operations.importing import add_everyday
 from annotation.workspace import Workspace
 from benchmarks import room

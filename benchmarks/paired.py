@@ -24,7 +24,7 @@ import httpx
 import numpy as np
 import torch
 
-from annotation.labelling import built_in
+from annotation.learning import built_in
 from benchmarks import llama_server, random_models
 from benchmarks.instruments import plain, public_data
 from benchmarks.instruments.memory import peak_memory

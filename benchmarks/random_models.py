@@ -15,7 +15,7 @@ from transformers import (
     Qwen3Config,
 )
 
-from annotation.labelling import built_in
+from annotation.learning import built_in
 from fast_core.features import catalogue
 from fast_core.scoring.rating import template
 

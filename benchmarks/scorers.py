@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from annotation.labelling import built_in
+from annotation.learning import built_in
 from benchmarks.instruments.public_data import CREDITS, SETS, records
 from fast_core.data import Question, Response, ask, silent
 from fast_core.discovery import proposals

@@ -8,7 +8,7 @@ import argparse
 import random
 from collections import Counter, defaultdict
 
-from annotation.labelling import built_in
+from annotation.learning import built_in
 from benchmarks.instruments import sense_cases
 from benchmarks.instruments.public_data import CREDITS, SETS, records
 from fast_core.data import Question, Response, ask, silent

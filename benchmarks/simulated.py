@@ -12,10 +12,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from annotation.labelling import built_in
 from annotation.labelling.items import Items
 from annotation.labelling.standing import RANDOM_EVERY
-from annotation.learning import steps
+from annotation.learning import built_in, steps
 from annotation.learning.analysis import Scored
 from annotation.operations import importing
 from annotation.workspace import Workspace

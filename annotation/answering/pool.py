@@ -7,8 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from annotation.labelling import built_in
-from annotation.learning import steps
+from annotation.learning import built_in, steps
 from annotation.learning.analysis import Scored
 from annotation.learning.caches import Caches
 from annotation.runtime import tasks

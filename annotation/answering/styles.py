@@ -26,7 +26,7 @@ def taste(study: LiveStudy, analysis: Analysis, person: Person) -> Taste | None:
         for column, feature in enumerate(scored.features)
         if feature.key in corrections
     }
-    return taste_of(scored.features, belief, scored.covariance, by_hand)
+    return taste_of(scored.features, belief, scored.scale, scored.covariance, by_hand)
 
 
 def require_taste(study: LiveStudy, analysis: Analysis, person: Person) -> Taste:

@@ -9,8 +9,7 @@ from annotation.benchmark import judging, predicting
 from annotation.benchmark.bench import Bench
 from annotation.benchmark.generating import Contest
 from annotation.benchmark.results import Predicted, Results
-from annotation.labelling import built_in
-from annotation.learning import steps
+from annotation.learning import built_in, steps
 from annotation.learning.analysis import Analysis
 from annotation.learning.caches import Caches
 from annotation.runtime.client import ModelClient

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from annotation.labelling import built_in
 from annotation.labelling.trails import Trails
+from annotation.learning import built_in
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Row
 from storage import importing

@@ -8,12 +8,12 @@ from fast_core.data import Message, Prompt, Response, prompt_text
 from fast_core.scoring.rating import template
 from fast_core.text import words
 from fast_core.tuning.planning import ScoredResponses
-from fast_core.tuning.style.taste import Taste
+from fast_core.tuning.style.taste import CONSPICUOUS, UNPROMPTED_WORDS, Taste
 
 EXAMPLES = 2
-SHORTLIST = 16  # Of the best-liked responses, among which the examples are made to differ.
+SHORTLIST = 32  # Of the best-liked responses, among which the examples are made to differ.
 LONGEST_CHARACTERS = 1_500  # Of an example with its prompt.
-UNPROMPTED_WORDS = 150  # About what a chat model writes with no example. Shorter ones shorten it.
+IMPORTANT = 8  # How many times more a wanted or conspicuous feature counts in choosing them.
 SAME_TOPIC = 0.5  # The share of its longer words that a prompt has in common with another.
 COPIED_WORDS = 8  # An answer that opens with so many of an example's words in a row is a copy.
 
@@ -45,15 +45,15 @@ def choose_examples(
             shortlist.setdefault(int(study.owner[row]), int(row))
 
     candidates = list(shortlist.values())
-    if not taste.wants("length"):  # Short examples would shorten the answer, and lose its facts.
-        candidates.sort(key=lambda row: -len(study.responses[row].text))
-        candidates = candidates[: max(len(candidates) // 3, EXAMPLES)]
-
+    importance = [
+        IMPORTANT if column in taste.wanted or feature.measure in CONSPICUOUS else 1
+        for column, feature in enumerate(taste.features)
+    ]
     # Each next example is the one that brings the examples' mean nearest to the person's aim.
     chosen: list[int] = []
     while candidates and len(chosen) < EXAMPLES:
         means = (z[candidates] + z[chosen].sum(axis=0)) / (len(chosen) + 1)
-        chosen.append(candidates.pop(int(np.argmin(((means - taste.aim) ** 2).sum(axis=1)))))
+        chosen.append(candidates.pop(int(np.argmin((means - taste.aim) ** 2 @ importance))))
     return [study.responses[row] for row in chosen]
 
 
@@ -62,7 +62,7 @@ def _suits(response: Response, taste: Taste, asked: Prompt) -> bool:
     if len(question) + len(response.text) > LONGEST_CHARACTERS or not words(response.text):
         return False
     if taste.wants("length") > 0 and len(words(response.text)) < UNPROMPTED_WORDS:
-        return False
+        return False  # It would make the answer shorter than no example does.
     return not asked or not _same_topic(question, asked[-1].content)
 
 

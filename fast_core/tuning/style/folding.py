@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+# In training the gates' constant is 1, which carries the manner of the study's own writers. All of
+# it would make every answer as short and as full of lists as theirs, and none of it rambles.
+STUDY_SHARE = 0.4
 RANK = 16
 LAYERS = ("down_proj", "o_proj", "q_proj", "v_proj")
 WEIGHTS_FILE = "style_model.safetensors"
@@ -21,7 +24,7 @@ def fold(style_model: Path, base_model: str, aim: np.ndarray, folder: Path) -> N
     paths = [name.removesuffix(".G") for name in weights if name.endswith(".G")]
     folded = {}
     for path in paths:
-        gates = 1 + aim.astype(np.float32) @ weights[f"{path}.G"]
+        gates = STUDY_SHARE + aim.astype(np.float32) @ weights[f"{path}.G"]
         folded[f"base_model.model.{path}.lora_A.weight"] = weights[f"{path}.A"]
         folded[f"base_model.model.{path}.lora_B.weight"] = weights[f"{path}.B"] * gates
     config = {

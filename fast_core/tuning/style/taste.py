@@ -10,27 +10,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fast_core.data import Response, ask
 from fast_core.features import Feature
 from fast_core.reward.differences import SLIGHT_WEIGHT
 from fast_core.reward.farm import Belief
+from fast_core.scoring import measured
+from fast_core.scoring.scale import Scale
 from fast_core.tuning.ranking import steerable
+from fast_core.tuning.style.folding import STUDY_SHARE
 
 CLEAR = 2.0  # Standard errors between a leaning and zero.
 MOST_GROUPS = 3
 NAMES_A_GROUP = 2
 NEAR_SHARE = 0.7  # Of a group's strongest leaning, which a feature needs to be one of its names.
 SAME_GROUP = 0.4  # The correlation with a group's strongest feature that it needs too.
-STRONGEST = 1.3  # Standard deviations. A learned taste asks for this much of its main feature.
+STRONGEST = 1.0  # Standard deviations. A learned taste asks for this much of its main feature.
 FURTHEST = 2.0  # And a slider for this much at most.
 RIDGE = 0.05
-CONSPICUOUS = ("length", "lists")  # Counts that never follow other features unasked.
+# What is first noticed in an answer, and so must never follow another feature unasked. For these
+# the aim is what a chat model does unprompted, which is something like this.
+CONSPICUOUS = ("length", "lists")
+UNPROMPTED_WORDS = 150
+UNPROMPTED_ANSWER = Response(ask("?"), "words " * UNPROMPTED_WORDS)
 
 
 @dataclass(frozen=True)
 class Taste:
     features: Sequence[Feature]
     wanted: dict[int, float]  # By column, strongest first: how many standard deviations more.
-    aim: np.ndarray  # The same for every feature: those that go with the wanted ones follow them.
+    aim: np.ndarray  # A z for every feature. Those that go with the wanted ones follow them.
 
     @property
     def wishes(self) -> list[str]:
@@ -51,6 +59,7 @@ class Taste:
 def taste_of(
     features: Sequence[Feature],
     belief: Belief,
+    scale: Scale,
     covariance: np.ndarray,
     by_hand: Mapping[int, float],
 ) -> Taste | None:
@@ -70,14 +79,24 @@ def taste_of(
     if not wanted:
         return None
 
-    for column, feature in enumerate(features):
-        if feature.measure in CONSPICUOUS:
-            targets.setdefault(column, 0.0)
+    for column, unprompted in _unprompted_z(features, scale).items():
+        wish = targets.get(column, 0.0)
+        # An adapter has only a share of the study's manner, so only that share needs putting back.
+        targets[column] = wish if wish * unprompted < 0 else wish + STUDY_SHARE * unprompted
+
     # What the other features are expected to be, in a response that has these amounts.
     known = list(targets)
     amounts = np.array(list(targets.values()))
     aim = covariance[:, known] @ np.linalg.solve(covariance[np.ix_(known, known)], amounts)
     return Taste(features, wanted, aim)
+
+
+def _unprompted_z(features: Sequence[Feature], scale: Scale) -> dict[int, float]:
+    """Where an unprompted answer lies among the study's responses, on the conspicuous features."""
+    columns = [i for i, feature in enumerate(features) if feature.measure in CONSPICUOUS]
+    scores = scale.centre.copy()
+    scores[columns] = measured.measure([features[i] for i in columns], [UNPROMPTED_ANSWER])[0]
+    return dict(zip(columns, scale(scores)[columns].tolist(), strict=True))
 
 
 def _clear_leanings(

@@ -7,7 +7,8 @@ import pytest
 
 from annotation import Studio, commands
 from annotation.benchmark import results, running, tables
-from annotation.labelling import built_in, people
+from annotation.labelling import people
+from annotation.learning import built_in
 from annotation.learning.backend import CachingBackend
 from annotation.operations import importing
 from annotation.pages.charts.benchmark import figures

@@ -1,7 +1,7 @@
 import pytest
 
 from annotation import Studio, StudioError
-from annotation.labelling import built_in
+from annotation.learning import built_in
 from annotation.learning.backend import JUDGE_CHUNK
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient

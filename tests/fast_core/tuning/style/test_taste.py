@@ -3,6 +3,8 @@ import pytest
 
 from fast_core.features import Feature
 from fast_core.reward.farm import Belief
+from fast_core.scoring.scale import Scale
+from fast_core.tuning.style.folding import STUDY_SHARE
 from fast_core.tuning.style.taste import FURTHEST, STRONGEST, taste_of
 
 FEATURES = [
@@ -15,11 +17,13 @@ FEATURES = [
 # The middle three are one matter of tone.
 COVARIANCE = np.eye(5)
 COVARIANCE[1:4, 1:4] = [[1, -0.8, 0.8], [-0.8, 1, -0.8], [0.8, -0.8, 1]]
+# An unprompted answer is two standard deviations longer than the study's.
+SCALE = Scale(np.array([np.log(920) - 2, 0, 0, 0, 0]), np.ones(5))
 
 
 def taste(weights, error=0.3, by_hand=None):
     belief = Belief(np.append(weights, 0.0), error**2 * np.eye(6))
-    return taste_of(FEATURES, belief, COVARIANCE, by_hand or {})
+    return taste_of(FEATURES, belief, SCALE, COVARIANCE, by_hand or {})
 
 
 def test_only_what_is_clear_is_stated():
@@ -40,11 +44,16 @@ def test_a_second_taste_is_not_crowded_out_by_the_names_of_the_first():
     assert set(taste([-0.8, 0.6, -0.6, 0.6, 0]).wishes) == {"lively", "casual", "brief"}
 
 
-def test_related_features_follow_the_wanted_ones_and_the_rest_stay_as_they_are():
+def test_related_features_follow_the_wanted_ones_and_length_stays_as_the_model_has_it():
     length, exclamations, formality, pitch, _ = taste([0, 0.6, -0.6, 0.6, 0]).aim
     assert [exclamations, formality] == pytest.approx([STRONGEST, -STRONGEST], abs=0.01)
-    assert 1 < pitch < STRONGEST
-    assert length == 0
+    assert 0.8 * STRONGEST < pitch < STRONGEST
+    assert length == pytest.approx(2 * STUDY_SHARE)
+
+
+def test_a_wish_for_length_goes_past_the_models_own_and_one_for_brevity_ignores_it():
+    assert taste([1.0, 0, 0, 0, 0]).aim[0] == pytest.approx(2 * STUDY_SHARE + STRONGEST)
+    assert taste([-1.0, 0, 0, 0, 0]).aim[0] == pytest.approx(-STRONGEST)
 
 
 def test_a_slider_needs_no_evidence_and_overrules_the_labels():

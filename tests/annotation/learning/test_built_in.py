@@ -4,7 +4,7 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from annotation.labelling import built_in
+from annotation.learning import built_in
 from fast_core.errors import StudioError
 
 FROZEN = {"adventure": "527b9c428a3f8f9a", "explain": "9c085546e13f3e0f"}
