@@ -31,6 +31,8 @@ from fast_core.data import Progress, Row, ask, silent
 from fast_core.evaluation.checks import win_rate
 from fast_core.evaluation.comparison.personas import COUNTS, Persona
 from fast_core.models import sampling
+from fast_core.reward.farm import Choices
+from fast_core.reward.population import fit_population
 from fast_core.scoring.local_backend import LocalBackend
 from fast_core.text import words
 from fast_core.tuning import rft
@@ -63,7 +65,6 @@ ROUTES = {
     "everybody": "one adapter for everybody",
 }
 LABELS = 16
-SLIPS = 0.1  # The share of labels that go against the person's rule.
 ANYBODY = "anybody"  # In a name's place, for answers that are the same for all.
 BATCH_SHARE = 6.0  # Of the app's memory budget. A sample is the same in whatever batch it is drawn.
 
@@ -86,20 +87,52 @@ def rules() -> dict[str, Rule]:
     return by_name
 
 
+def picks(space: Workspace, prefers: Rule, slips: float, rng: random.Random) -> list[Row]:
+    """Answer, on some random questions, a pair that the rule can decide."""
+    rows = []
+    for question in rng.sample(space.study.questionnaire.questions, LABELS):
+        pairs = list(combinations(question.responses, 2))
+        decidable = [pair for pair in pairs if prefers(*pair) != 0.5]
+        pair = rng.choice(decidable or pairs)
+        picked = int(prefers(*pair) < 0.5)
+        if rng.random() < slips:
+            picked = 1 - picked
+        rows.append(Row(question.prompt, pair, choice="pick", chosen_index=picked))
+    return rows
+
+
 def label(space: Workspace) -> None:
-    """Have each person answer, on some random questions, a pair that their rule can decide."""
+    """Nobody slips here, so that the answers measure the routes and not one profile's luck."""
     rng = random.Random(0)
     rows = []
     for name, prefers in rules().items():
-        for question in rng.sample(space.study.questionnaire.questions, LABELS):
-            pairs = list(combinations(question.responses, 2))
-            decidable = [pair for pair in pairs if prefers(*pair) != 0.5]
-            pair = rng.choice(decidable or pairs)
-            picked = int(prefers(*pair) < 0.5)
-            if rng.random() < SLIPS:
-                picked = 1 - picked
-            rows.append(Row(question.prompt, pair, name, choice="pick", chosen_index=picked))
+        rows += [replace(row, annotator=name) for row in picks(space, prefers, 0, rng)]
     importing.add_rows(space.study, space.queues.trails, rows)
+
+
+def count_clear_tastes(space: Workspace) -> None:
+    """Print how often a study's first person is found to have a clear taste."""
+    scored = space.analyse(space.client()).scored
+    row_of = {response.text: row for row, response in enumerate(scored.questionnaire.responses)}
+    numbers = np.arange(LABELS)
+    rng = random.Random(1)
+
+    def is_clear(prefers: Rule, slips: float) -> bool:
+        rows = picks(space, prefers, slips, rng)
+        choices = Choices(
+            shown=np.array([[row_of[text] for text in row.responses] for row in rows]),
+            chosen=np.array([row.chosen_index for row in rows]),
+            person=np.zeros(LABELS, int),
+            group=numbers,
+            unbiased=np.ones(LABELS, bool),
+            label=numbers,
+        )
+        belief = fit_population(scored.z, choices[:0], scored.texts.start).fit(scored.z, choices)
+        return taste_of(scored.features, belief, scored.scale, scored.covariance, {}) is not None
+
+    for slips in (0, 0.1, 0.5):
+        clear = [is_clear(prefers, slips) for prefers in rules().values() for _ in range(20)]
+        print(f"a clear taste, with {slips:.0%} of labels wrong: {share(sum(clear), len(clear))}%")
 
 
 @dataclass(frozen=True)
@@ -239,7 +272,7 @@ def main() -> None:
     parser.add_argument("--routes", nargs="*", choices=ROUTES, default=list(ROUTES))
     parser.add_argument("--people", nargs="*", choices=[*TASTES, *ENDS], default=[*TASTES, *ENDS])
     parser.add_argument("--development", action="store_true", help="use the other questions")
-    parser.add_argument("--untimed", action="store_true", help="do not time the app")
+    parser.add_argument("--answers-only", action="store_true", help="skip the other figures")
     flags = parser.parse_args()
     questions = facts.DEVELOPMENT if flags.development else facts.TEST
     out = flags.folder.resolve() / ("development" if flags.development else "test")
@@ -257,7 +290,8 @@ def main() -> None:
             closing(Workspace(flags.folder / "study", create=True)) as space,
         ):
             prepare(space)
-            if not flags.untimed:
+            if not flags.answers_only:
+                count_clear_tastes(space)
                 time_the_app(space, next(iter(facts.DEVELOPMENT)), out)
             runs = {key: plan_run(space, *key, list(questions), folders, out) for key in wanted}
         print(f"peak memory of all processes: {peak() / 1e9:.1f} GB", flush=True)
