@@ -119,7 +119,7 @@ class Router:
             how += f", with {len(examples)} of the study's responses as examples"
         elif not with_examples:
             how += ", with no examples, as the model began to copy one"
-        prompt = favourites.with_style(self.prompt, self._taste, examples)
+        prompt = favourites.with_style(self.prompt, self._taste.wishes, examples)
         return Recipe("favourites", how, model, prompt, examples=examples)
 
     def _from_style_model(self) -> Recipe:

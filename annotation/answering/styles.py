@@ -39,4 +39,4 @@ def require_taste(study: LiveStudy, analysis: Analysis, person: Person) -> Taste
 def portable_prompt(scored: Scored, clear: Taste, examples: bool) -> str:
     """A system prompt that needs nothing else. With `examples`, their favourites are in it."""
     shown = favourites.choose_examples(scored.for_tuning, scored.z, clear) if examples else []
-    return favourites.system_prompt(clear, shown)
+    return favourites.system_prompt(clear.wishes, shown)

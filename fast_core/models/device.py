@@ -17,7 +17,7 @@ CORES_TO_CLIMB = 8  # With fewer, a CPU's larger model writes more slowly than p
 
 def choose(device: str, bf16: bool, memory: int, cores: int = 0) -> Machine:
     """Pick the number format and the default model for a device with so many bytes of memory."""
-    ladder = GPU_LADDER
+    ladder: dict[str, int] = GPU_LADDER
     if device == "cpu":
         ladder = CPU_LADDER if cores >= CORES_TO_CLIMB else {}
     usable = memory if bf16 else memory / 2

@@ -18,9 +18,9 @@ SAME_TOPIC = 0.5  # The share of its longer words that a prompt has in common wi
 COPIED_WORDS = 8  # An answer that opens with so many of an example's words in a row is a copy.
 
 
-def system_prompt(taste: Taste, examples: Sequence[Response] = ()) -> str:
+def system_prompt(wishes: Sequence[str], examples: Sequence[Response] = ()) -> str:
     """Word a taste. Examples go in here only where they cannot be earlier turns."""
-    text = template("taste").format(wishes="\n".join(f"- {wish}" for wish in taste.wishes))
+    text = template("taste").format(wishes="\n".join(f"- {wish}" for wish in wishes))
     if examples:
         shown = [f"Question: {prompt_text(one.prompt)}\nAnswer: {one.text}" for one in examples]
         text += "\n\n" + template("taste-examples").format(examples="\n\n".join(shown))
@@ -63,22 +63,24 @@ def _suits(response: Response, taste: Taste, asked: Prompt) -> bool:
         return False
     if taste.wants("length") > 0 and len(words(response.text)) < UNPROMPTED_WORDS:
         return False  # It would make the answer shorter than no example does.
-    return not asked or not _same_topic(question, asked[-1].content)
+    return not asked or not same_topic(response.prompt, asked)
 
 
-def _same_topic(one: str, other: str) -> bool:
-    first, second = ({word for word in words(text) if len(word) > 3} for text in (one, other))
+def same_topic(one: Prompt, other: Prompt) -> bool:
+    """Whether two prompts' last turns have most of their longer words in common."""
+    first = {word for word in words(one[-1].content) if len(word) > 3}
+    second = {word for word in words(other[-1].content) if len(word) > 3}
     if not first or not second:
-        return words(one) == words(other)
+        return words(one[-1].content) == words(other[-1].content)
     return len(first & second) >= SAME_TOPIC * min(len(first), len(second))
 
 
-def with_style(prompt: Prompt, taste: Taste, examples: Sequence[Response]) -> Prompt:
-    """Put the taste after the caller's own system prompt, and the examples before their turns."""
+def with_style(prompt: Prompt, wishes: Sequence[str], examples: Sequence[Response]) -> Prompt:
+    """Put the wishes after the caller's own system prompt, and the examples before their turns."""
     opening = 0
     while opening < len(prompt) and prompt[opening].role == "system":
         opening += 1
-    instructions = [*(turn.content for turn in prompt[:opening]), system_prompt(taste)]
+    instructions = [*(turn.content for turn in prompt[:opening]), system_prompt(wishes)]
     turns = [Message("system", "\n\n".join(instructions))]
     for example in examples:
         turns += [Message("user", prompt_text(example.prompt)), Message("assistant", example.text)]

@@ -48,8 +48,8 @@ def test_somebody_who_wants_length_is_shown_no_short_example():
 def test_the_callers_system_prompt_and_whole_conversation_are_kept():
     conversation = (*ask("Hello."), Message("assistant", "Hi."), *ask("Tea?"))
     prompt = (Message("system", "You sell tea."), *conversation)
-    system, *turns = favourites.with_style(prompt, BRIEF, [EXAMPLE])
-    assert system == Message("system", f"You sell tea.\n\n{favourites.system_prompt(BRIEF)}")
+    system, *turns = favourites.with_style(prompt, BRIEF.wishes, [EXAMPLE])
+    assert system == Message("system", f"You sell tea.\n\n{favourites.system_prompt(BRIEF.wishes)}")
     assert "- brief" in system.content
     assert turns == [*EXAMPLE.prompt, Message("assistant", EXAMPLE.text), *conversation]
 
