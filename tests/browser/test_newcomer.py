@@ -28,6 +28,10 @@ def test_label_see_a_profile_tune_and_compare_answers(space, serve, visit):
     ada.sees("#profile", "of 14 held-out choices predicted")
     ada.sees("#weights", "Length")
     expect(ada.page.get_by_text("Highest: long and thorough")).to_be_visible()
+    ada.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    ada.click("Copy")
+    ada.sees("#portable-prompt", "Copied.")
+    assert "\n- very brief" in ada.page.evaluate("navigator.clipboard.readText()")
     ada.page.keyboard.press("a")  # Keys label nothing while another tab is in front.
     ada.check_accessible()
 
@@ -50,6 +54,7 @@ def test_label_see_a_profile_tune_and_compare_answers(space, serve, visit):
 
     ada.tab("Ask")
     ada.page.get_by_label("Your prompt").fill("How do I make tea?")
+    ada.page.get_by_label("My tuned adapter").check()  # So short a run may not be the best.
     ada.click("Compare answers")
     expect(ada.page.locator('#answers [aria-busy="true"]')).to_be_visible(timeout=MODEL_TIME)
     ada.sees("#differences", "yours has less", MODEL_TIME)
