@@ -75,7 +75,7 @@ def test_a_study_is_scored_through_a_server_resumes_and_keeps_no_key_or_address(
     assert "proposed by sage (served)" in feature_set.notes[0]
     assert "fails the check" in feature_set.notes[2]
     assert any(report.stage.startswith("Sending the server about ") for report in reports)
-    assert answer.text == "Rating: 1"
+    assert answer.text == "Boil the kettle first."
     assert (answer.model, answer.device) == ("sage (served)", "a model server")
 
     assert faulty.keys == {f"Bearer {OLD_KEY}", f"Bearer {NEW_KEY}"}

@@ -76,7 +76,12 @@ def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
 
     def ask(name, stream=False):
         reply = client.chat.completions.create(
-            model=name, messages=TEA, max_tokens=12, temperature=0, stream=stream
+            model=name,
+            messages=TEA,
+            max_tokens=12,
+            temperature=0,
+            stream=stream,
+            extra_body={"fast_studio": {"route": "adapter"}},
         )
         if stream:
             return joined(reply)
@@ -110,7 +115,7 @@ def test_stops_usage_and_refusals_are_as_the_client_expects(space, site, client)
 
     whole = create()
     text = whole.choices[0].message.content
-    assert whole.fast_studio["route"] == "steered"
+    assert whole.fast_studio["route"] == "favourites"
     assert whole.choices[0].finish_reason == "length"
     assert whole.usage.completion_tokens == 6 < whole.usage.prompt_tokens
     *chunks, last = create(stop=text[-7:], stream=True, stream_options={"include_usage": True})
