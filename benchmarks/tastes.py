@@ -72,7 +72,7 @@ Rule = Callable[[str, str], float]  # 1 if the first text is preferred, 0 if the
 
 
 def rules() -> dict[str, Rule]:
-    designed = {}
+    designed: dict[str, dict[str, str]] = {}
     for question in built_in.questions("everyday"):
         designed.update(zip(question["responses"], question["styles"], strict=True))
 

@@ -35,6 +35,6 @@ def detect() -> Machine:
         return choose("mps", bf16, torch.mps.recommended_max_memory())
     # Without these instructions bf16 is emulated, and slower than fp32.
     # An older torch cannot tell, and so gets fp32.
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
     bf16 = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
     return choose("cpu", bf16, psutil.virtual_memory().total, cores=torch.get_num_threads())
