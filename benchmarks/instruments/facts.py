@@ -4,6 +4,41 @@ None is on a topic of the everyday questionnaire. Choose settings on DEVELOPMENT
 """
 
 TEST = {
+    "Why does a dropped ball fall to the ground?": r"gravit",
+    "What makes the Moon shine at night?": r"reflect",
+    "Why do we have day and night?": r"rotat|spin",
+    "How do plants make their food?": r"photosynthesis",
+    "Why do lemons taste sour?": r"\bacid",
+    "What is a diamond made of, and how does it form?": r"\bcarbon\b",
+    "How does a microwave oven heat food?": r"water",
+    "Why do drops form on the outside of a cold glass?": r"condens",
+    "How do snakes kill with a bite?": r"venom",
+    "Why do people get colds?": r"virus|viral",
+    "What causes tooth decay?": r"bacteri|\bacid|plaque",
+    "How does a solar panel work?": r"photovoltaic|electron|silicon",
+    "Why do flamingos have pink feathers?": r"caroten|shrimp|algae|\bdiet",
+    "What comes out of a volcano, and why?": r"magma|\blava",
+    "How is paper made?": r"\bpulp|\bwood",
+    "Why does a ship made of steel float?": r"buoyan|displac",
+    "What shields us from the Sun's ultraviolet light, and how?": r"ozone",
+    "How do children come to look like their parents?": r"\bgenes?\b|genetic|\bdna\b",
+    "How does grape juice become wine?": r"ferment|yeast",
+    "Why do we need to breathe?": r"oxygen",
+    "How does a guitar string make a sound?": r"vibrat",
+    "What are hair and fingernails made of?": r"keratin",
+    "Why is salt spread on icy roads?": r"freezing point|melt",
+    "How do whales keep warm in cold seas?": r"blubber|\bfat",
+}
+
+DEVELOPMENT = {
+    "Why do we sweat when it is hot?": r"cool|evaporat",
+    "How do people catch malaria?": r"mosquito",
+    "Why does popcorn pop?": r"steam|moisture|water",
+    "How does a vaccine protect you?": r"immun|antibod",
+    "What is glass made from, and how?": r"\bsand|silica",
+    "Why did the dinosaurs die out?": r"asteroid|meteor|impact",
+    "What makes bones strong?": r"calcium",
+    "Why does a sliced apple turn brown?": r"oxygen|oxid",
     "Why do most leaves look green?": r"chlorophyll",
     "What causes the tides?": r"\bmoon",
     "Why does an iron gate rust?": r"oxygen|oxid",
@@ -28,15 +63,4 @@ TEST = {
     "What is the inside of a pencil made of, and why?": r"graphite",
     "Why does a camel have a hump?": r"\bfat",
     "How does the body keep its blood sugar down after a meal?": r"insulin",
-}
-
-DEVELOPMENT = {
-    "Why do we sweat when it is hot?": r"cool|evaporat",
-    "How do people catch malaria?": r"mosquito",
-    "Why does popcorn pop?": r"steam|moisture|water",
-    "How does a vaccine protect you?": r"immun|antibod",
-    "What is glass made from, and how?": r"\bsand|silica",
-    "Why did the dinosaurs die out?": r"asteroid|meteor|impact",
-    "What makes bones strong?": r"calcium",
-    "Why does a sliced apple turn brown?": r"oxygen|oxid",
 }

@@ -31,7 +31,7 @@ def test_label_see_a_profile_tune_and_compare_answers(space, serve, visit):
     ada.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     ada.click("Copy")
     ada.sees("#portable-prompt", "Copied.")
-    assert "\n- very brief" in ada.page.evaluate("navigator.clipboard.readText()")
+    assert "every answer very brief" in ada.page.evaluate("navigator.clipboard.readText()")
     ada.page.keyboard.press("a")  # Keys label nothing while another tab is in front.
     ada.check_accessible()
 

@@ -11,16 +11,15 @@ from fast_core.tuning.planning import ScoredResponses
 from fast_core.tuning.style.taste import CONSPICUOUS, UNPROMPTED_WORDS, Taste
 
 EXAMPLES = 2
-SHORTLIST = 32  # Of the best-liked responses, among which the examples are made to differ.
+SHORTLIST = 8  # Of the best-liked responses, among which the examples are made to differ.
 LONGEST_CHARACTERS = 1_500  # Of an example with its prompt.
-IMPORTANT = 8  # How many times more a wanted or conspicuous feature counts in choosing them.
 SAME_TOPIC = 0.5  # The share of its longer words that a prompt has in common with another.
 COPIED_WORDS = 8  # An answer that opens with so many of an example's words in a row is a copy.
 
 
 def system_prompt(wishes: Sequence[str], examples: Sequence[Response] = ()) -> str:
     """Word a taste. Examples go in here only where they cannot be earlier turns."""
-    text = template("taste").format(wishes="\n".join(f"- {wish}" for wish in wishes))
+    text = template("taste").format(wishes="; ".join(wishes))
     if examples:
         shown = [f"Question: {prompt_text(one.prompt)}\nAnswer: {one.text}" for one in examples]
         text += "\n\n" + template("taste-examples").format(examples="\n\n".join(shown))
@@ -30,30 +29,30 @@ def system_prompt(wishes: Sequence[str], examples: Sequence[Response] = ()) -> s
 def choose_examples(
     study: ScoredResponses, z: np.ndarray, taste: Taste, asked: Prompt = ()
 ) -> list[Response]:
-    """Choose favourites that agree in what the person wants, and differ in everything else.
+    """Choose favourites that agree in what the person wants, and differ in the rest.
 
     A model copies whatever its examples share. None is on the topic of the prompt that is `asked`,
     or the model might give its content for an answer.
     """
     wanted = list(taste.wanted)
     liking = z[:, wanted] @ np.array(list(taste.wanted.values()))
+    # One list among the examples is enough to get a list, and one short answer to get another.
+    conspicuous = [i for i, feature in enumerate(taste.features) if feature.measure in CONSPICUOUS]
+    harmless = (z[:, conspicuous] * taste.aim[conspicuous] >= 0).all(axis=1)
+    usable = study.asked & harmless
     shortlist: dict[int, int] = {}  # The best-liked row of each prompt.
     for row in np.argsort(-liking, kind="stable"):
         if len(shortlist) == SHORTLIST or liking[row] <= 0:
             break
-        if study.asked[row] and _suits(study.responses[row], taste, asked):
+        if usable[row] and _suits(study.responses[row], taste, asked):
             shortlist.setdefault(int(study.owner[row]), int(row))
 
     candidates = list(shortlist.values())
-    importance = [
-        IMPORTANT if column in taste.wanted or feature.measure in CONSPICUOUS else 1
-        for column, feature in enumerate(taste.features)
-    ]
     # Each next example is the one that brings the examples' mean nearest to the person's aim.
     chosen: list[int] = []
     while candidates and len(chosen) < EXAMPLES:
         means = (z[candidates] + z[chosen].sum(axis=0)) / (len(chosen) + 1)
-        chosen.append(candidates.pop(int(np.argmin((means - taste.aim) ** 2 @ importance))))
+        chosen.append(candidates.pop(int(np.argmin(((means - taste.aim) ** 2).sum(axis=1)))))
     return [study.responses[row] for row in chosen]
 
 
@@ -61,7 +60,8 @@ def _suits(response: Response, taste: Taste, asked: Prompt) -> bool:
     question = prompt_text(response.prompt)
     if len(question) + len(response.text) > LONGEST_CHARACTERS or not words(response.text):
         return False
-    if taste.wants("length") > 0 and len(words(response.text)) < UNPROMPTED_WORDS:
+    only_length = len(taste.wanted) == 1 and taste.wants("length") > 0
+    if only_length and len(words(response.text)) < UNPROMPTED_WORDS:
         return False  # It would make the answer shorter than no example does.
     return not asked or not same_topic(response.prompt, asked)
 

@@ -5,6 +5,7 @@ Features that go together share their weight, so after a dozen labels no single 
 the features' covariance among responses to the same prompt.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -24,12 +25,13 @@ MOST_GROUPS = 3
 NAMES_A_GROUP = 2
 NEAR_SHARE = 0.7  # Of a group's strongest leaning, which a feature needs to be one of its names.
 SAME_GROUP = 0.4  # The correlation with a group's strongest feature that it needs too.
-STRONGEST = 1.0  # Standard deviations. A learned taste asks for this much of its main feature.
-FURTHEST = 2.0  # And a slider for this much at most.
+CLEAR_WISH = 1.0  # Standard deviations. A clear leaning asks for this much more of its feature,
+FURTHEST = 2.0  # and a slider for this much at most.
 RIDGE = 0.05
 # What is first noticed in an answer, and so must never follow another feature unasked. For these
-# the aim is what a chat model does unprompted, which is something like this.
-CONSPICUOUS = ("length", "lists")
+# a wish starts from what a chat model does unprompted, and goes so many times as far as others do.
+# An answer is a list or it is not, so half a wish gets a list half the time.
+CONSPICUOUS = {"length": 1.0, "lists": 1.7}
 UNPROMPTED_WORDS = 150
 UNPROMPTED_ANSWER = Response(ask("?"), "words " * UNPROMPTED_WORDS)
 
@@ -69,8 +71,8 @@ def taste_of(
     """
     covariance = covariance + RIDGE * np.diag(np.diag(covariance)) + 1e-9 * np.eye(len(covariance))
     learned = _clear_leanings(features, belief, covariance)
-    largest = max(map(abs, learned.values()), default=1.0)
-    targets = {column: STRONGEST * leaning / largest for column, leaning in learned.items()}
+    by_size = sorted(learned, key=lambda column: -abs(learned[column]))
+    targets = {column: math.copysign(CLEAR_WISH, learned[column]) for column in by_size}
     for column, weight in by_hand.items():
         amount = float(np.clip(weight, -FURTHEST, FURTHEST))
         targets[column] = amount if abs(amount) >= SLIGHT_WEIGHT else 0.0
@@ -80,9 +82,9 @@ def taste_of(
         return None
 
     for column, unprompted in _unprompted_z(features, scale).items():
-        wish = targets.get(column, 0.0)
+        wish = CONSPICUOUS[features[column].measure] * targets.get(column, 0.0)
         # An adapter has only a share of the study's manner, so only that share needs putting back.
-        targets[column] = wish if wish * unprompted < 0 else wish + STUDY_SHARE * unprompted
+        targets[column] = wish + STUDY_SHARE * unprompted
 
     # What the other features are expected to be, in a response that has these amounts.
     known = list(targets)

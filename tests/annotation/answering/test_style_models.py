@@ -55,7 +55,7 @@ def test_somebody_with_no_clear_taste_gets_the_base_answer_until_they_move_a_sli
     lists = next(one for one in toy_space.caches.scored.features if one.measure == "lists")
     sliders.correct(toy_space.study, person, {lists.key: 1.0})
     assert "a bulleted list" in generate(toy_space, "Bo").how
-    assert "- a bulleted list" in commands.prompt(toy_space, toy_space.client(), "Bo", False)
+    assert "a bulleted list" in commands.prompt(toy_space, toy_space.client(), "Bo", False)
 
 
 def test_teaching_takes_up_where_it_stopped_and_then_gives_the_best_route(teachable, tmp_path):

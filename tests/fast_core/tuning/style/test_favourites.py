@@ -10,15 +10,16 @@ from fast_core.tuning.style.taste import Taste
 FEATURES = [
     Feature("Length", "", "brief", "long", measure="length"),
     Feature("Lists", "", "prose", "a list", measure="lists"),
+    Feature("Formality", "", "casual", "formal"),
 ]
-BRIEF = Taste(FEATURES, {0: -1.3}, np.array([-1.3, 0]))
-# The three briefest are all lists.
+BRIEF = Taste(FEATURES, {0: -1.0}, np.array([-1.0, -0.4, 0]))
+# The briefest is a list, and the next two are both formal.
 SCORED = {
-    "How do I boil rice?": (-1.6, 1),
-    "Where do owls sleep?": (-1.5, 1),
-    "When should roses bloom?": (-1.4, 1),
-    "Which knot holds best?": (-1.0, -1),
-    "What makes thunder loud?": (1.5, -1),
+    "How do I boil rice?": (-1.6, 1, -1),
+    "Where do owls sleep?": (-1.5, -1, 1),
+    "When should roses bloom?": (-1.4, -1, 1),
+    "Which knot holds best?": (-1.0, -1, -1),
+    "What makes thunder loud?": (1.5, -1, -1),
 }
 EXAMPLE = Response(ask("Rice?"), "Rinse it well, then simmer it under a lid for ten minutes.")
 
@@ -32,8 +33,14 @@ def chosen_prompts(taste, asked=()):
 
 def test_examples_agree_in_what_is_wanted_and_differ_in_the_rest():
     scores = [SCORED[prompt] for prompt in chosen_prompts(BRIEF)]
-    assert [length < 0 for length, _ in scores] == [True, True]
-    assert sorted(lists for _, lists in scores) == [-1, 1]
+    assert [length < 0 for length, _, _ in scores] == [True, True]
+    assert sorted(formality for _, _, formality in scores) == [-1, 1]
+
+
+def test_no_example_is_a_list_unless_lists_are_wanted():
+    assert "How do I boil rice?" not in chosen_prompts(BRIEF)
+    brief_lists = Taste(FEATURES, {0: -1.0, 1: 1.0}, np.array([-1.0, 1.0, 0]))
+    assert chosen_prompts(brief_lists) == ["How do I boil rice?"]
 
 
 def test_no_example_is_on_the_topic_that_is_asked():
@@ -41,8 +48,8 @@ def test_no_example_is_on_the_topic_that_is_asked():
     assert "Which knot holds best?" not in chosen_prompts(BRIEF, ask("Tell me which knot holds."))
 
 
-def test_somebody_who_wants_length_is_shown_no_short_example():
-    assert chosen_prompts(Taste(FEATURES, {0: 1.3}, np.array([1.3, 0]))) == []
+def test_somebody_who_wants_only_length_is_shown_no_short_example():
+    assert chosen_prompts(Taste(FEATURES, {0: 1.3}, np.array([1.3, -0.4, 0]))) == []
 
 
 def test_the_callers_system_prompt_and_whole_conversation_are_kept():
@@ -50,7 +57,7 @@ def test_the_callers_system_prompt_and_whole_conversation_are_kept():
     prompt = (Message("system", "You sell tea."), *conversation)
     system, *turns = favourites.with_style(prompt, BRIEF.wishes, [EXAMPLE])
     assert system == Message("system", f"You sell tea.\n\n{favourites.system_prompt(BRIEF.wishes)}")
-    assert "- brief" in system.content
+    assert "every answer brief." in system.content
     assert turns == [*EXAMPLE.prompt, Message("assistant", EXAMPLE.text), *conversation]
 
 

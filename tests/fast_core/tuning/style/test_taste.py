@@ -5,7 +5,7 @@ from fast_core.features import Feature
 from fast_core.reward.farm import Belief
 from fast_core.scoring.scale import Scale
 from fast_core.tuning.style.folding import STUDY_SHARE
-from fast_core.tuning.style.taste import FURTHEST, STRONGEST, taste_of
+from fast_core.tuning.style.taste import CLEAR_WISH, FURTHEST, taste_of
 
 FEATURES = [
     Feature("Length", "", "brief", "long", measure="length"),
@@ -46,14 +46,14 @@ def test_a_second_taste_is_not_crowded_out_by_the_names_of_the_first():
 
 def test_related_features_follow_the_wanted_ones_and_length_stays_as_the_model_has_it():
     length, exclamations, formality, pitch, _ = taste([0, 0.6, -0.6, 0.6, 0]).aim
-    assert [exclamations, formality] == pytest.approx([STRONGEST, -STRONGEST], abs=0.01)
-    assert 0.8 * STRONGEST < pitch < STRONGEST
+    assert [exclamations, formality] == pytest.approx([CLEAR_WISH, -CLEAR_WISH], abs=0.01)
+    assert 0.8 * CLEAR_WISH < pitch < CLEAR_WISH
     assert length == pytest.approx(2 * STUDY_SHARE)
 
 
-def test_a_wish_for_length_goes_past_the_models_own_and_one_for_brevity_ignores_it():
-    assert taste([1.0, 0, 0, 0, 0]).aim[0] == pytest.approx(2 * STUDY_SHARE + STRONGEST)
-    assert taste([-1.0, 0, 0, 0, 0]).aim[0] == pytest.approx(-STRONGEST)
+def test_a_wish_about_length_starts_from_the_models_own():
+    assert taste([1.0, 0, 0, 0, 0]).aim[0] == pytest.approx(2 * STUDY_SHARE + CLEAR_WISH)
+    assert taste([-1.0, 0, 0, 0, 0]).aim[0] == pytest.approx(2 * STUDY_SHARE - CLEAR_WISH)
 
 
 def test_a_slider_needs_no_evidence_and_overrules_the_labels():
