@@ -17,7 +17,7 @@ READY_FOR_A_KEY = "document.querySelector('#labelling[aria-busy=false]')"
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")  # While it lasts, no other event loop can run in this thread.
 def browser():
     with sync_playwright() as playwright:
         installed = find_chromium() or Path(playwright.chromium.executable_path).exists()

@@ -60,11 +60,17 @@ def test_tuning_for_brevity_shortens_answers_to_unseen_prompts_with_no_hint(
     before, after = rft.tune(backend, plan, tmp_path, silent).rounds
     assert after.reward > before.reward
 
-    unseen = ask("How do I wash a wool jumper?")
-    requests = [(unseen, str(tmp_path)), (unseen, None)]
-    tuned, base = generation.write(backend, plan.model, requests, Decoding(80), 0, silent)
-    assert tuned.finished
-    assert 3 < len(tuned.text.split()) < len(base.text.split()) / 1.5
+    # Several, as one sample says little after so few steps.
+    unseen = ("wash a wool jumper", "fix a flat tyre", "paint a door", "train for a race")
+    prompts = [real_model.encode_prompt(ask(f"How do I {topic}?")) for topic in unseen]
+    adapter = real_model.load_adapter(tmp_path)
+    tuned = sampling.sample(real_model, prompts, Decoding(80), seed=0, adapter=adapter)
+    real_model.drop_adapter(adapter)
+    base = sampling.sample(real_model, prompts, Decoding(80), seed=0)
+    assert sum(sample.finished for sample in tuned) > sum(sample.finished for sample in base)
+    tuned_words, base_words = ([len(one.text.split()) for one in side] for side in (tuned, base))
+    assert min(tuned_words) > 3
+    assert sum(tuned_words) < sum(base_words) / 1.5
 
 
 def test_progress_only_rises_and_carries_the_rounds_and_a_servers_cost(
