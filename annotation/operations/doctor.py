@@ -79,7 +79,7 @@ def _about_memory() -> Finding:
     memory = psutil.virtual_memory()
     text = (
         f"{memory.available / 1e9:.1f} GB free of {memory.total / 1e9:.1f}; "
-        "tuning on a CPU takes about 3"
+        "a small CPU's default model takes about 3"
     )
     return Finding("memory", "ok" if memory.total >= LEAST_MEMORY else "note", text)
 

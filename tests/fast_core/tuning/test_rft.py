@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 
 from fast_core.data import Decoding, Sample, ask, silent
 from fast_core.models import sampling
-from fast_core.tuning import generation, guards, ranking, rft, training
+from fast_core.tuning import guards, ranking, rft, training
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, TrainingPrompt, TuningProgress
 
