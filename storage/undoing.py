@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from fast_core.errors import StudioError
-from storage import edits, people
+from storage import edits, erasing, people
 from storage.database import Cursor
 from storage.study import STYLE_MODELS, Study, now
 
@@ -168,7 +168,7 @@ def undo(study: Study, number: int) -> Removal:
             _take_back_features(cursor, number)
             for rows in _DELETIONS:
                 cursor.execute(f"DELETE FROM {rows}")
-            people.remove(study, erasure, removal.person_ids)
+            erasing.remove_people(study, erasure, removal.person_ids)
             cursor.execute("DELETE FROM import_items WHERE import_id = ?", [number])
             cursor.execute("DELETE FROM import_labels WHERE import_id = ?", [number])
             cursor.execute("UPDATE imports SET undone = true, source = '' WHERE id = ?", [number])

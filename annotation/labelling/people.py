@@ -9,7 +9,7 @@ from annotation.labelling.trails import Trails
 from annotation.runtime.jobs import Jobs
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
-from storage import people
+from storage import erasing, people
 from storage.people import Person
 from storage.settings import Settings
 from storage.study import Study
@@ -127,7 +127,7 @@ def erase(study: LiveStudy, jobs: Jobs, trails: Trails, person: Person) -> str:
                 f"{person.name} has just started tuning. Nothing was erased; try again."
             )
         try:
-            people.erase(study, person.id)
+            erasing.erase(study, person.id)
         finally:  # Their rows may be gone even if the file could not be rewritten.
             trails.forget([person.id])
             study.mark_changed()

@@ -8,7 +8,7 @@ import pytest
 
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
-from storage import jobs, people
+from storage import erasing, jobs, people
 from storage.database import Database
 from storage.study import Study
 
@@ -74,14 +74,14 @@ def test_with_too_little_room_nothing_is_erased(study, ada, monkeypatch):
     usage = shutil.disk_usage(study.folder)._replace(free=500_000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(StudioError, match=r"Nothing was removed: that takes \d+ MB free"):
-        people.erase(study, ada.id)
+        erasing.erase(study, ada.id)
     assert people.by_secret(study, ada.secret) == ada
     assert holders_of_her_name(study.folder) == before
 
 
 def test_an_erasure_that_does_not_commit_leaves_the_adapter_with_its_row(study, ada):
     with pytest.raises(KeyboardInterrupt), study.erasing() as erasure:
-        people.remove(study, erasure, [ada.id])
+        erasing.remove_people(study, erasure, [ada.id])
         raise KeyboardInterrupt
     assert study.value("SELECT count(*) FROM adapters") == 1
     assert study.adapter_folder("a").exists()
@@ -97,7 +97,7 @@ def test_an_erasure_on_a_disk_that_fills_gives_the_room_back_and_ends_at_the_nex
     with monkeypatch.context() as patch:
         patch.setattr(Database, "_copy", run_out_of_room)
         with pytest.raises(StudioError, match="Make room and restart"):
-            people.erase(study, ada.id)
+            erasing.erase(study, ada.id)
         people.add(study, "Bo")
         study.close()
         with closing(Study(study.folder)) as still_full:

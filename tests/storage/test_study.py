@@ -6,7 +6,7 @@ import pytest
 
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
-from storage import backups, importing, people, settings
+from storage import backups, erasing, importing, people, settings
 from storage import study as study_module
 from storage.study import Study, faults
 
@@ -87,7 +87,7 @@ def test_each_fault_is_found(study, damage, fault):
 def test_a_study_works_under_an_awkward_name(tmp_path, name):
     with closing(Study(tmp_path / name, create=True)) as study:
         people.add(study, "Ada")
-        people.erase(study, people.add(study, "Bo").id)
+        erasing.erase(study, people.add(study, "Bo").id)
         (tmp_path / "why?").mkdir()
         backups.back_up(study, tmp_path / "why?" / "b?.zip")
     assert backups.restore(tmp_path / "why?" / "b?.zip", tmp_path / name / name).people == 1

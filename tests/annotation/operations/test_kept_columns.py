@@ -4,7 +4,7 @@ import pytest
 
 from annotation import Studio
 from annotation.operations import exporting
-from storage import people
+from storage import erasing, people
 
 MODELS = {"model_a": "wordy-7b", "model_b": "terse-1b"}
 
@@ -49,7 +49,7 @@ def test_a_persons_columns_are_erased_with_them(studio, pairs, open_space, tmp_p
     studio.close()
     space = open_space(tmp_path / "studio")
     assert "Zaltbommel" in repr(space.study.rows("FROM import_labels"))
-    people.erase(space.study, space.study.person_named("Ada").id)
+    erasing.erase(space.study, space.study.person_named("Ada").id)
     for (table,) in space.study.rows("SELECT table_name FROM duckdb_tables()"):
         assert "Zaltbommel" not in repr(space.study.rows(f"FROM {table}")), table
 
