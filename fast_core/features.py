@@ -1,7 +1,7 @@
 """What a feature is, and the catalogue that ships with the app. Nothing here rates a text."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Literal
@@ -44,6 +44,11 @@ class Feature:
             definition = self.ends
         version = SCORER_VERSIONS[self.scorer]
         return content_id(self.scorer, version, self.model, json.dumps(definition))
+
+    @property
+    def identity(self) -> Hashable:
+        """What stays the same when a feature is renamed, or found again for another scorer."""
+        return self.measure or self.ends
 
     @property
     def named(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from storage import people
 from storage.database import insert
-from storage.study import Study
+from storage.study import Study, now
 
 
 def runs(study: Study, key: int) -> dict[int | None, str]:
@@ -19,6 +19,7 @@ def save_runs(study: Study, key: int, results: Mapping[int | None, str]) -> None
             "key": [key] * len(person_ids),
             "person_id": person_ids,
             "result": [results[person_id] for person_id in person_ids],
+            "created_at": [now()] * len(person_ids),
         }
         insert(cursor, "benchmark_runs", columns)
 
@@ -32,4 +33,4 @@ def save(study: Study, results: str, named: set[int]) -> None:
     with study.transaction() as cursor:
         if named <= people.ids(cursor):
             cursor.execute("DELETE FROM benchmark")
-            cursor.execute("INSERT INTO benchmark VALUES (?)", [results])
+            cursor.execute("INSERT INTO benchmark VALUES (?, ?)", [results, now()])

@@ -1,7 +1,7 @@
 """Feature sets, and the caches of scores and embeddings.
 
-A set is never changed: an edit makes the next version. The caches are keyed by content, so
-nothing in them goes stale.
+An edit makes the next version of a set, and only undoing an import changes a stored one. The
+caches are keyed by content, so nothing in them goes stale.
 """
 
 import json
@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from fast_core.data import Rated
 from fast_core.features import Feature, from_dict
-from storage.database import Cursor, insert
+from storage.database import Cursor, fetch_records, insert
 from storage.study import Study, now
 
 # The first note of a version that copies an earlier one. It is read back, so never reword it.
-_RESTORED = "Went back to feature set {}."
+RESTORED = "Went back to feature set {}."
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,21 @@ class FeatureSet:
     @property
     def restores(self) -> int | None:
         """The earlier version that this one is a copy of, if it is one."""
-        match = re.match(_RESTORED.format(r"(\d+)"), " ".join(self.notes))
+        match = re.match(RESTORED.format(r"(\d+)"), " ".join(self.notes))
         return int(match[1]) if match else None
+
+
+def _dump(features: Sequence[Feature]) -> str:
+    return json.dumps([asdict(feature) for feature in features])
 
 
 def add_version(
     cursor: Cursor, features: Sequence[Feature], notes: Sequence[str], responses: int | None = None
 ) -> int:
-    features_json = json.dumps([asdict(feature) for feature in features])
     cursor.execute(
         "INSERT INTO feature_sets SELECT coalesce(max(version), 0) + 1, ?, ?, ?, ? "
         "FROM feature_sets RETURNING version",
-        [features_json, json.dumps(list(notes)), responses, now()],
+        [_dump(features), json.dumps(list(notes)), responses, now()],
     )
     return cursor.fetchall()[0][0]
 
@@ -61,7 +64,7 @@ def save(
 
 def restore(study: Study, old: FeatureSet) -> FeatureSet:
     """Store a copy of an earlier version as the next. A discovery's notes on its scorer stay."""
-    notes = [_RESTORED.format(old.version)]
+    notes = [RESTORED.format(old.version)]
     if old.responses is not None:
         notes += old.notes[1:] if old.restores else old.notes
     return save(study, old.features, notes, old.responses)
@@ -86,9 +89,25 @@ def load(study: Study, version: int | None = None) -> FeatureSet | None:
     return _feature_set(records[0]) if records else None
 
 
-def history(study: Study) -> list[FeatureSet]:
+def versions(cursor: Cursor) -> list[FeatureSet]:
     """Load every version, oldest first."""
-    return [*map(_feature_set, study.records("SELECT * FROM feature_sets ORDER BY version"))]
+    cursor.execute("SELECT * FROM feature_sets ORDER BY version")
+    return [*map(_feature_set, fetch_records(cursor))]
+
+
+def history(study: Study) -> list[FeatureSet]:
+    with study.cursor() as cursor:
+        return versions(cursor)
+
+
+def set_features(cursor: Cursor, version: int, features: Sequence[Feature]) -> None:
+    query = "UPDATE feature_sets SET features = ? WHERE version = ?"
+    cursor.execute(query, [_dump(features), version])
+
+
+def set_notes(cursor: Cursor, version: int, notes: Sequence[str]) -> None:
+    query = "UPDATE feature_sets SET notes = ? WHERE version = ?"
+    cursor.execute(query, [json.dumps(notes), version])
 
 
 def load_scores(

@@ -25,23 +25,18 @@ def last_change(history: Sequence[FeatureSet]) -> Change | None:
     return standing[-1] if standing else None
 
 
-def identity(feature: Feature) -> Hashable:
-    """What stays the same when a feature is renamed, or found again for another scorer."""
-    return feature.measure or feature.ends
-
-
 def former_features(history: Sequence[FeatureSet]) -> list[Feature]:
     """The features that the study once had, each as it was last worded. The latest come first."""
     *earlier, latest = history
-    identities = {identity(feature) for feature in latest.features}
+    identities = {feature.identity for feature in latest.features}
     names = {feature.name.casefold() for feature in latest.features}
     former = []
     for feature_set in reversed(earlier):
         for feature in feature_set.features:
-            if identity(feature) not in identities and feature.name.casefold() not in names:
+            if feature.identity not in identities and feature.name.casefold() not in names:
                 former.append(feature)
                 names.add(feature.name.casefold())
-            identities.add(identity(feature))
+            identities.add(feature.identity)
     return former
 
 
@@ -71,7 +66,7 @@ def _edited(history: Sequence[FeatureSet]) -> set[Hashable]:
         gone = set(change.before.features) - set(change.after.features)
         # An edit takes one feature. Discovery, or an imported file, replaces the set.
         if change.after.responses is None and len(gone) == 1:
-            edited.add(identity(gone.pop()))
+            edited.add(gone.pop().identity)
     return edited
 
 
@@ -83,15 +78,15 @@ def with_edits(discovered: Sequence[Feature], history: Sequence[FeatureSet]) -> 
     theirs = [
         feature
         for feature in history[-1].features
-        if feature.source == "researcher" or identity(feature) in edited
+        if feature.source == "researcher" or feature.identity in edited
     ]
     their_names = {feature.name.casefold() for feature in theirs}
     merged = []
     for feature in discovered:
-        same = [own for own in theirs if identity(own) == identity(feature)]
+        same = [own for own in theirs if own.identity == feature.identity]
         if same:
             theirs.remove(same[0])
             merged.append(replace(same[0], scorer=feature.scorer, model=feature.model))
-        elif identity(feature) not in edited and feature.name.casefold() not in their_names:
+        elif feature.identity not in edited and feature.name.casefold() not in their_names:
             merged.append(feature)
     return with_unique_names([*merged, *theirs] or discovered)

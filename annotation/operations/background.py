@@ -3,6 +3,8 @@
 import logging
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from annotation.answering import pool, style_models
 from annotation.learning import steps
@@ -11,7 +13,9 @@ from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Jobs
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import Priority
-from fast_core.data import Report
+from fast_core.data import Report, silent
+from storage import people
+from storage.undoing import Removal
 
 RETRY_SECONDS = 20.0  # Doubled after each failure.
 log = logging.getLogger(__name__)
@@ -40,6 +44,22 @@ def prepare(study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient) -
 
     if caches.ahead_of_need:
         jobs.submit("prepare", analyse)
+
+
+@contextmanager
+def forgetting(study: LiveStudy, caches: Caches, jobs: Jobs, going: Removal) -> Iterator[None]:
+    """Stop the work that may hold what an undoing removes, and afterwards empty the caches."""
+    takes_texts = going.questions or going.responses or going.edits or going.features
+    for person in people.annotators(study):
+        if takes_texts or person.id in going.person_ids:
+            jobs.cancel_for(person.id)
+    while shared := jobs.active():  # One may start the next as it ends.
+        jobs.cancel(shared[0])
+    with caches.preparing(silent), caches.fitting:
+        try:
+            yield
+        finally:
+            caches.scored = caches.analysis = None
 
 
 def keep_fitting(
