@@ -124,8 +124,11 @@ def import_built_in(space: Workspace, client: ModelClient, name: str) -> importi
 
 
 @command
-def export(space: Workspace, client: ModelClient, path: str, table: str) -> int:
-    return exporting.export(space.study, client, lambda: space.analyse(client), Path(path), table)
+def export(
+    space: Workspace, client: ModelClient, path: str, table: str, replace: bool = False
+) -> int:
+    analyse = partial(space.analyse, client)
+    return exporting.export(space.study, client, analyse, Path(path), table, replace)
 
 
 @command

@@ -4,6 +4,7 @@ It opens the study itself when the app is down, and goes through the app when it
 """
 
 import json
+import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -40,6 +41,7 @@ from storage import backups
 from storage.database import DATABASE
 from storage.features import FeatureSet
 from storage.files import Reading
+from storage.scratch import AlreadyExists, Scratch
 from storage.study import check_not_a_studys
 from storage.undoing import PastImport, Removal
 
@@ -58,6 +60,14 @@ def _absolute(path: File) -> str:
 def _destination(path: File) -> str:
     check_not_a_studys(Path(path))
     return _absolute(path)
+
+
+def _replaceable(path: File, replace: bool) -> str:
+    """Refuse an existing file before the work of making another, unless it is to be replaced."""
+    destination = _destination(path)
+    if os.access(destination, os.F_OK) and not replace:
+        raise AlreadyExists(Path(path), "Choose another name, or give --replace (replace=True).")
+    return destination
 
 
 def _personas(given: File | Mapping[str, Mapping]) -> dict[str, Persona]:
@@ -172,13 +182,15 @@ class Studio:
             self._open(create=True)
         return self._run(commands.import_built_in, name)
 
-    def export(self, path: File, table: str = "labels") -> int:
+    def export(self, path: File, table: str = "labels", *, replace: bool = False) -> int:
         """Write a table in the format that the extension names, and return its number of rows."""
-        return self._run(commands.export, _destination(path), table)
+        destination = _replaceable(path, replace)
+        return self._run(commands.export, destination, table, replace)
 
     def table(self, name: str = "labels") -> "pd.DataFrame":
         """Any table that `export` writes, as a DataFrame."""
-        return notebook.data_frame(self._run(commands.records, name), exporting.fields_of(name))
+        records = self._run(commands.records, name)
+        return notebook.data_frame(records, exporting.fields_of(name))
 
     def imports(self) -> list[PastImport]:
         return self._run(commands.imports)
@@ -370,12 +382,14 @@ class Studio:
         judge: File | None = None,
         personas: File | Mapping[str, Mapping] | None = None,
         out: File | None = None,
+        replace: bool = False,
     ) -> Results:
         """Compare methods, redoing nothing that an earlier run finished. Files go into `out`."""
-        from annotation.pages.report import write_benchmark  # Plotly is slow to load.
+        from annotation.pages import report  # Plotly is slow to load.
 
         if out:
-            check_not_a_studys(Path(out))
+            for name in report.BENCHMARK_FILES:
+                _replaceable(Path(out, name), replace)
         try:  # Before the hours of work, not after.
             described = _personas(personas or {})
             if out and (self._folder / DATABASE).exists():
@@ -393,12 +407,15 @@ class Studio:
         )
         results = self._run(commands.benchmark, request)
         if out:
-            write_benchmark(results, Path(out))
+            for name, text in report.benchmark_files(results).items():
+                with Scratch(self._folder).publishing(Path(out, name), replace) as draft:
+                    draft.write_text(text, "utf-8")
         return results
 
     def backup(self, path: File) -> backups.Contents:
         """Write the whole study, adapters included, as a new zip file. The app may be running."""
-        return self._run(commands.back_up, _destination(path))
+        destination = _destination(path)
+        return self._run(commands.back_up, destination)
 
     def restore(self, path: File) -> backups.Contents:
         """Make this study, whose folder must be new or empty, from a backup."""
@@ -421,11 +438,13 @@ class Studio:
                 findings = [*about_machine(client, self._folder.resolve()), about_study]
                 return findings + about_speed(client) if speed else findings
 
-    def report(self, path: File) -> None:
+    def report(self, path: File, *, replace: bool = False) -> None:
         """Write the study as one HTML file that needs nothing else."""
         from annotation.pages.report import write_report  # Plotly is slow to load.
 
-        check_not_a_studys(Path(path))
+        destination = Path(_replaceable(path, replace))
         if Path(path).suffix.lower() not in ("", ".html", ".htm"):
             raise StudioError(f"A report is an HTML file. Call it {Path(path).stem}.html.")
-        write_report(self._run(commands.gather_report), Path(path))
+        gathered = self._run(commands.gather_report)
+        with Scratch(self._folder).publishing(destination, replace) as draft:
+            write_report(gathered, draft)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fast_core.errors import StudioError
 from storage.database import check_place
-from storage.scratch import remove
+from storage.scratch import AlreadyExists, remove
 from storage.study import Study, unpack_archive, write_archive
 
 
@@ -33,9 +33,7 @@ def contents(study: Study) -> Contents:
 def back_up(study: Study, path: Path) -> Contents:
     """Write a backup with every label acknowledged before it began. Labelling goes on meanwhile."""
     if path.exists():
-        raise StudioError(
-            f"{path} already exists. Name a new file, so that no backup is ever overwritten."
-        )
+        raise AlreadyExists(path, "Name a new file, so that no backup is ever overwritten.")
     saved = contents(study)
     write_archive(study, path)
     return saved

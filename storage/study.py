@@ -1,8 +1,8 @@
 """A study's folder: holding it, creating and migrating its database, checking and zipping it."""
 
-import os
 import re
 import shutil
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -122,7 +122,7 @@ class Study(Database):
             backups.mkdir(exist_ok=True)
             for unfinished in backups.glob("tmp*"):  # Version 0.1.0 left these.
                 shutil.rmtree(unfinished)
-            write_archive(self, backups / f"format-{version}.zip")
+            write_archive(self, backups / f"format-{version}.zip", replace=True)
         for number, script in enumerate(scripts[version:], start=version + 1):
             with self.transaction() as cursor:
                 cursor.execute(
@@ -248,40 +248,25 @@ _ARCHIVE_MEMBER = re.compile(
 )
 
 
-def write_archive(study: Study, path: Path) -> None:
+def write_archive(study: Study, path: Path, replace: bool = False) -> None:
     """Zip a study. The file appears whole or not at all, and only its owner can read it."""
-    try:
-        with ExitStack() as temporary:
-            scratch = temporary.enter_context(study.scratch.beside(path))
-            scratch.mkdir(mode=0o700)
-            members = {DATABASE: scratch / DATABASE}  # There, as the study's disk may be full.
-            if obstacle_in(scratch):
-                members[DATABASE] = temporary.enter_context(study.scratch.inside()) / DATABASE
-            study.copy_to(members[DATABASE])
+    with study.scratch.publishing(path, replace) as draft, ExitStack() as temporary:
+        # The copy goes beside the backup if it can, as the study's disk may be full.
+        if obstacle_in(draft.parent):
+            place = temporary.enter_context(study.scratch.inside())
+        else:
+            place = Path(tempfile.mkdtemp(dir=draft.parent))
+        study.copy_to(place / DATABASE)
+        draft.touch(mode=0o600)
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zipped:
+            zipped.write(place / DATABASE, DATABASE)
             # An adapter's folder is whole before its row is written, so none that the copy names
             # is missed.
             patterns = ("adapters/*/*", f"{STYLE_MODELS}/*/*", "logs/*")
             for file in chain.from_iterable(map(study.folder.glob, patterns)):
                 name = file.relative_to(study.folder).as_posix()
                 if file.is_file() and _ARCHIVE_MEMBER.fullmatch(name):
-                    members[name] = file
-            draft = scratch / "packed"
-            _zip_privately(members, draft)
-            draft.replace(path)
-    except OSError as error:
-        raise StudioError(
-            f"Could not write the backup {path}: {error}. The study was not changed."
-        ) from None
-
-
-def _zip_privately(members: dict[str, Path], path: Path) -> None:
-    path.touch(mode=0o600)
-    with path.open("wb") as target:
-        with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zipped:
-            for name, file in members.items():
-                zipped.write(file, name)
-        target.flush()
-        os.fsync(target.fileno())
+                    zipped.write(file, name)
 
 
 def unpack_archive(path: Path, folder: Path) -> None:

@@ -5,6 +5,7 @@ The card and the profile describe what the adapter was made from, not what is cu
 
 import json
 import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ from storage import labels
 from storage import profiles as stored
 from storage.people import Person
 from storage.profiles import Adapter
+from storage.scratch import AlreadyExists
 from storage.study import STYLE_MODELS
 
 WEIGHTS_SHOWN = 8
@@ -234,22 +236,19 @@ def write(
     only if an adapter may have to be folded.
     """
     if path.exists():
-        raise StudioError(f"{path} already exists. Name a new folder or zip file.")
+        raise AlreadyExists(path, "Name a new folder or zip file.")
     download = _best_available(study, client, analyse, person)
     profile_json = json.dumps(asdict(download.provenance), indent=2)
-    try:
-        with study.scratch.beside(path) as scratch:
-            scratch.mkdir(mode=0o700)
-            copy = Path(scratch, "adapter")
-            download.write_adapter(copy)
-            if merged:
-                adapter, copy = copy, Path(scratch, "model")
-                client.run(tasks.Merge(download.model, str(adapter), str(copy)))
-                (copy / "Modelfile").write_text(_modelfile(study, analyse(), person), "utf-8")
-            (copy / "README.md").write_text(_card(download, merged), "utf-8")
-            (copy / "profile.json").write_text(profile_json, "utf-8")
-            if path.suffix.lower() == ".zip":
-                copy = Path(shutil.make_archive(str(copy), "zip", scratch, copy.name))
-            copy.rename(path)
-    except OSError as error:
-        raise StudioError(f"Could not write {path}: {error}.") from None
+    with study.scratch.publishing(path) as draft:
+        parts = Path(tempfile.mkdtemp(dir=draft.parent))
+        copy = parts / "adapter"
+        download.write_adapter(copy)
+        if merged:
+            adapter, copy = copy, parts / "model"
+            client.run(tasks.Merge(download.model, str(adapter), str(copy)))
+            (copy / "Modelfile").write_text(_modelfile(study, analyse(), person), "utf-8")
+        (copy / "README.md").write_text(_card(download, merged), "utf-8")
+        (copy / "profile.json").write_text(profile_json, "utf-8")
+        if path.suffix.lower() == ".zip":
+            copy = Path(shutil.make_archive(str(copy), "zip", parts, copy.name))
+        copy.rename(draft)

@@ -49,7 +49,7 @@ def _import(studio: Studio, flags: Namespace) -> Output:
 
 
 def _export(studio: Studio, flags: Namespace) -> Output:
-    rows = studio.export(flags.file, flags.table)
+    rows = studio.export(flags.file, flags.table, replace=flags.replace)
     return Output(f"Wrote {rows:,} rows of {flags.table} to {flags.file}.")
 
 
@@ -231,6 +231,7 @@ def _benchmark(studio: Studio, flags: Namespace) -> Output:
         judge=flags.judge,
         personas=flags.personas,
         out=flags.out,
+        replace=flags.replace,
     )
     shown = [
         f"{table.title}. {table.remark}\n{terminal.table(table.rows)}" for table in tables(results)
@@ -259,7 +260,7 @@ def _doctor(studio: Studio, flags: Namespace) -> Output:
 
 
 def _report(studio: Studio, flags: Namespace) -> Output:
-    studio.report(flags.file)
+    studio.report(flags.file, replace=flags.replace)
     return Output(f"Wrote {flags.file}.")
 
 

@@ -77,6 +77,10 @@ def _add_encoding_flag(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_replace_flag(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--replace", action="store_true", help="write over an existing file")
+
+
 def _add_serving(commands: _Commands) -> None:
     _add_address_flags(commands.add("serve", "start the app"), host="127.0.0.1")
     demo = commands.add(
@@ -101,6 +105,7 @@ def _add_files(commands: _Commands) -> None:
     export.add_argument(
         "--table", choices=TABLES, default="labels", help="what to write (default: labels)"
     )
+    _add_replace_flag(export)
 
 
 def _add_mending(commands: _Commands) -> None:
@@ -227,6 +232,7 @@ def _add_benchmark(commands: _Commands) -> None:
         help="JSON that describes people, for the oracle and the judge",
     )
     flag("--out", default="benchmark-results", metavar="DIR", help="default: %(default)s")
+    _add_replace_flag(benchmark)
 
 
 def _add_upkeep(commands: _Commands) -> None:
@@ -236,7 +242,8 @@ def _add_upkeep(commands: _Commands) -> None:
     commands.add("restore", "make a study from a backup, in a new folder", "file")
     doctor = commands.add("doctor", "check the device, the models, the disk and the study")
     doctor.add_argument("--speed", action="store_true", help="also time the model, for a minute")
-    commands.add("report", "write the study as one self-contained HTML file", "file")
+    report = commands.add("report", "write the study as one self-contained HTML file", "file")
+    _add_replace_flag(report)
 
 
 def build() -> argparse.ArgumentParser:

@@ -31,12 +31,17 @@ def fields_of(table: str) -> tuple[str, ...]:
 
 
 def export(
-    study: LiveStudy, client: ModelClient, analyse: Callable[[], Analysis], path: Path, table: str
+    study: LiveStudy,
+    client: ModelClient,
+    analyse: Callable[[], Analysis],
+    path: Path,
+    table: str,
+    replace: bool,
 ) -> int:
     """Write a table and count its rows."""
     rows = records(study, client, analyse, table)
-    with study.scratch.beside(path) as draft:
-        write_records(path, rows, fields_of(table), draft)
+    with study.scratch.publishing(path, replace) as draft:
+        write_records(draft, rows, fields_of(table))
     return len(rows)
 
 

@@ -9,8 +9,9 @@ from plotly.offline import get_plotlyjs
 from annotation.pages.charts import accuracy, benchmark, people
 from annotation.pages.templates import asset, html
 from annotation.service import FINGERPRINT, Results, StudyReport, benchmark_tables
-from fast_core.errors import StudioError
 from fast_core.text import words
+
+BENCHMARK_FILES = ("results.json", "results.md", "results.html")
 
 
 def write_report(report: StudyReport, path: Path) -> None:
@@ -21,15 +22,15 @@ def write_report(report: StudyReport, path: Path) -> None:
         figures["People by features"] = people.heat_map(report.tastes)
         figures["Taste map"] = people.taste_map(report.tastes)
         figures["Where people differ most"] = people.disagreement(report.tastes)
-    _write(path, _page("report.page", figures, report.facts, report))
+    path.write_text(_page("report.page", figures, report.facts, report), "utf-8")
 
 
-def write_benchmark(results: Results, folder: Path) -> None:
+def benchmark_files(results: Results) -> dict[str, str]:
+    """The text of each of `BENCHMARK_FILES`."""
     tables = benchmark_tables.tables(results)
     page = _page("benchmark.page", benchmark.figures(results), results.facts, results, tables)
-    _write(folder / "results.json", results.as_json(indent=2))
-    _write(folder / "results.md", benchmark_tables.markdown(results))
-    _write(folder / "results.html", page)
+    texts = (results.as_json(indent=2), benchmark_tables.markdown(results), page)
+    return dict(zip(BENCHMARK_FILES, texts, strict=True))
 
 
 def _drawn(title: str, figure: go.Figure, fingerprint: str | None) -> Markup:
@@ -53,12 +54,3 @@ def _page(
     styles = Markup(asset("report.css") + asset("style.css"))
     downloads = f'addEventListener("load", () => {{{asset("figures.js")}}});'
     return html(macro, *content, drawn, styles, Markup(f"{get_plotlyjs()}\n{downloads}"))
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, "utf-8")
-    except OSError as error:
-        raise StudioError(
-            f"Could not write {path}: {error.strerror}. Choose another place."
-        ) from error

@@ -54,8 +54,9 @@ def test_the_first_release_is_among_them():
 
 def test_it_holds_all_that_it_held(studio, said, assert_fields, tmp_path):
     for table in TABLES:
-        studio.export(tmp_path / "rows.json", table)
-        assert_fields(json.loads((tmp_path / "rows.json").read_text("utf-8")), said[table])
+        file = tmp_path / f"{table}.json"
+        assert studio.export(file, table) == len(said[table]) > 0
+        assert_fields(json.loads(file.read_text("utf-8")), said[table])
     assert studio.generate("Ben", said["prompt"], "pool").text == said["pooled_answer"]
     assert studio.key() == said["key"]
     held = studio.backup(tmp_path / "again.zip")

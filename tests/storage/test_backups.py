@@ -11,9 +11,9 @@ from annotation.benchmark import results
 from annotation.labelling.queues import Undo
 from annotation.learning import profiles
 from fast_core.errors import StudioError
-from storage import backups
+from storage import backups, people
 from storage import study as module
-from storage.people import erase
+from storage.erasing import erase
 from storage.study import Study, faults
 
 # One for each released format, written by that release. Add to them; never write one again.
@@ -117,6 +117,22 @@ def test_restoring_never_overwrites_and_a_bad_backup_leaves_nothing(tmp_path):
     assert {path.suffix for path in tmp_path.iterdir()} == {".zip"}
     with pytest.raises(StudioError, match="not empty"):
         backups.restore(FIXTURES[-1], tmp_path)
+
+
+def test_of_two_backups_to_one_name_only_one_succeeds(study, tmp_path, monkeypatch):
+    path = tmp_path / "backup.zip"
+    copy_to = study.copy_to
+
+    def let_another_finish_first(file):
+        with closing(Study(tmp_path / "other", create=True)) as other:
+            people.add(other, "Bo")
+            backups.back_up(other, path)
+        copy_to(file)
+
+    monkeypatch.setattr(study, "copy_to", let_another_finish_first)
+    with pytest.raises(StudioError, match="already exists"):
+        backups.back_up(study, path)
+    assert backups.restore(path, tmp_path / "restored").people == 1
 
 
 def test_a_migration_takes_a_backup_first_and_one_that_fails_changes_nothing(tmp_path, monkeypatch):

@@ -24,7 +24,10 @@ def router(site: Site) -> APIRouter:
     def download(name: str, write: Callable[[Path], object]) -> Response:
         with ExitStack() as until_sent:
             path = until_sent.enter_context(site.service.hosting.scratch.inside()) / name
-            write(path)
+            try:
+                write(path)
+            except OSError as error:
+                raise StudioError(f"Cannot write {name}: {error.strerror}.") from None
             remove = BackgroundTask(until_sent.pop_all().close)
         headers = {"cache-control": "no-store"}
         return FileResponse(path, headers=headers, filename=name, background=remove)

@@ -68,7 +68,12 @@ def test_a_tiny_study_goes_through_every_command_that_reads_it(
     known, newcomer = json_lines(run("predict", jsonl(ROW, ROW | {"annotator": "New"}), *study))
     assert (known["labels"], newcomer["labels"]) == (2, 0)
     assert newcomer["p_a"] <= 0.5 < known["p_a"]
-    assert "Wrote" in run("report", tmp_path / "report.html", *study)
+    report = tmp_path / "report.html"
+    report.write_text("Mine")
+    assert "give --replace" in run("report", report, *study, status=1)
+    assert report.read_text() == "Mine"
+    assert "Wrote" in run("report", report, "--replace", *study)
+    assert "Zoë" in report.read_text("utf-8")
 
 
 def test_import_fit_predict_and_evaluate_on_real_labels(
@@ -111,6 +116,16 @@ def test_no_command_writes_over_a_studys_own_files(run, jsonl, study, tmp_path, 
         assert "belongs to the study" in run(*command, target, *study, status=1)
     assert database.read_bytes() == before
     run("export", tmp_path / "study" / "labels.csv", *study)
+
+
+def test_an_export_replaces_a_file_only_on_request(run, jsonl, study):
+    imported = jsonl(ROW | {"mine": None})
+    before = imported.read_text()
+    run("import", imported, *study)
+    assert "give --replace" in run("export", imported, *study, status=1)
+    assert imported.read_text() == before
+    run("export", imported, "--table", "preferences", "--replace", *study)
+    assert json.loads(imported.read_text()).keys() >= {"prompt", "chosen", "rejected"}
 
 
 def test_a_report_is_not_written_under_another_formats_name(run, jsonl, study, tmp_path):

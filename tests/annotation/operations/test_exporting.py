@@ -28,7 +28,7 @@ def with_labels(label):
 
 
 def export(space, path, table="labels"):
-    return commands.export(space, space.client(), str(path), table)
+    return commands.export(space, space.client(), str(path), table, replace=True)
 
 
 @pytest.mark.parametrize("extension", ["jsonl", "csv", "parquet", "xlsx", "tsv.gz"])

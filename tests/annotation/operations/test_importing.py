@@ -23,7 +23,7 @@ def file(tmp_path):
 
 
 def annotators(studio, tmp_path):
-    studio.export(tmp_path / "out.jsonl")
+    studio.export(tmp_path / "out.jsonl", replace=True)
     return [row.annotator for row in read_rows(tmp_path / "out.jsonl").rows]
 
 
