@@ -1,7 +1,7 @@
 """Gather what a study's report shows. It holds no secret, so the file can be passed on."""
 
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from itertools import compress
 
@@ -20,6 +20,21 @@ from storage.features import FeatureSet
 from storage.study import now
 
 MOST_PROFILES = 100
+# A list of what may be shown, so that a new setting stays private until it is added here.
+SHOWN_SETTINGS = (
+    "title",
+    "instructions",
+    "consent",
+    "code_percent",
+    "quota",
+    "show",
+    "order",
+    "repeat_every",
+    "check_every",
+    "hide_profiles",
+    "fit",
+    "seed",
+)
 PACKAGES = (
     "fast-studio",
     "torch",
@@ -89,13 +104,11 @@ def gather(study: LiveStudy, client: ModelClient, analysis: Analysis) -> StudyRe
     busiest = sorted(shown, key=lambda person: -len(analysis.rows[person.id]))[:MOST_PROFILES]
     fits = [profiles.as_analysed(analysis, person.id) for person in busiest]
     tunings = {person.name: adapters.latest(study, person) for person in shown}
-    settings = asdict(study.settings)
-    del settings["completion_code"]
     _, with_length = feature_sets.correlations(analysis.scored)
     return StudyReport(
         title=study.settings.title,
         facts=_facts(study, analysis),
-        settings=settings,
+        settings={name: getattr(study.settings, name) for name in SHOWN_SETTINGS},
         feature_set=analysis.scored.feature_set,
         with_length=with_length,
         evaluation=evaluation,

@@ -1,0 +1,22 @@
+from annotation import commands
+from annotation.labelling import people
+from annotation.pages.report import write_report
+from storage import people as stored
+
+
+def test_a_report_shows_the_method_and_no_secret(counted, label, tmp_path):
+    study = counted.study
+    study.change_settings(
+        instructions="Go by your own taste.",
+        completion_code="C0DE-TYPED",
+        completion_url="https://crowd.example/done?cc=C0DE-IN-ADDRESS",
+    )
+    worker = label(counted, people.join(study, "Ada", "W0RKER-17"), 12)
+    write_report(commands.gather_report(counted, counted.client()), tmp_path / "report.html")
+
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert "<bdi>Ada</bdi>" in report
+    assert "Go by your own taste." in report
+    secrets = ["C0DE-TYPED", "C0DE-IN-ADDRESS", "crowd.example", "W0RKER-17", worker.secret]
+    secrets += [stored.researcher(study).secret, stored.chat_key(study), str(study.folder)]
+    assert [secret for secret in secrets if secret in report] == []
