@@ -203,7 +203,7 @@ class Tally:
     sided: int = 0  # out of this many picks on pairs whose sides this app shuffled.
     consistent: int = 0
     repeats: int = 0
-    checks_passed: int = 0
+    checks_passed: int = 0  # By the first answer to each, which no undo takes back.
     checks: int = 0
 
 
@@ -225,13 +225,19 @@ def tallies(study: Study, not_asked: Sequence[int] = ()) -> dict[int, Tally]:
                    min(picked) FILTER (choice <> 'skip')
                        = max(picked) FILTER (choice <> 'skip') AS same
             FROM standing WHERE reason <> 'check' GROUP BY person_id, set_id
+        ), first_answers AS (
+            SELECT s.person_id, arg_min(coalesce(response_ids[chosen_index + 1], 0), l.id) AS picked
+            FROM showings s JOIN labels l ON l.showing_id = s.id
+            WHERE reason = 'check' GROUP BY s.person_id, s.id
+        ), check_counts AS (
+            SELECT person_id, count(*) FILTER (picked = {CHECK_RIGHT}) AS checks_passed,
+                   count(*) AS checks
+            FROM first_answers GROUP BY person_id
         ), label_counts AS (
             SELECT person_id,
                    median(seconds) AS median_seconds,
                    count(*) FILTER (shuffled_pair AND chosen_index = 0) AS "left",
-                   count(*) FILTER (shuffled_pair AND choice = 'pick') AS sided,
-                   count(*) FILTER (picked = {CHECK_RIGHT}) AS checks_passed,
-                   count(*) FILTER (reason = 'check') AS checks
+                   count(*) FILTER (shuffled_pair AND choice = 'pick') AS sided
             FROM standing GROUP BY person_id
         ), set_counts AS (
             SELECT person_id,
@@ -242,18 +248,15 @@ def tallies(study: Study, not_asked: Sequence[int] = ()) -> dict[int, Tally]:
                    count(*) FILTER (answers > 1) AS repeats
             FROM by_set GROUP BY person_id
         )
-        SELECT person_id, median_seconds, "left", sided, checks_passed, checks,
-               coalesce(labels, 0) AS labels, coalesce(skips, 0) AS skips,
-               coalesce(in_study, 0) AS in_study,
-               coalesce(consistent, 0) AS consistent, coalesce(repeats, 0) AS repeats
-        FROM label_counts LEFT JOIN set_counts USING (person_id)
+        FROM label_counts
+        FULL JOIN set_counts USING (person_id) FULL JOIN check_counts USING (person_id)
         """,
         [list(not_asked)],
     )
     by_person = {}
     for record in records:
         person_id = record.pop("person_id")
-        by_person[person_id] = Tally(**record)
+        by_person[person_id] = Tally(**{name: n for name, n in record.items() if n is not None})
     return by_person
 
 

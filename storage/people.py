@@ -1,16 +1,28 @@
-"""People: an id and a secret each. A name is only for display, and is made unique for that."""
+"""People, with the consents that they gave and the completion codes that they earned.
+
+A person is an id and a secret. A name is only for display, and no two annotators share one.
+"""
 
 import secrets
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Literal
 from weakref import WeakKeyDictionary
 
+from fast_core.errors import StudioError
 from storage.database import Cursor, fetch_records
 from storage.study import Study, now
 
 Origin = Literal["joined", "imported", "simulated"]
+
+
+@dataclass(frozen=True)
+class Completion:
+    """What a worker takes back to a crowd platform to be paid. Either part may be empty."""
+
+    code: str
+    url: str
 
 
 @dataclass(frozen=True)
@@ -21,10 +33,11 @@ class Person:
     role: Literal["annotator", "researcher"]
     origin: Origin
     worker_id: str | None
-    consent: str | None
     room: int
     excluded: bool
     name_hidden: bool
+    consent: str | None = None  # The last text that they agreed to.
+    completion: Completion | None = field(default=None, repr=False)  # The last that they earned.
 
     @property
     def counts(self) -> bool:
@@ -32,9 +45,11 @@ class Person:
         return not self.excluded and self.origin != "simulated"
 
 
-COLUMNS = ", ".join(column.name for column in fields(Person))
-# Every request asks who is calling, so a study's people are held here, by id and by secret.
-_directories: WeakKeyDictionary[Study, dict[int | str, Person]] = WeakKeyDictionary()
+COLUMNS = "id, name, secret, role, origin, worker_id, room, excluded, name_hidden"
+CONSENT_FIELDS = ("annotator", "worker_id", "consent", "agreed_at")
+_Directory = dict[tuple[Literal["id", "secret", "worker_id"], object], Person]
+# Every request asks who is calling, so a study's people are held here.
+_directories: WeakKeyDictionary[Study, _Directory] = WeakKeyDictionary()
 _filling = threading.Lock()
 
 
@@ -58,6 +73,15 @@ def names(cursor: Cursor) -> set[str]:
     return {name for (name,) in cursor.fetchall()}
 
 
+def _is_taken(cursor: Cursor, name: str) -> bool:
+    """Whether an annotator has this name, but for capitals and characters that draw nothing."""
+    as_read = r"trim(regexp_replace(lower({}), '\p{{Cf}}', '', 'g'))".format
+    cursor.execute(
+        f"FROM people WHERE role = 'annotator' AND {as_read('name')} = {as_read('?')}", [name]
+    )
+    return bool(cursor.fetchall())
+
+
 def ids(cursor: Cursor) -> set[int]:
     """Everybody's id.
 
@@ -78,31 +102,49 @@ def add(
     secret: str | None = None,
 ) -> Person:
     with study.transaction() as cursor:
-        name = unique_name(name, names(cursor))
+        if role == "annotator" and _is_taken(cursor, name):
+            raise StudioError(
+                f"Somebody here is already called {name}. If that is you, open your own link, or "
+                "ask the researcher for a new one. If not, add an initial or choose another name."
+            )
         cursor.execute(
-            "INSERT INTO people (name, secret, role, origin, worker_id, consent, room, created_at) "
-            f"VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING {COLUMNS}",
-            [name, secret or new_secret(), role, origin, worker_id, consent, room, now()],
+            "INSERT INTO people (name, secret, role, origin, worker_id, room, created_at) "
+            f"VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING {COLUMNS}",
+            [name, secret or new_secret(), role, origin, worker_id, room, now()],
         )
         [record] = fetch_records(cursor)
-    person = Person(**record)
+        person = Person(**record, consent=consent)
+        if consent:
+            cursor.execute("INSERT INTO consents VALUES (?, ?, ?)", [person.id, consent, now()])
     with _filling:
         if study in _directories:
-            _directories[study] |= {person.id: person, person.secret: person}
+            _directories[study] |= _entries([person])
     return person
 
 
-def _select(study: Study, condition: str, parameters: Sequence[object] = ()) -> list[Person]:
-    query = f"SELECT {COLUMNS} FROM people WHERE {condition} ORDER BY id"
-    return [Person(**record) for record in study.records(query, parameters)]
+def _select(study: Study, condition: str) -> list[Person]:
+    consents = dict(study.rows("SELECT person_id, text FROM consents ORDER BY rowid"))
+    earned = study.rows("SELECT person_id, code, url FROM completions ORDER BY rowid")
+    completions = {person_id: Completion(code, url) for person_id, code, url in earned}
+    return [
+        Person(**row, consent=consents.get(row["id"]), completion=completions.get(row["id"]))
+        for row in study.records(f"SELECT {COLUMNS} FROM people WHERE {condition} ORDER BY id")
+    ]
 
 
-def _directory(study: Study) -> dict[int | str, Person]:
+def _entries(everybody: Iterable[Person]) -> _Directory:
+    entries: _Directory = {}
+    for person in everybody:
+        entries["id", person.id] = entries["secret", person.secret] = person
+        if person.worker_id and person.origin == "joined":
+            entries["worker_id", person.worker_id] = person
+    return entries
+
+
+def _directory(study: Study) -> _Directory:
     if (directory := _directories.get(study)) is None:
         with _filling:
-            everybody = _select(study, "true")
-            directory = {key: person for person in everybody for key in (person.id, person.secret)}
-            _directories[study] = directory
+            _directories[study] = directory = _entries(_select(study, "true"))
     return directory
 
 
@@ -138,27 +180,50 @@ def chat_key(study: Study, renew: bool = False) -> str:
 
 
 def by_secret(study: Study, secret: str) -> Person | None:
-    return _directory(study).get(secret)
+    return _directory(study).get(("secret", secret))
 
 
 def by_worker_id(study: Study, worker_id: str) -> Person | None:
     """The last person who joined with this worker id."""
-    matches = _select(study, "worker_id = ? AND origin = 'joined'", [worker_id])
-    return matches[-1] if matches else None
+    return _directory(study).get(("worker_id", worker_id))
 
 
 def by_id(study: Study, person_id: int) -> Person | None:
-    person = _directory(study).get(person_id)
+    person = _directory(study).get(("id", person_id))
     return person if person and person.role == "annotator" else None
 
 
 def update(
     study: Study,
     person_id: int,
-    column: Literal["secret", "consent", "excluded", "name_hidden", "room"],
+    column: Literal["secret", "excluded", "name_hidden", "room"],
     value: object,
 ) -> None:
     study.write(f"UPDATE people SET {column} = ? WHERE id = ?", [value, person_id])
+    forget(study)
+
+
+def add_consent(study: Study, person_id: int, text: str) -> None:
+    query = "INSERT INTO consents SELECT id, ?, ? FROM people WHERE id = ?"
+    study.write(query, [text, now(), person_id])
+    forget(study)
+
+
+def consent_records(study: Study) -> list[dict[str, object]]:
+    """Every consent, oldest first, with `CONSENT_FIELDS`. Those of earlier formats have no time."""
+    return study.records(
+        """
+        SELECT p.name AS annotator, p.worker_id, c.text AS consent,
+               strftime(c.agreed_at, '%Y-%m-%dT%H:%M:%SZ') AS agreed_at
+        FROM consents c JOIN people p ON p.id = c.person_id
+        ORDER BY c.rowid
+        """
+    )
+
+
+def add_completion(study: Study, person_id: int, completion: Completion) -> None:
+    query = "INSERT INTO completions SELECT id, ?, ?, ? FROM people WHERE id = ?"
+    study.write(query, [completion.code, completion.url, now(), person_id])
     forget(study)
 
 

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from fast_core.data import content_id
 from fast_core.errors import StudioError
+from storage.people import Completion
 from storage.study import Study
 
 FitMethod = Literal["bayesian", "paper"]
@@ -25,7 +26,7 @@ class Settings:
     completion_url: str = ""  # Where a crowd platform wants a finished worker sent.
     # Of their task, how much a person must answer rather than skip to be given those two.
     code_percent: Annotated[int, Field(ge=0, le=100)] = 50
-    resume_workers: bool = True  # Whether a worker id alone takes a person back to their place.
+    resume_workers: bool = True  # Whether a worker id alone lets a person go on labelling.
     quota: NonNegativeInt = 0  # Labels a person; zero asks for everything.
     open: bool = True
     show: Literal["pairs", "all"] = "pairs"
@@ -39,8 +40,14 @@ class Settings:
 
     @property
     def plain(self) -> bool:
-        """Whether people get the plain page, with no goal and no profile beside the pair."""
+        """Whether people get the plain page, with no goal, and no profile until they finish."""
         return bool(self.quota) or self.hide_profiles
+
+    @property
+    def completion(self) -> Completion | None:
+        if self.completion_code or self.completion_url:
+            return Completion(self.completion_code, self.completion_url)
+        return None
 
     @property
     def consent_id(self) -> str:

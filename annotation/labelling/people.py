@@ -9,17 +9,24 @@ from annotation.labelling.trails import Trails
 from annotation.runtime.jobs import Jobs
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
+from fast_core.limits import MAX_NAME, MAX_WORKER_ID, is_blank
 from storage import erasing, people
 from storage.people import Person
 from storage.settings import Settings
 from storage.study import Study
 
-NAME_LENGTH = 60
-WORKER_ID_LENGTH = 128
 # Such as {{%PROLIFIC_PID%}}, ${workerId} or [ID]. A real id in braces has digits or dashes.
 PLACEHOLDER = re.compile(r"\{\{|\$\{|^[\[{][A-Za-z_ ]+[\]}]$")
 DIRECTION_MARKS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 log = logging.getLogger(__name__)
+
+
+class AlreadyJoined(StudioError):
+    """The worker id is somebody's, and may resume their labelling."""
+
+    def __init__(self, person: Person) -> None:
+        super().__init__(f"Worker {person.worker_id} has already joined.")
+        self.person = person
 
 
 def _one_line(text: str) -> str:
@@ -36,9 +43,9 @@ def _one_line(text: str) -> str:
 def clean_worker_id(worker_id: str) -> str:
     """A worker id as it is stored, from the one in a link."""
     worker_id = _one_line(worker_id)
-    if len(worker_id) > WORKER_ID_LENGTH:
+    if len(worker_id) > MAX_WORKER_ID:
         raise StudioError(
-            f"The worker id in your link is over {WORKER_ID_LENGTH} characters. Ask for a new link."
+            f"The worker id in your link is over {MAX_WORKER_ID} characters. Ask for a new link."
         )
     if PLACEHOLDER.search(worker_id):  # Everybody with that link would be the same worker.
         raise StudioError(
@@ -66,7 +73,7 @@ def _agreed_text(settings: Settings, agreed_to: str) -> str | None:
 def join(
     study: LiveStudy, name: str, worker_id: str = "", agreed_to: str = "", attempt: str = ""
 ) -> Person:
-    """Add a person. A name never opens somebody else's labels.
+    """Add a person. A name or a worker id that is somebody else's is refused.
 
     `agreed_to` is the `consent_id` of the text that they were shown. `attempt` is a random key that
     their browser sends again if the reply is lost. Their secret comes from it, so they join once.
@@ -76,12 +83,14 @@ def join(
     worker_id = clean_worker_id(worker_id)
     secret = hashlib.sha256(attempt.encode()).hexdigest()[:32] if attempt else people.new_secret()
     with study.joining:
-        if person := people.by_secret(study, secret) or returning_worker(study, worker_id):
+        if person := people.by_secret(study, secret):
             return person
+        if person := returning_worker(study, worker_id):
+            raise AlreadyJoined(person)
         if not settings.open:
             raise StudioError("This study is closed.")
-        if not 0 < len(name) <= NAME_LENGTH:
-            raise StudioError(f"Type a name of 1 to {NAME_LENGTH} characters. A nickname will do.")
+        if is_blank(name) or len(name) > MAX_NAME:
+            raise StudioError(f"Type a name of 1 to {MAX_NAME} characters. A nickname will do.")
         person = people.add(
             study,
             name,
@@ -96,8 +105,11 @@ def join(
 
 
 def consent(study: LiveStudy, person: Person, agreed_to: str) -> None:
-    if text := _agreed_text(study.settings, agreed_to):
-        people.update(study, person.id, "consent", text)
+    """Store a consent. Sent twice, it is stored once."""
+    with study.joining:
+        text = _agreed_text(study.settings, agreed_to)
+        if text and text != study.person(person.id).consent:
+            people.add_consent(study, person.id, text)
 
 
 def set_excluded(study: LiveStudy, person: Person, excluded: bool) -> None:

@@ -5,6 +5,7 @@ Most of the cost of a write or a fit is the same for one person as for many, so 
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
@@ -16,6 +17,7 @@ from annotation.learning.caches import Caches
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Choice
 from fast_core.errors import StudioError
+from fast_core.limits import MAX_COMMENT
 from storage import labels, people
 from storage.database import NotSaved
 from storage.labels import Label, Showing
@@ -23,9 +25,7 @@ from storage.people import Person
 
 Result = TypeVar("Result")
 # What became of a click. `rules` says when each happens.
-Outcome = Literal["saved", "earlier stands", "undone", "restored", "out of date"]
-
-COMMENT_LENGTH = 2_000
+Outcome = Literal["saved", "earlier stands", "undone", "restored", "out of date", "answered"]
 
 
 @dataclass(frozen=True)
@@ -36,18 +36,20 @@ class Vote:
     chosen_index: int | None = None
     comment: str = ""
     seconds: float | None = None
+    may_amend: bool = True  # If not, it can neither change an answer nor find out what it is.
 
     def label_for(self, showing: Showing) -> Label:
-        if len(self.comment) > COMMENT_LENGTH:
-            raise StudioError(f"Not saved: a comment can have at most {COMMENT_LENGTH} characters.")
+        if len(self.comment) > MAX_COMMENT:
+            raise StudioError(f"Not saved: a comment can have at most {MAX_COMMENT} characters.")
         allowed = range(len(showing.response_ids)) if self.choice == "pick" else [None]
         if self.chosen_index not in allowed:
             raise StudioError("Not saved: that choice does not match the responses shown.")
+        same_answer = (self.choice, self.chosen_index) == (showing.choice, showing.chosen_index)
         return Label(
             choice=self.choice,
             chosen_index=self.chosen_index,
             comment=self.comment.encode(errors="replace").decode(),  # JSON may hold half a letter.
-            seconds=self.seconds,
+            seconds=showing.last.seconds if same_answer else self.seconds,
             amends=showing.choice is not None,
         )
 
@@ -111,6 +113,8 @@ class Queues:
             return showing, rules.undoing(showing)
         showing = self.trails.showing(person.id, click.showing)
         label = click.label_for(showing)
+        if label.amends and not click.may_amend:
+            return None
         return (showing, label) if rules.takes_vote(rows, showing, click.turn) else None
 
     def _outcome(self, person: Person, click: Click, stored: bool) -> Outcome:
@@ -121,6 +125,8 @@ class Queues:
                 return "out of date"
             return "restored" if undone["choice"] else "undone"
         showing = self.trails.showing(person.id, click.showing)
+        if not stored and not click.may_amend:
+            return "answered" if showing.choice else "out of date"
         if not stored and not rules.already_holds(rows, showing, click.label_for(showing)):
             return "out of date"
         return "earlier stands" if rules.is_superseded(rows, showing) else "saved"
@@ -138,6 +144,9 @@ class Queues:
                 if current := people.by_id(self._study, person.id):
                     standing = self._standing(person)
                     results[person] = screen = Screen.of(standing, current)
+                    if screen.completion and screen.completion != current.completion:
+                        with suppress(NotSaved):  # A full disk must not keep a worker from it.
+                            people.add_completion(self._study, person.id, screen.completion)
                     if screen.state == "label":
                         labelling[person] = standing, screen
                 else:
@@ -205,7 +214,7 @@ class Queues:
         return [Card.of(one, questionnaire) for one in reversed(showings) if one.id in current]
 
     def may_see_profile(self, person: Person) -> bool:
-        return not self._study.settings.hide_profiles or self.has_finished(person)
+        return self._standing(person).may_see_profile
 
     def has_finished(self, person: Person) -> bool:
         return self._standing(person).finished

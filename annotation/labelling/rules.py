@@ -7,6 +7,7 @@
    it, and any other puts the pair back on screen with its comment.
 4. A click quotes what its page showed. If that is out of date, nothing is stored, and the click
    counts as saved only if the study holds just what it asks for, as after a lost reply.
+5. A vote from somebody who gave only a worker id is taken only on a pair with no answer.
 
 The view `current_labels` is the first two in SQL. `rows` are a trail's: see `trail.ROW`.
 """

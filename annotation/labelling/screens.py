@@ -1,6 +1,6 @@
 """What a person sees: where they stand, and the pair to judge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from annotation.labelling.standing import GOAL, Standing
@@ -8,8 +8,8 @@ from annotation.learning.analysis import Scored
 from fast_core.data import Prompt, ask
 from fast_core.reward.farm import Belief
 from storage import labels
-from storage.labels import CHECK_RIGHT, CHECK_WRONG, Showing
-from storage.people import Person
+from storage.labels import CHECK_RIGHT, CHECK_WRONG, Label, Showing
+from storage.people import Completion, Person
 from storage.questions import Questionnaire
 from storage.settings import Settings
 
@@ -42,11 +42,13 @@ class Screen:
     done: int
     total: int
     goal: int
-    last_turn: int  # What an undo must quote; zero when there is nothing to undo.
-    at_first_goal: bool
-    past_first_goal: bool
     short_of_code: int  # Answers that the completion code still takes.
+    completion: Completion | None  # The one that they have earned, now or before.
     owes_consent: bool
+    last_turn: int = 0  # What an undo must quote; zero when there is nothing to undo.
+    may_see_profile: bool = False
+    at_first_goal: bool = False
+    past_first_goal: bool = False
     card: Card | None = None
     belief: Belief | None = None
     scored: Scored | None = None  # What the belief's weights are on.
@@ -64,7 +66,26 @@ class Screen:
             at_first_goal=standing.at_first_goal,
             past_first_goal=standing.done >= GOAL,
             short_of_code=standing.short_of_code,
+            completion=standing.completion or person.completion,
+            may_see_profile=standing.may_see_profile,
             owes_consent=owes_consent(standing.settings, person),
+        )
+
+    def for_worker_id(self) -> "Screen":
+        """All that may be shown to somebody who gave only a worker id: the count and the pair."""
+        card = self.card
+        if card and card.showing.labels:  # It was undone, and has its answer and comment with it.
+            blank = Label("undone", id=card.showing.turn)
+            card = replace(card, showing=replace(card.showing, labels=(blank,)))
+        return Screen(
+            self.state,
+            self.done,
+            self.total,
+            self.goal,
+            short_of_code=self.short_of_code,
+            completion=self.completion,
+            owes_consent=self.owes_consent,
+            card=card,
         )
 
 

@@ -13,6 +13,7 @@ from annotation.labelling.trail import Trail
 from fast_core.reward import selection
 from fast_core.reward.farm import Belief, Choices
 from storage.labels import CHECK_RIGHT, CHECK_WRONG, FAIR, Reason
+from storage.people import Completion
 from storage.settings import Settings
 
 GOAL = 12  # Picks before the reveal, and between two goals after it.
@@ -79,8 +80,20 @@ class Standing:
     @property
     def short_of_code(self) -> int:
         """How many more answers, as against skips, the completion code takes."""
+        if not self.settings.completion:
+            return 0
         task = self._up_to_quota(len(self.items))
         return max(math.ceil(task * self.settings.code_percent / 100) - self.done, 0)
+
+    @property
+    def completion(self) -> Completion | None:
+        """What their work earns under the settings and the questions of this moment."""
+        return self.settings.completion if self.finished and not self.short_of_code else None
+
+    @property
+    def may_see_profile(self) -> bool:
+        """A plain study is blind until the person has nothing more to answer."""
+        return not self.settings.plain or (self.finished and not self.short_of_code)
 
     def choices(self, person_id: int) -> Choices:
         """What `labels.choices` gives for this person, with no query."""
@@ -111,7 +124,7 @@ class Standing:
         in_app = np.flatnonzero(rows["reason"] != b"imported")
         reasons = rows["reason"][in_app]
 
-        if self._is_due(b"check", self.settings.check_every, reasons):
+        if self._is_due(b"check", self.settings.check_every, reasons) or self._owes_a_check():
             return rng.permutation([CHECK_RIGHT, CHECK_WRONG]).tolist(), "check"
         if self._is_due(b"repeated", self.settings.repeat_every, reasons) and (
             repeatable := self._repeatable(in_app)
@@ -129,6 +142,13 @@ class Standing:
         if every <= 0 or not len(reasons) or reasons[-1] in EXTRAS:
             return False
         return self.done // every > int((reasons == extra).sum())
+
+    def _owes_a_check(self) -> bool:
+        """Whether they are halfway through a quota with no check. Skips bring that point nearer."""
+        if not (self.settings.quota and self.settings.check_every):
+            return False
+        reasons = self.trail.rows["reason"]
+        return len(reasons) >= self.total // 2 and b"check" not in reasons
 
     def _repeatable(self, in_app: np.ndarray) -> list[int]:
         """The positions of the person's picks that have had their rest and were never repeated."""

@@ -1,8 +1,6 @@
 """A live demo: get everything ready before the show, and keep track of the room."""
 
-import re
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -111,18 +109,8 @@ def guests(study: LiveStudy) -> list[Person]:
     return [person for person in people.annotators(study) if in_room(study.settings, person)]
 
 
-def room_name(study: LiveStudy, person: Person) -> str:
-    """A guest's name, less the number that only an earlier room's namesake gave it."""
-    numbered = re.fullmatch(r"(.+) \(\d+\)", person.name)
-    if not numbered:
-        return person.name
-    namesake = re.compile(rf"{re.escape(numbered[1])}( \(\d+\))?")
-    first = next((guest for guest in guests(study) if namesake.fullmatch(guest.name)), None)
-    return numbered[1] if first and first.id == person.id else person.name
-
-
-def shown_name(study: LiveStudy, person: Person) -> str:
-    return f"Guest {person.id}" if person.name_hidden else room_name(study, person)
+def shown_name(person: Person) -> str:
+    return f"Guest {person.id}" if person.name_hidden else person.name
 
 
 def room_tastes(study: LiveStudy, analysis: Analysis) -> Tastes | None:
@@ -132,7 +120,7 @@ def room_tastes(study: LiveStudy, analysis: Analysis) -> Tastes | None:
         is_here = person.origin == "simulated" or in_room(study.settings, person)
         return is_here and not person.excluded
 
-    return analysis.tastes(is_shown, partial(shown_name, study))
+    return analysis.tastes(is_shown, shown_name)
 
 
 def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from annotation.pages.markup import direction, excerpt, rich
 from fast_core.assets import ASSETS
 from fast_core.data import prompt_text
+from fast_core.limits import MAX_COMMENT, MAX_NAME
 from fast_core.text import counted
 
 
@@ -46,6 +47,7 @@ _environment.filters |= {
     "signed": "{:+.2f}".format,
     "number": lambda number: f"{number:,.1f}".removesuffix(".0"),
 }
+_environment.globals |= {"MAX_COMMENT": MAX_COMMENT, "MAX_NAME": MAX_NAME}
 # Wraps a macro whose arguments are texts or numbers, and which is drawn at every click.
 _environment.globals["remembered"] = lru_cache(maxsize=2_048)
 

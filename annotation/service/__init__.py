@@ -11,6 +11,7 @@ from annotation.answering.sliders import Slider
 from annotation.benchmark import tables as benchmark_tables
 from annotation.benchmark.results import FINGERPRINT, Generations, Matrix, Results
 from annotation.commands import FileToImport
+from annotation.labelling.people import AlreadyJoined
 from annotation.labelling.queues import Click, Undo, Vote
 from annotation.learning.feature_sets import Wording
 from annotation.learning.profiles import Weight
@@ -39,6 +40,7 @@ __all__ = [
     "SLIDER_LIMIT",
     "TABLES",
     "AfterClick",
+    "AlreadyJoined",
     "Answer",
     "ChatOptions",
     "Click",

@@ -23,6 +23,9 @@ class LabelView:
     screen: Screen
     leanings: list[leanings.Leaning] | None  # None while they may not, or cannot, be shown.
 
+    def for_worker_id(self) -> "LabelView":
+        return LabelView(self.screen.for_worker_id(), None)
+
 
 @dataclass(frozen=True)
 class AfterClick:
@@ -53,10 +56,12 @@ class Labelling:
         self._joins.count(address)
         return people.join(self._study, name, worker_id, agreed_to, attempt)
 
-    def worker(self, worker_id: str) -> tuple[str, Person | None]:
-        """The worker id of a link as it is stored, and whose place it resumes, if anybody's."""
-        worker_id = people.clean_worker_id(worker_id)
-        return worker_id, people.returning_worker(self._study, worker_id)
+    def clean_worker_id(self, worker_id: str) -> str:
+        return people.clean_worker_id(worker_id)
+
+    def returning_worker(self, worker_id: str) -> Person | None:
+        """Whose labelling this worker id resumes, if anybody's."""
+        return people.returning_worker(self._study, worker_id)
 
     def consent(self, person: Person, agreed_to: str) -> None:
         people.consent(self._study, person, agreed_to)

@@ -76,6 +76,11 @@ class Research:
     def person(self, person_id: int | None) -> Person:
         return self._study.person(person_id)
 
+    def person_named(self, name: str | None) -> Person:
+        if not name:
+            raise StudioError("Choose a person first.")
+        return self._study.person_named(name)
+
     def set_excluded(self, person: Person, excluded: bool) -> None:
         people.set_excluded(self._study, person, excluded)
 

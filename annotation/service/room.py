@@ -32,16 +32,11 @@ class Room:
         if analysis.revision == revision:
             return None
         tastes = demo.room_tastes(self._study, analysis)
-        guests = [
-            (demo.shown_name(self._study, guest), guest.id) for guest in demo.guests(self._study)
-        ]
+        guests = [(demo.shown_name(guest), guest.id) for guest in demo.guests(self._study)]
         return RoomView(analysis.revision, tastes, demo.cards(analysis, tastes), guests)
 
     def has_left(self, person: Person) -> bool:
         return demo.has_left(self._study.settings, person)
-
-    def name_of(self, person: Person) -> str:
-        return demo.room_name(self._study, person)
 
     def rejoin(self, person: Person) -> None:
         demo.rejoin(self._study, person)

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from annotation.operations import background, importing
+from storage.people import consent_records
 
 
 class Platform(ThreadingHTTPServer):
@@ -51,6 +52,7 @@ def test_a_worker_is_handed_over_changes_device_and_is_handed_back(empty, site, 
     study = empty.study
     study.change_settings(
         quota=2,
+        check_every=0,
         consent="We keep your labels.",
         completion_code="DONE-42",
         completion_url=f"{platform.url}/complete?cc=DONE-42&who={{worker}}",
@@ -78,6 +80,7 @@ def test_a_worker_is_handed_over_changes_device_and_is_handed_back(empty, site, 
     worker.sees("#count", "0 of 2")
     expect(page.locator("#forming")).to_have_count(0)
     worker.label(1)
+    own_link = page.locator("#own-link .code").text_content()
 
     study.change_settings(resume_workers=True)
     page.context.clear_cookies()
@@ -86,9 +89,13 @@ def test_a_worker_is_handed_over_changes_device_and_is_handed_back(empty, site, 
     worker.sees("#count", "1 of 2")
     assert "DONE-42" not in page.content()
     worker.label(1)
-    joined = study.rows("SELECT name, consent FROM people WHERE role = 'annotator'")
-    assert joined == [("w&1", "We publish your labels.")]
+    worker.sees("#completion-code", "DONE-42")
+    expect(page.locator("#undo, #history, #own-link")).to_have_count(0)
+    [consent] = consent_records(study)
+    assert (consent["annotator"], consent["consent"]) == ("w&1", "We publish your labels.")
 
+    page.goto(own_link)
+    worker.sees("#count", "2 of 2")
     study.change_settings(consent="We sell your labels.")
     worker.press("u")
     worker.sees("#screen", "We sell your labels.")

@@ -4,7 +4,6 @@ from itertools import combinations
 
 from playwright.sync_api import expect
 
-from annotation.labelling import people
 from annotation.operations import demo
 
 NAME_BOXES = """() => [...document.querySelectorAll("#taste-map .textpoint text")]
@@ -49,7 +48,7 @@ def test_the_projector_follows_the_room_through_a_reset_and_back(space, serve, v
     expect(guest.page.get_by_text("This room has ended")).to_be_visible()  # Wherever they were.
     guest.click("Join the new room")
     guest.sees("#goal", "12 of 12")
-    label(space, people.join(space.study, "Guest number 7"), 1)
-    stage.sees("#room .card:first-child", "Guest number 7 1 pick")
+    label(space, "Latecomer", 1)
+    stage.sees("#room .card:first-child", "Latecomer 1 pick")
     stage.click("Bring back the last room")
     stage.sees("#room", "61 people have joined")

@@ -1,4 +1,8 @@
-"""Who is calling, and what they may do. Every route and every handler starts here."""
+"""Who is calling, and what they may do. Every route and every handler starts here.
+
+A cookie holds either a person's secret or a worker id. Worker ids are known to others, so only
+`Site.labeller` accepts one, and whatever goes through `Site.require` is closed to it.
+"""
 
 import inspect
 import secrets
@@ -8,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from typing import Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import gradio as gr
 from starlette.requests import Request
@@ -27,6 +31,11 @@ NEEDED = {
     "annotator": "Join under Pick first, or open your own link.",
     "researcher": "This is for the researcher. Open the link that the app printed when it started.",
 }
+WORKER_ID = "worker:"  # Starts a cookie that holds a worker id. No secret has a colon.
+LABELLING_ONLY = (
+    "A worker id only lets you go on picking. For this, open your own link or use the browser in "
+    "which you joined. The researcher can send you a new link."
+)
 
 
 class Refused(StudioError):
@@ -43,6 +52,12 @@ def _is_framed(request: Request) -> bool:
     """Whether the page is in a frame, at an address that can have secure cookies."""
     # A browser says so itself only when it loads the frame. After that, `label.js` does.
     return request.headers.get("sec-fetch-dest") == "iframe" or "x-framed" in request.headers
+
+
+@dataclass(frozen=True)
+class Caller:
+    person: Person
+    has_secret: bool = True  # If not, they gave only this person's worker id.
 
 
 @dataclass(frozen=True)
@@ -69,14 +84,16 @@ class Site:
     def link(self, secret: str) -> str:
         return f"{self.url}/enter/{secret}"
 
-    def sign_in(self, request: Request, response: Response, person: Person) -> Response:
+    def sign_in(self, request: Request, response: Response, caller: Caller) -> Response:
+        person = caller.person
+        value = person.secret if caller.has_secret else WORKER_ID + quote(person.worker_id or "")
         if person.role == "annotator" and _is_framed(request):
             kind = FRAMED_COOKIE
         elif "https" in (request.url.scheme, request.headers.get("x-forwarded-proto")):
             kind = f"{COOKIE}; Secure"
         else:
             kind = COOKIE
-        self._set_cookie(response, person.role, person.secret, COOKIE_SECONDS, kind)
+        self._set_cookie(response, person.role, value, COOKIE_SECONDS, kind)
         return response
 
     def sign_out(self, response: Response) -> Response:
@@ -85,16 +102,27 @@ class Site:
         return response
 
     def _set_cookie(
-        self, response: Response, role: Role, secret: str, seconds: int, kind: str
+        self, response: Response, role: Role, value: str, seconds: int, kind: str
     ) -> None:
         """Written out, as Starlette sets a partitioned cookie only on Python 3.14."""
-        cookie = f"{self.cookie(role)}={secret}; Max-Age={seconds}; Path={self.prefix or '/'}"
+        cookie = f"{self.cookie(role)}={value}; Max-Age={seconds}; Path={self.prefix or '/'}"
         response.headers.append("set-cookie", f"{cookie}; {kind}")
 
     def caller(self, cookies: Mapping[str, str], role: Role) -> Person | None:
+        """The person whose secret the caller has."""
         secret = cookies.get(self.cookie(role))
         person = self.service.hosting.person_with_secret(secret) if secret else None
         return person if person and person.role == role else None
+
+    def labeller(self, cookies: Mapping[str, str]) -> Caller | None:
+        """The annotator for whom the caller may label, by their secret or by their worker id."""
+        value = cookies.get(self.cookie("annotator"), "")
+        has_secret = not value.startswith(WORKER_ID)
+        if has_secret:
+            person = self.caller(cookies, "annotator")
+        else:
+            person = self.service.labelling.returning_worker(unquote(value.removeprefix(WORKER_ID)))
+        return Caller(person, has_secret) if person else None
 
     def has_left(self, person: Person) -> bool:
         """Whether this is a demo, and they belong to an earlier room of it."""
@@ -103,10 +131,17 @@ class Site:
     def require(self, cookies: Mapping[str, str], role: Role, any_room: bool = False) -> Person:
         person = self.caller(cookies, role)
         if person is None:
-            raise Refused(NEEDED[role])
+            by_worker_id = role == "annotator" and self.labeller(cookies)
+            raise Refused(LABELLING_ONLY if by_worker_id else NEEDED[role])
         if self.has_left(person) and not any_room:
             raise Refused("The presenter has started a fresh room. Join it under Pick.")
         return person
+
+    def require_labeller(self, cookies: Mapping[str, str]) -> Caller:
+        caller = self.labeller(cookies)
+        if caller and not self.has_left(caller.person):
+            return caller
+        return Caller(self.require(cookies, "annotator"))  # Which says why not.
 
     def require_profile(self, person: Person) -> None:
         if not self.service.labelling.may_see_profile(person):

@@ -14,7 +14,7 @@ from fastapi.responses import (
 from starlette.background import BackgroundTask
 
 from annotation.pages.http import address
-from annotation.pages.http.access import Refused, Site, bears
+from annotation.pages.http.access import Caller, Refused, Site, bears
 from annotation.pages.templates import html
 
 STREAM_CHECK_SECONDS = 10  # Longer than `status.js` waits.
@@ -35,7 +35,7 @@ def router(site: Site) -> APIRouter:
         page = ""
         if person.role == "researcher":
             page = "room/" if room else "research/"
-        return site.sign_in(request, RedirectResponse(f"{site.prefix}/{page}", 303), person)
+        return site.sign_in(request, RedirectResponse(f"{site.prefix}/{page}", 303), Caller(person))
 
     @routes.get("/api/health")
     def health() -> Response:

@@ -5,15 +5,16 @@ saved label from a lost one and send it again.
 """
 
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Body, Depends, Request
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
 
-from annotation.pages.http.access import Site
+from annotation.pages.http.access import Caller, Site
 from annotation.pages.http.rounds import Rounds
 from annotation.pages.templates import html
-from annotation.service import AfterClick, Click, LabelView, Person, Undo, Vote
+from annotation.service import AfterClick, AlreadyJoined, Click, LabelView, Person, Undo, Vote
 from fast_core.data import Choice
 
 HISTORY_PAGE = 20
@@ -24,7 +25,9 @@ OUTCOMES = {
     "undone": "✓ Undone",
     "restored": "✓ Undone: your earlier choice on that pair is back",
     "out of date": "Not saved: you had moved on in another tab or on another device.",
+    "answered": "That pair has an answer already, which stands.",
 }
+JOINED_BEFORE = "This browser had already joined as {}. If that is not you, press “Not you?”."
 
 
 class JoinBody(BaseModel):
@@ -51,64 +54,94 @@ def router(site: Site) -> APIRouter:
         """People are in memory, so this is quicker than a hand-over to a thread."""
         return site.require(request.cookies, "annotator")
 
-    Caller = Annotated[Person, Depends(annotator)]
+    async def labeller(request: Request) -> Caller:
+        return site.require_labeller(request.cookies)
 
-    def drawn(person: Person, view: LabelView) -> dict[str, Any]:
-        name = site.service.room.name_of(person) if site.demo else person.name
-        link = site.link(person.secret)
+    Annotator = Annotated[Person, Depends(annotator)]
+
+    def drawn(caller: Caller, view: LabelView) -> dict[str, Any]:
+        person = caller.person
+        if caller.has_secret:
+            name, link = person.name, site.link(person.secret)
+        else:
+            name, link, view = person.worker_id or "", None, view.for_worker_id()
         return {
             "state": view.screen.state,
-            "html": html("label.screen", view, person, name, labelling.settings, link),
+            "may_see_profile": view.screen.may_see_profile,
+            "html": html("label.screen", view, name, person.worker_id, labelling.settings, link),
         }
 
-    def place_of(person: Person) -> dict[str, Any]:
-        if site.has_left(person):
-            return {"state": "left", "html": html("joining.room_ended", person)}
-        return drawn(person, labelling.view(person))
+    def place_of(caller: Caller) -> dict[str, Any]:
+        if site.has_left(caller.person):
+            return {"state": "left", "html": html("joining.room_ended")}
+        return drawn(caller, labelling.view(caller.person))
 
-    def reply_to(person: Person, after: AfterClick) -> Response:
+    def reply_to(caller: Caller, after: AfterClick) -> Response:
         reply = {"saved": after.outcome != "out of date", "said": OUTCOMES.get(after.outcome)}
         if after.next is None:
             return JSONResponse(reply | {"error": DISK_FULL})
-        return JSONResponse(reply | drawn(person, after.next))
+        return JSONResponse(reply | drawn(caller, after.next))
 
-    def serve(clicks: list[tuple[Person, Click]]) -> list[Response | Exception]:
+    def serve(clicks: list[tuple[Caller, Click]]) -> list[Response | Exception]:
+        served = labelling.serve([(caller.person, click) for caller, click in clicks])
         return [
-            after if isinstance(after, Exception) else reply_to(person, after)
-            for (person, _), after in zip(clicks, labelling.serve(clicks), strict=True)
+            after if isinstance(after, Exception) else reply_to(caller, after)
+            for (caller, _), after in zip(clicks, served, strict=True)
         ]
 
     rounds = Rounds(serve)
 
-    async def click(person: Person, what: Click) -> Response:
-        labelling.count_click(person)
-        return await rounds.ask(person.id, (person, what))
+    async def click(caller: Caller, what: Click) -> Response:
+        labelling.count_click(caller.person)
+        return await rounds.ask(caller.person.id, (caller, what))
+
+    def remembered(request: Request, worker_id: str) -> Caller | None:
+        """Whom this browser holds, unless it has come by another worker's link."""
+        caller = site.labeller(request.cookies)
+        return caller if caller and worker_id in ("", caller.person.worker_id) else None
 
     @routes.get("/place")
     def place(request: Request, worker_id: str = "") -> dict[str, Any]:
-        person = site.caller(request.cookies, "annotator")
-        worker_id, returning = labelling.worker(worker_id)
-        if person and worker_id in ("", person.worker_id):
-            return place_of(person)
-        if returning:
+        worker_id = labelling.clean_worker_id(worker_id)
+        if caller := remembered(request, worker_id):
+            return place_of(caller)
+        if labelling.returning_worker(worker_id):
             return {"state": "join", "html": html("joining.welcome_back", worker_id)}
         return {"state": "join", "html": html("joining.form", labelling.settings, worker_id)}
 
+    def admit(request: Request, body: JoinBody, worker_id: str) -> Caller:
+        address = request.client and request.client.host
+        try:
+            return Caller(
+                labelling.join(address, body.name, worker_id, body.agreed_to, body.attempt)
+            )
+        except AlreadyJoined as joined:
+            return Caller(joined.person, has_secret=False)
+
     @routes.post("/join")
     def join(request: Request, body: JoinBody) -> Response:
-        address = request.client and request.client.host
-        person = labelling.join(address, body.name, body.worker_id, body.agreed_to, body.attempt)
-        reply = place_of(person) | {"link": site.link(person.secret)}
-        return site.sign_in(request, JSONResponse(reply), person)
+        worker_id = labelling.clean_worker_id(body.worker_id)
+        earlier = remembered(
+            request, worker_id
+        )  # Such as by another tab, since the form was drawn.
+        caller = earlier or admit(request, body, worker_id)
+        reply = place_of(caller)
+        # The link is for a page in a frame that cannot keep the cookie.
+        if caller.has_secret:
+            reply["link"] = site.link(caller.person.secret)
+            reply["said"] = earlier and JOINED_BEFORE.format(caller.person.name)
+        else:
+            reply["link"] = f"{site.url}/?{urlencode({'worker': worker_id})}"
+        return site.sign_in(request, JSONResponse(reply), caller)
 
     @routes.post("/rejoin")
     def rejoin(request: Request) -> dict[str, Any]:
         person = site.require(request.cookies, "annotator", any_room=True)
         site.service.room.rejoin(person)
-        return drawn(person, labelling.view(person))
+        return drawn(Caller(person), labelling.view(person))
 
     @routes.get("/account")
-    def account(person: Caller) -> dict[str, Any]:
+    def account(person: Annotator) -> dict[str, Any]:
         return {"html": html("joining.account", person, site.link(person.secret))}
 
     @routes.post("/leave")
@@ -116,25 +149,25 @@ def router(site: Site) -> APIRouter:
         return site.sign_out(JSONResponse({"state": "signed out"}))
 
     @routes.post("/consent")
-    def consent(person: Caller, agreed_to: Annotated[str, Body(embed=True)]) -> dict[str, Any]:
+    def consent(person: Annotator, agreed_to: Annotated[str, Body(embed=True)]) -> dict[str, Any]:
         labelling.consent(person, agreed_to)
-        return drawn(person, labelling.view(person))
+        return drawn(Caller(person), labelling.view(person))
 
     @routes.post("/vote")
-    async def vote(person: Caller, body: VoteBody) -> Response:
-        return await click(person, Vote(**vars(body)))
+    async def vote(caller: Annotated[Caller, Depends(labeller)], body: VoteBody) -> Response:
+        return await click(caller, Vote(**vars(body), may_amend=caller.has_secret))
 
     @routes.post("/undo")
-    async def undo(person: Caller, turn: Annotated[int, Body(embed=True)]) -> Response:
-        return await click(person, Undo(turn))
+    async def undo(person: Annotator, turn: Annotated[int, Body(embed=True)]) -> Response:
+        return await click(Caller(person), Undo(turn))
 
     @routes.get("/history")
-    def history(person: Caller, start: int = 0) -> dict[str, Any]:
+    def history(person: Annotator, start: int = 0) -> dict[str, Any]:
         cards = labelling.history(person)
         return {"html": html("label.history", cards, max(start, 0), HISTORY_PAGE)}
 
     @routes.get("/history/{showing_id}")
-    def earlier(person: Caller, showing_id: int) -> dict[str, Any]:
+    def earlier(person: Annotator, showing_id: int) -> dict[str, Any]:
         return {"html": html("label.earlier", labelling.earlier_card(person, showing_id))}
 
     return routes

@@ -24,7 +24,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     heading("A crowd platform")
     with gr.Row():
         fields["completion_code"] = gr.Textbox(
-            label="Completion code", info="Shown on the finished page."
+            label="Completion code", info="Shown on the finished page. Once earned, it stays."
         )
         fields["completion_url"] = gr.Textbox(
             label="Completion address",
@@ -37,8 +37,8 @@ def build(site: Site, tab: gr.Tab) -> None:
             precision=0,
         )
         fields["resume_workers"] = gr.Checkbox(
-            label="A worker id alone resumes a worker's place",
-            info="Turn this off if the ids can be guessed: whoever knows one can use it.",
+            label="A worker id alone lets a worker go on labelling",
+            info="It opens nothing else. Whoever knows an id can add labels under it.",
         )
     heading("The queue")
     with gr.Row():
@@ -56,13 +56,17 @@ def build(site: Site, tab: gr.Tab) -> None:
         )
     with gr.Row():
         fields["quota"] = gr.Number(
-            label="Labels a person", info="0 asks for everything", precision=0
+            label="Labels a person",
+            info="0 asks for everything. A quota hides profiles.",
+            precision=0,
         )
         fields["repeat_every"] = gr.Number(
             label="Repeat a pair every", info="labels; 0 is never", precision=0
         )
         fields["check_every"] = gr.Number(
-            label="Attention check every", info="labels; 0 is never", precision=0
+            label="Attention check every",
+            info="labels, and once at least in a quota; 0 is never",
+            precision=0,
         )
     heading("Analysis")
     with gr.Row():

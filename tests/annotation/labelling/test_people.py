@@ -7,18 +7,24 @@ from annotation.labelling.queues import Vote
 from annotation.learning import profiles
 from fast_core.errors import StudioError
 from storage import jobs
-from storage.people import by_secret
+from storage.people import Completion, add_completion, add_consent, annotators, by_secret
 
 
-def test_typing_somebody_elses_name_makes_a_new_person(space, label):
-    first = label(space, "Ada", 2)
-    second = people.join(space.study, " Ada\n")
-    assert second.name == "Ada (2)"
-    assert space.queues.history(second) == []
-    assert space.study.person_named("ada") == first
+@pytest.mark.parametrize("typed", ["Ada", " Ada\n", "ADA", "A\u200bda", "Ada \u2060"])
+def test_a_name_that_is_taken_is_refused(empty, typed):
+    first = people.join(empty.study, "Ada")
+    with pytest.raises(StudioError, match="already called"):
+        people.join(empty.study, typed)
+    assert annotators(empty.study) == [first]
+    assert empty.study.person_named("ada") == first
 
 
-@pytest.mark.parametrize("name", ["", " \x00 ", "x" * 61])
+def test_names_that_differ_by_a_vowel_sign_or_a_space_are_not_the_same(empty):
+    names = ["राम", "रमा", "Ana Bel", "Anabel", "Zoe", "Zoë"]
+    assert [people.join(empty.study, name).name for name in names] == names
+
+
+@pytest.mark.parametrize("name", ["", " \x00 ", "\u200b\u200d", "\u3164", "x" * 61])
 def test_a_name_must_be_short_and_visible(empty, name):
     with pytest.raises(StudioError, match="Type a name"):
         people.join(empty.study, name)
@@ -46,6 +52,8 @@ def test_erasing_leaves_no_byte_of_the_person_and_keeps_everybody_else(space, la
     showing = space.queues.screen(person).card.showing
     space.queues.click(person, Vote(showing.id, 0, "pick", 0, comment))
     profiles.profile(study, space.analyse(space.client()), person)
+    add_consent(study, person.id, "We keep your labels.")
+    add_completion(study, person.id, Completion("DONE", ""))
     job_log = study.job_log(jobs.add(study, "tune", person.id))
     job_log.parent.mkdir(exist_ok=True)
     job_log.write_text(name)
@@ -65,7 +73,7 @@ def test_erasing_leaves_no_byte_of_the_person_and_keeps_everybody_else(space, la
     assert "backups and exports still hold" in note
     assert marks_on_disk() == []
     assert not study.adapter_folder("abc").exists()
-    for table in ("labels", "showings", "profiles", "adapters", "jobs"):
+    for table in ("labels", "showings", "profiles", "adapters", "jobs", "consents", "completions"):
         assert study.rows(f"SELECT * FROM {table} WHERE person_id = ?", [person.id]) == []
     with pytest.raises(StudioError, match="no longer"):
         space.queues.screen(person)
@@ -80,15 +88,18 @@ def test_a_join_that_is_sent_again_makes_one_person(empty):
     with ThreadPoolExecutor(4) as threads:
         joined = set(threads.map(lambda _: people.join(empty.study, "Ada", attempt="k"), range(4)))
     assert [person.name for person in joined] == ["Ada"]
-    assert people.join(empty.study, "Ada", attempt="other").name == "Ada (2)"
+    with pytest.raises(StudioError, match="already called"):
+        people.join(empty.study, "Ada", attempt="other")
 
 
 def test_a_worker_id_resumes_its_place_unless_the_study_forbids_it(empty):
     first = people.join(empty.study, "W1", "W1 ")
     empty.study.change_settings(open=False)  # They may be back for their code.
-    assert people.join(empty.study, "", " W1\n") == first
+    with pytest.raises(people.AlreadyJoined) as refused:
+        people.join(empty.study, "", " W1\n")
+    assert refused.value.person == first
     empty.study.change_settings(open=True, resume_workers=False)
-    assert people.join(empty.study, "W1", "W1").name == "W1 (2)"
+    assert people.join(empty.study, "Wanda", "W1").id != first.id
 
 
 @pytest.mark.parametrize("unfilled", ["{{%PROLIFIC_PID%}}", "${workerId}", "[ID]"])

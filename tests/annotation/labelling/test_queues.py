@@ -5,12 +5,14 @@ import pytest
 
 from annotation.labelling import people
 from annotation.labelling.queues import Undo, Vote
-from annotation.operations import importing
+from annotation.operations import importing, mending
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 from fast_core.reward.farm import TIE
 from storage import labels
 from storage.database import NotSaved
+from storage.people import Completion, consent_records
+from storage.study import now
 
 
 def vote(space, person, card, choice="pick", index=0, comment=""):
@@ -86,7 +88,7 @@ def test_a_changed_label_counts_once_and_its_history_is_kept(space, ada, label):
 
 def test_nobody_can_vote_on_a_pair_shown_to_somebody_else(space, ada):
     with pytest.raises(StudioError, match="not shown to you"):
-        vote(space, people.join(space.study, "Ada"), card_of(space, ada))
+        vote(space, people.join(space.study, "Bo"), card_of(space, ada))
     with pytest.raises(StudioError, match="does not match"):
         vote(space, ada, card_of(space, ada), index=2)
 
@@ -121,7 +123,7 @@ def test_all_of_a_questions_responses_can_be_shown_and_learned_from(space, ada, 
 
 
 def test_a_quota_finishes_the_queue_and_skips_do_not_count_towards_it(space, ada, label):
-    space.study.change_settings(quota=2, hide_profiles=True)
+    space.study.change_settings(quota=2)
     vote(space, ada, card_of(space, ada), "skip")
     label(space, ada, 1)
     assert not space.queues.may_see_profile(ada)
@@ -141,16 +143,82 @@ def test_one_persons_work_does_not_empty_anothers_queue(empty, label):
 
 def test_skipping_everything_earns_no_completion_code(empty):
     add_rows(empty, Row(ask("Tea?"), ("a", "bb", "ccc")))
+    empty.study.change_settings(completion_code="DONE", hide_profiles=True)
     ada = people.join(empty.study, "Ada")
     while card := card_of(empty, ada):
         vote(empty, ada, card, "skip")
     assert empty.queues.screen(ada).state == "finished"
     assert empty.queues.screen(ada).short_of_code == 2
+    assert empty.queues.screen(ada).completion is None
+    assert not empty.queues.may_see_profile(ada)  # They are sent back to answer more.
     for earlier in empty.queues.history(ada)[:2]:
         vote(empty, ada, earlier)
     assert empty.queues.screen(ada).short_of_code == 0
+    assert empty.queues.screen(ada).completion == Completion("DONE", "")
     empty.study.change_settings(code_percent=100)
     assert empty.queues.screen(ada).short_of_code == 1
+
+
+def test_a_completion_code_once_earned_stays(empty, label, open_space):
+    study = empty.study
+    add_rows(empty, *(Row(ask(f"Question {n}?"), ("Yes.", "No, thanks.")) for n in range(6)))
+    study.change_settings(quota=2, check_every=0, completion_code="FIRTS")
+    ada = label(empty, "Ada", 2)
+    bo = label(empty, "Bo", 1)
+
+    def place(person):
+        screen = empty.queues.screen(person)
+        return screen.state, screen.completion and screen.completion.code
+
+    study.change_settings(completion_code="FIRST")
+    assert place(ada) == ("finished", "FIRST")
+    question = study.questionnaire.prompts.index(empty.queues.history(ada)[0].prompt)
+    mending.set_retired(study, study.questionnaire.question_ids[question], True)
+    assert place(ada) == ("label", "FIRST")
+    study.change_settings(quota=4, completion_code="SECOND")
+    assert place(ada) == ("label", "FIRST")
+    assert place(bo) == ("label", None)
+
+    empty.close()
+    empty = open_space(study.folder)
+    assert place(ada) == ("label", "FIRST")
+    assert place(label(empty, ada, 3)) == ("finished", "SECOND")
+
+
+@pytest.mark.parametrize(("quota", "skips"), [(1, 0), (2, 0), (5, 0), (8, 4), (25, 0)])
+def test_nobody_finishes_a_quota_without_an_attention_check(empty, quota, skips):
+    add_rows(empty, *(Row(ask(f"Question {n}?"), ("Yes.", "No.")) for n in range(8)))
+    empty.study.change_settings(quota=quota)
+    ada = people.join(empty.study, "Ada")
+    for choice in ["skip"] * skips + ["pick"] * 10:
+        if card := card_of(empty, ada):
+            vote(empty, ada, card, choice)
+    assert empty.queues.screen(ada).state == "finished"
+    assert reasons_shown(empty, ada).count("check") == 1
+
+
+def test_the_first_answer_to_a_check_counts_whatever_follows(empty):
+    add_rows(empty, Row(ask("Tea?"), ("Yes.", "No.")))
+    empty.study.change_settings(quota=1)
+    ada = people.join(empty.study, "Ada")
+
+    def checks():
+        tally = labels.tallies(empty.study)[ada.id]
+        return tally.checks_passed, tally.checks
+
+    right = card_of(empty, ada).showing.response_ids.index(labels.CHECK_RIGHT)
+    vote(empty, ada, card_of(empty, ada), index=1 - right)
+    empty.queues.click(ada, Undo(empty.queues.screen(ada).last_turn))
+    assert checks() == (0, 1)
+    vote(empty, ada, card_of(empty, ada), index=right)
+    assert checks() == (0, 1)
+
+
+def test_a_new_comment_keeps_the_time_that_the_choice_took(space, ada, label):
+    [card] = space.queues.history(label(space, ada, 1, seconds=7.0))
+    showing = card.showing
+    space.queues.click(ada, Vote(showing.id, showing.turn, "pick", showing.chosen_index, "Hm.", 1))
+    assert space.study.rows("SELECT comment, seconds FROM current_labels") == [("Hm.", 7.0)]
 
 
 def test_the_count_runs_to_the_next_dozen_and_pauses_at_the_first(space, ada, label):
@@ -205,6 +273,22 @@ def test_consent_is_needed_to_join_and_again_when_its_text_changes(space, ada):
         assert space.queues.screen(ada).state == "label"
 
 
+def test_each_consent_is_kept_with_its_text_and_time(empty):
+    study = empty.study
+    study.change_settings(consent="We keep your labels.")
+    before = f"{now():%Y-%m-%dT%H:%M:%SZ}"
+    ada = people.join(study, "Ada", "W1", study.settings.consent_id)
+    study.change_settings(consent="We publish your labels.")
+    for _ in range(2):  # As when the reply is lost.
+        people.consent(study, ada, study.settings.consent_id)
+    records = consent_records(study)
+    assert all(before <= record.pop("agreed_at") for record in records)
+    assert records == [
+        {"annotator": "Ada", "worker_id": "W1", "consent": "We keep your labels."},
+        {"annotator": "Ada", "worker_id": "W1", "consent": "We publish your labels."},
+    ]
+
+
 def test_consent_to_an_earlier_text_is_not_stored(space, ada):
     space.study.change_settings(consent="We keep your labels.")
     seen = space.study.settings.consent_id
@@ -213,7 +297,7 @@ def test_consent_to_an_earlier_text_is_not_stored(space, ada):
         people.join(space.study, "Bo", agreed_to=seen)
     with pytest.raises(StudioError, match="has just changed"):
         people.consent(space.study, ada, seen)
-    assert space.study.rows("SELECT * FROM people WHERE consent IS NOT NULL") == []
+    assert consent_records(space.study) == []
 
 
 def test_a_steady_person_is_told_when_labels_stop_helping(space, ada, label):

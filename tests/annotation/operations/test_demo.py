@@ -33,7 +33,7 @@ def test_a_demo_is_never_empty_needs_no_network_and_keeps_old_rooms(
     assert len(space.caches.analysis.choices_of(guest.id)) == 3
 
 
-def test_a_fresh_room_stops_the_old_guests_tuning_and_frees_their_names(empty):
+def test_a_fresh_room_stops_the_old_guests_tuning_and_can_be_taken_back(empty):
     study = empty.study
     with pytest.raises(StudioError, match="first room"):
         demo.undo_reset(study)
@@ -50,10 +50,9 @@ def test_a_fresh_room_stops_the_old_guests_tuning_and_frees_their_names(empty):
         tuning.follow(lambda _: None)
 
     def names():
-        return [demo.shown_name(study, guest) for guest in demo.guests(study)]
+        return [demo.shown_name(guest) for guest in demo.guests(study)]
 
-    people.join(study, "Ana")
-    people.join(study, "Ana")
-    assert names() == ["Ana", "Ana (3)"]
+    people.join(study, "Bo")
+    assert names() == ["Bo"]
     demo.undo_reset(study)
-    assert names() == ["Ana", "Ana (2)", "Ana (3)"]
+    assert names() == ["Ana", "Bo"]

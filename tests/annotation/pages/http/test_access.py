@@ -11,10 +11,11 @@ import gradio as gr
 import httpx
 import pytest
 
+from annotation.labelling.people import join
 from annotation.pages import server
 from annotation.pages.annotator import page as annotator
 from annotation.pages.http import address, app_routes, download_routes, labelling_routes
-from annotation.pages.http.access import NEEDED
+from annotation.pages.http.access import LABELLING_ONLY, NEEDED
 from annotation.pages.researcher import page as researcher
 from annotation.pages.researcher import room
 from annotation.service import Service
@@ -43,7 +44,7 @@ def space(prepared, workspace, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ada(space, label):
-    return label(space, "Ada Private", 10)
+    return label(space, join(space.study, "Ada Private", "W-ada"), 10)
 
 
 @pytest.fixture(scope="module")
@@ -55,16 +56,23 @@ def site(space, ada):
 
 
 @pytest.fixture
-def hide_profiles(space):
-    """hide_profiles() hides them until the test ends."""
-    yield lambda: space.study.change_settings(hide_profiles=True)
-    space.study.change_settings(hide_profiles=False)
+def change(space):
+    """change(**settings) lasts until the test ends."""
+    yield space.study.change_settings
+    space.study.change_settings(hide_profiles=False, quota=0)
 
 
 def browser_of(site, person=None):
     browser = httpx.Client(base_url=site.url)
     if person:
         assert browser.get(f"/enter/{person.secret}").status_code == 303
+    return browser
+
+
+def worker_of(site):
+    """A browser that has given Ada's worker id."""
+    browser = browser_of(site)
+    browser.post("/api/join", json={"name": "", "worker_id": "W-ada"}).raise_for_status()
     return browser
 
 
@@ -99,6 +107,15 @@ def test_a_stranger_gets_only_the_open_routes(site):
     assert {"/api/vote", "/api/adapter.zip", "/api/command", "/enter/1"} <= set(statuses)
 
 
+def test_a_worker_id_opens_the_vote_and_no_other_route(site):
+    [(name, value)] = worker_of(site).cookies.items()
+    browser = httpx.Client(base_url=site.url, headers={"cookie": f"{name}={value}"})
+    assert browser.get(f"/enter/{value}").status_code == 403
+    statuses = statuses_of(site, browser, app_routes, labelling_routes, download_routes)
+    opened = {path: status for path, status in statuses.items() if status != 403}
+    assert opened == OPEN_ROUTES | {"/api/vote": 422}
+
+
 def test_only_the_researcher_gets_the_researchers_routes_and_pages(site, space, ada):
     forger = httpx.Client(base_url=site.url, cookies={site.cookie("researcher"): ada.secret})
     for browser in (browser_of(site), browser_of(site, ada), forger):
@@ -119,22 +136,26 @@ def test_only_the_researcher_gets_the_researchers_routes_and_pages(site, space, 
     assert browser.post("/api/command", headers=guess).status_code == 403
 
 
-def test_handlers_check_the_role(site, ada, hide_profiles):
+def test_handlers_check_the_role(site, ada, change):
     as_annotator = {site.cookie("annotator"): ada.secret, site.cookie("researcher"): ada.secret}
     for blocks in (researcher.page(site), room.page(site)):
         assert_every_handler_says(NEEDED["researcher"], blocks, {})
         assert_every_handler_says(NEEDED["researcher"], blocks, as_annotator)
     blocks = annotator.page(site)
     assert_every_handler_says(NEEDED["annotator"], blocks, {})
-    hide_profiles()
+    by_worker_id = dict(worker_of(site).cookies)
+    assert_every_handler_says(LABELLING_ONLY, blocks, by_worker_id)
+    change(quota=20)
     assert_every_handler_says("once you have finished", blocks, as_annotator)
 
 
-def test_hidden_profiles_do_not_leak_through_the_labelling_screen(site, ada, hide_profiles):
+@pytest.mark.parametrize("setting", [{"hide_profiles": True}, {"quota": 20}])
+def test_a_blind_study_gives_neither_the_bars_nor_the_adapter(site, ada, change, setting):
     browser = browser_of(site, ada)
     assert "Your taste so far" in browser.get("/api/place").text
-    hide_profiles()
+    change(**setting)
     assert "Your taste so far" not in browser.get("/api/place").raise_for_status().text
+    assert "once you have finished" in browser.get("/api/adapter.zip").json()["error"]
 
 
 def test_the_open_page_serves_no_file_takes_no_upload_and_names_nobody(site, space):
