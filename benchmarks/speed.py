@@ -63,7 +63,7 @@ def press_keys(page: Page, url: str, name: str) -> None:
         if page.query_selector("#goal"):
             page.click("text=Keep picking")
             page.evaluate("new Promise(requestAnimationFrame).then(() => times.pop())")
-        time.sleep(0.15)
+        page.wait_for_selector("#labelling[aria-busy=false]")  # A quicker press would not count.
     median, p95 = np.percentile(page.evaluate("times"), [50, 95])
     print(
         f"{name}: key press to next pair, median {median:.0f} ms, p95 {p95:.0f} ms; "

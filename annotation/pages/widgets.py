@@ -24,6 +24,15 @@ def heading(title: str, remark: str = "") -> gr.HTML:
     return panel(html("parts.heading", title, remark))
 
 
+def person_picker(label: str) -> gr.Dropdown:
+    """A list of names whose value is the very text in its box.
+
+    A list that takes only its own choices keeps the last one while another name is typed over it,
+    and on Enter takes the first that contains the text.
+    """
+    return gr.Dropdown([], value=None, label=label, allow_custom_value=True)
+
+
 def plot(name: str) -> gr.Plot:
     return gr.Plot(show_label=False, container=False, visible=False, elem_id=name)
 

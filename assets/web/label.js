@@ -10,16 +10,23 @@ const workerId = WORKER_PARAMETERS.map((name) => query.get(name)).find(Boolean) 
 const PLACE = `place?worker_id=${encodeURIComponent(workerId)}`;
 const isFramed = window !== top;
 const RETRY_MS = 1000;
-const DOUBLE_CLICK_MS = 300;
+const DOUBLE_PRESS_MS = 400; // Nobody reads a pair in less.
 const TIMEOUT_MS = 10000;
-const comments = new Map(); // Typed and not yet saved, by showing.
+const TOO_SOON = "A press came before the pair could be read, and was not counted.";
+const comments = new Map(); // Typed under a pair that has no answer yet, by showing.
 let underWay = null;
+let isUnread = false; // Whether a vote has only just brought up the next pair.
+let pressedTooSoon = false;
 let shown = { view: PLACE }; // And the reply that drew it.
 let shownAt = 0;
 
 function say(message, kind = "") {
   saved.textContent = message;
   saved.className = kind;
+}
+
+function markBusy() {
+  frame.setAttribute("aria-busy", Boolean(underWay) || isUnread);
 }
 
 // Resolves only once the server has answered. Sending again is safe: each post names what it applies to.
@@ -68,10 +75,12 @@ function draw(reply, view) {
   screen.querySelector("#plain")?.setAttribute("aria-pressed", frame.classList.contains("as-plain"));
   if (typedName && screen.querySelector("#name")) screen.querySelector("#name").value = typedName;
   const pair = screen.querySelector("#pair");
-  if (comments.has(pair?.dataset.showing)) screen.querySelector("#comment").value = comments.get(pair.dataset.showing);
+  const draft = view === PLACE && comments.get(pair?.dataset.showing);
+  if (draft) screen.querySelector("#comment").value = draft;
+  if (view === PLACE) frame.classList.toggle("no-profile", !reply.may_see_profile);
   glide(before);
-  // Somebody who is no longer in has no other places, and must not be left in one.
-  if (screen.querySelector(".outside")) document.getElementById("pick-button")?.click();
+  // Somebody with no profile to see has no other places, and must not be left in one.
+  if (frame.classList.contains("no-profile")) document.querySelector("#pick-button:not(.selected)")?.click();
   // Never on a button, where Space to scroll would vote, nor in the comment box, which would swallow a key.
   (screen.querySelector("[data-focus]") ?? (hadFocus ? pair : null))?.focus({ preventScroll: true });
   if (screen.getBoundingClientRect().top < 0) screen.scrollIntoView();
@@ -87,14 +96,21 @@ async function followChange() {
   if (reply.html && isNews && !stillLabelling) draw(reply, PLACE);
 }
 
-// One thing at a time: a second press before the next pair shows cannot have been meant for it.
 function act(work) {
   if (underWay) return;
-  frame.setAttribute("aria-busy", "true");
   underWay = work().finally(() => {
     underWay = null;
-    frame.setAttribute("aria-busy", "false");
+    if (pressedTooSoon) sayTooSoon();
+    markBusy();
   });
+  markBusy();
+}
+
+// It waits for the press before it to be answered, so as to leave word of that one too.
+function sayTooSoon() {
+  pressedTooSoon = Boolean(underWay);
+  if (underWay || saved.textContent.includes(TOO_SOON)) return;
+  say(`${saved.textContent.replace(/[^.]$/, "$&.")} ${TOO_SOON}`, "problem");
 }
 
 async function actNext(work) {
@@ -102,9 +118,12 @@ async function actNext(work) {
   act(work);
 }
 
+// In History there may be no new choice for a comment to go with, so leaving the pair saves it.
 async function show(view) {
+  const comment = hasUnsavedComment() && (await request("vote", ballot(screen.querySelector("#earlier"))));
   const reply = await request(view);
-  say(reply.error ?? "", "problem");
+  if (comment.saved && !reply.error) say("✓ Comment saved", "good");
+  else say(reply.error ?? comment.error ?? comment.said ?? "", "problem");
   if (reply.html) draw(reply, view);
   else if (view !== PLACE) await followChange();
 }
@@ -120,6 +139,11 @@ async function post(path, body, done = "") {
   if (reply.error) {
     say(reply.error, "problem");
     await followChange();
+    const refusal = screen.querySelector("#refusal"); // A phone's keyboard hides the foot of the page.
+    if (refusal) {
+      refusal.textContent = reply.error;
+      say("");
+    }
   } else {
     history.replaceState({ ...history.state, view: PLACE }, "");
     draw(reply, PLACE);
@@ -128,10 +152,14 @@ async function post(path, body, done = "") {
   return reply;
 }
 
-async function vote(button) {
+function hasUnsavedComment() {
+  const comment = screen.querySelector("#earlier #comment");
+  return Boolean(comment) && comment.value !== comment.defaultValue;
+}
+
+function ballot({ dataset: { choice, index } }) {
   const { showing, turn } = screen.querySelector("#pair").dataset;
-  const { choice, index } = button.dataset;
-  const body = {
+  return {
     showing: Number(showing),
     turn: Number(turn),
     choice,
@@ -139,8 +167,17 @@ async function vote(button) {
     comment: screen.querySelector("#comment").value,
     seconds: (performance.now() - shownAt) / 1000,
   };
+}
+
+async function vote(button) {
+  const body = ballot(button);
   const reply = await post("vote", body, `✓ Saved: ${button.firstChild.textContent.trim()}`);
-  if (reply.saved) comments.delete(showing);
+  if (reply.saved) comments.delete(String(body.showing));
+  isUnread = Boolean(reply.html);
+  setTimeout(() => {
+    isUnread = false;
+    markBusy();
+  }, DOUBLE_PRESS_MS);
 }
 
 async function join(fields) {
@@ -176,10 +213,11 @@ function passGoal() {
 frame.addEventListener("click", (event) => {
   const button = event.target.closest("button");
   if (!button) return;
-  // The second half of a double click would land on a pair that nobody has read.
-  if (event.detail > 1 && performance.now() - shownAt < DOUBLE_CLICK_MS) return event.stopPropagation();
   const { choice, undo, get } = button.dataset;
-  if (choice) act(() => vote(button));
+  // The second half of a double press would land on a screen that nobody has read.
+  if (choice && (underWay || isUnread)) sayTooSoon();
+  else if (event.detail > 1 && performance.now() - shownAt < DOUBLE_PRESS_MS) event.stopPropagation();
+  else if (choice) act(() => vote(button));
   else if (undo) act(() => post("undo", { turn: Number(undo) }));
   else if (get) act(() => visit(get === "place" ? PLACE : get));
   else if (button.id === "leave") act(leave);
@@ -188,7 +226,9 @@ frame.addEventListener("click", (event) => {
 });
 
 frame.addEventListener("input", ({ target }) => {
-  if (target.id === "comment") comments.set(screen.querySelector("#pair").dataset.showing, target.value);
+  if (target.id !== "comment") return;
+  if (shown.view === PLACE) comments.set(screen.querySelector("#pair").dataset.showing, target.value);
+  else say(hasUnsavedComment() ? "This comment is not saved yet. Enter or Back saves it." : "");
 });
 
 frame.addEventListener("submit", (event) => {
@@ -202,6 +242,7 @@ document.addEventListener("keydown", (event) => {
   if (!frame.offsetParent || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.id === "comment" && !event.isComposing && ["Enter", "Escape"].includes(event.key)) {
     event.target.blur();
+    if (hasUnsavedComment()) actNext(() => show(shown.view));
   } else if (!event.target.closest("input, textarea")) {
     const buttons = [...screen.querySelectorAll("button[data-key]")].filter((button) => !button.closest("[hidden]"));
     // On a keyboard with no Latin letters, the key's position stands in for its letter.
@@ -218,7 +259,7 @@ addEventListener("popstate", () => {
 });
 
 addEventListener("beforeunload", (event) => {
-  if (underWay && saved.className === "problem") event.preventDefault();
+  if (hasUnsavedComment() || (underWay && saved.className === "problem")) event.preventDefault();
 });
 
 history.replaceState({ ...history.state, view: PLACE }, "");

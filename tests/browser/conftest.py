@@ -13,7 +13,7 @@ from run import find_chromium
 
 SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 800}}
 LOCAL = ("http://127.0.0.1:", "http://localhost:", "data:", "blob:", "file:")
-# The screen ignores keys while a request is under way.
+# The screen takes no vote while a request is under way, or before the pair could be read.
 READY_FOR_A_KEY = "document.querySelector('#labelling[aria-busy=false]')"
 expect.set_options(timeout=30_000)
 
@@ -42,9 +42,16 @@ class Visitor:
         assert texts
         return texts
 
+    def wait_until_ready(self):
+        self.page.wait_for_function(READY_FOR_A_KEY)
+
+    def try_key(self, key):
+        self.wait_until_ready()
+        self.page.keyboard.press(key)
+
     def press(self, key):
         """Press a key, and wait until the screen has been replaced."""
-        self.page.wait_for_function(READY_FOR_A_KEY)
+        self.wait_until_ready()
         self.page.locator("#screen > *").first.evaluate("old => old.id = 'old'")
         self.page.keyboard.press(key)
         self.page.wait_for_function("!document.querySelector('#old')")

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from annotation.labelling import people
 from annotation.operations import background, importing
 from annotation.pages.http import rounds
 from fast_core.data import Message, Row
@@ -20,6 +21,13 @@ HOSTILE = (
 TWO_KEYS_AT_ONCE = """
 for (const key of "ab")
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }))
+"""
+A_AGAIN_ON_THE_NEXT_PAIR = """
+new MutationObserver((_, observer) => {
+  observer.disconnect();
+  const press = new KeyboardEvent("keydown", { key: "a", bubbles: true });
+  setTimeout(() => document.body.dispatchEvent(press), 150);
+}).observe(document.querySelector("#screen"), { childList: true })
 """
 
 
@@ -40,6 +48,7 @@ def test_a_crowd_worker_finishes_by_keyboard_alone(space, serve, visit):
         page.keyboard.press(key)
     worker.press("Enter")
     worker.check_accessible()
+    expect(page.get_by_role("tab", name="Your taste")).to_be_hidden()
 
     def tab_to(target):
         for _ in range(40):
@@ -63,6 +72,7 @@ def test_a_crowd_worker_finishes_by_keyboard_alone(space, serve, visit):
     for key in "ba":
         worker.press(key)
     worker.sees("#completion-code", "DONE-42")
+    expect(page.get_by_role("tab", name="Your taste")).to_be_visible()
     worker.check_accessible()
     assert stored(space) == ["tie", "skip", "undone", "both_bad", "pick", "pick"]
     worker_ids = space.study.rows("SELECT worker_id FROM people WHERE role = 'annotator'")
@@ -80,7 +90,7 @@ def test_the_page_moves_on_only_once_the_label_is_saved(space, serve, visit, mon
 
     with monkeypatch.context() as patch:
         patch.setattr(labels, "add", refuse)
-        page.keyboard.press("a")
+        ada.try_key("a")
         ada.sees("#saved", "Not saved: the disk is full")
     assert ada.texts() == first
     assert stored(space) == []
@@ -95,6 +105,7 @@ def test_the_page_moves_on_only_once_the_label_is_saved(space, serve, visit, mon
 
     with monkeypatch.context() as patch:
         patch.setattr(rounds, "MOST_WAITING", 0)
+        ada.wait_until_ready()
         page.evaluate(TWO_KEYS_AT_ONCE)
         ada.sees("#saved", "Not saved yet: the app is busy")
         assert stored(space) == ["pick"]
@@ -111,13 +122,55 @@ def test_the_page_moves_on_only_once_the_label_is_saved(space, serve, visit, mon
     assert stored(space) == ["pick"] * 3
 
 
+def test_a_double_press_a_second_tab_a_taken_name_and_a_late_comment(
+    empty, serve, visit, monkeypatch
+):
+    monkeypatch.setattr(background, "prepare", lambda *arguments: None)
+    importing.add_everyday(empty.study, empty.queues.trails)
+    people.join(empty.study, "Bo")
+    url = serve(empty).url
+    ada = visit(url)
+    page = ada.page
+    second_tab = visit(url, context=page.context)
+    second_tab.page.get_by_label("Your name").fill("Ada again")
+    page.get_by_label("Your name").fill("bo")
+    ada.click("Start")
+    ada.sees("#refusal", "already called bo")
+    ada.join("Ada")
+    second_tab.click("Start")
+    second_tab.sees("#saved", "already joined as Ada.")
+    second_tab.page.close()
+
+    ada.wait_until_ready()
+    page.evaluate(A_AGAIN_ON_THE_NEXT_PAIR)
+    ada.press("a")
+    ada.sees("#saved", "Saved: Pick A. A press came before the pair could be read")
+    ada.press("t")
+    assert stored(empty) == ["pick", "tie"]
+
+    def comment_on_the_first_pick(text):
+        page.click(".history li:last-child button")
+        page.locator("#earlier #comment").fill(text)
+        ada.sees("#saved", "not saved yet")
+
+    query = "SELECT choice, chosen_index, comment FROM current_labels ORDER BY showing_id"
+    ada.click("History")
+    comment_on_the_first_pick("Too stiff")
+    page.go_back()
+    ada.sees(".history", "Your comment: Too stiff")
+    comment_on_the_first_pick("Far too stiff")
+    page.keyboard.press("Enter")
+    ada.sees("#saved", "Comment saved")
+    assert empty.study.rows(query) == [("pick", 0, "Far too stiff"), ("tie", None, "")]
+
+
 def test_a_click_made_while_the_app_restarts_is_not_lost(space, serve, visit, open_space):
     site = serve(space)
     ada = visit(site.url).join("Ada")
     ada.label(2)
     serve.stop()
     space.close()
-    ada.page.keyboard.press("t")
+    ada.try_key("t")
     ada.sees("#saved", "Not saved yet")
     space = open_space(space.study.folder)
     serve(space, port=urlsplit(site.url).port)
@@ -151,5 +204,5 @@ def test_awkward_text_stays_text_and_the_buttons_stay_in_reach(empty, serve, vis
     assert "\\(x^2\\)" not in page.inner_text("#screen")
     ada.click("Plain text")
     assert "\\(x^2\\)" in page.inner_text("#screen")
-    page.click("#pick-0")
+    page.click("#labelling[aria-busy=false] #pick-0")
     expect(page.locator("#finished")).to_be_in_viewport()

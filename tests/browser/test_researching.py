@@ -67,6 +67,7 @@ def check_overview(boss):
 def reissue_link(boss, name):
     boss.choose("Person to manage", name)
     boss.click("Issue a new link")
+    boss.click("Yes, do it")
     boss.sees("#outcome", "no longer works")
     return boss.page.inner_text("#outcome .code")
 

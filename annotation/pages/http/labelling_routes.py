@@ -121,9 +121,7 @@ def router(site: Site) -> APIRouter:
     @routes.post("/join")
     def join(request: Request, body: JoinBody) -> Response:
         worker_id = labelling.clean_worker_id(body.worker_id)
-        earlier = remembered(
-            request, worker_id
-        )  # Such as by another tab, since the form was drawn.
+        earlier = remembered(request, worker_id)  # Another tab may have joined meanwhile.
         caller = earlier or admit(request, body, worker_id)
         reply = place_of(caller)
         # The link is for a page in a frame that cannot keep the cookie.

@@ -68,13 +68,13 @@ def build(site: Site, tab: gr.Tab) -> None:
             add = gr.Button("Add feature", variant="primary")
         with gr.Accordion("Restore a feature or an earlier set", open=False), gr.Row():
             with gr.Column():
-                former = gr.Dropdown([], label="Dropped feature")
+                former = gr.Dropdown([], label="Dropped feature", filterable=False)
                 bring_back = gr.Button("Bring it back")
             with gr.Column():
                 earlier = gr.Dropdown([], label="Earlier set", filterable=False)
                 go_back = gr.Button("Go back to it")
         heading("One feature")
-        which = gr.Dropdown([], label="Feature")
+        which = gr.Dropdown([], label="Feature", filterable=False)
         with gr.Accordion("Rename, edit or drop it", open=False, elem_id="edit-feature"):
             edit_form = _form()
             with gr.Row():

@@ -1,11 +1,14 @@
 """The live overview, and what a researcher can do about one person."""
 
+from collections.abc import Callable
+
 import gradio as gr
 
 from annotation.pages.http import address
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
-from annotation.pages.widgets import note, on, panel, press
+from annotation.pages.widgets import note, on, panel, person_picker, press
+from annotation.service import Person
 
 REFRESH_SECONDS = 3
 
@@ -16,11 +19,16 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
         with gr.Column(min_width=320):
             panel(html("research.invitation", f"{site.url}/", address.reaches_phones(site.url)))
         with gr.Column(min_width=320):
-            who = gr.Dropdown([], label="Person to manage")
+            who = person_picker("Person to manage")
             with gr.Row():
                 exclude = gr.Button("Leave out, or bring back", size="md")
                 reissue = gr.Button("Issue a new link", size="md")
                 stop = gr.Button("Cancel their tuning", size="md")
+            with gr.Column(visible=False, variant="panel") as asking:
+                question = panel(elem_id="question")
+                with gr.Row():
+                    confirm = gr.Button("Yes, do it", variant="stop", size="md")
+                    keep = gr.Button("No", size="md")
             with gr.Accordion("Erase for good", open=False):
                 confirmation = gr.Textbox(label="Type their name to confirm")
                 erase = gr.Button("Erase this person", variant="stop")
@@ -30,6 +38,7 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
     # The study's revision when the table was drawn. A `State` would move on if the reply were lost.
     seen = gr.Number(-1, visible=False)
     listed = gr.State([])
+    asked = gr.State(None)  # The action that the question is about, and the id of whom it names.
 
     def redraw(seen_revision: int, listed_people: list, urgent: bool) -> dict:
         overview = research.overview_since(seen_revision, urgent)
@@ -40,7 +49,7 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
             seen: overview.revision,
         }
         # The list is left alone unless it changed, or it would close under the researcher's hand.
-        people = [(annotator.person.name, annotator.person.id) for annotator in overview.annotators]
+        people = [annotator.person.name for annotator in overview.annotators]
         if people != listed_people:
             updates |= {who: gr.Dropdown(people), listed: people}
         return updates
@@ -53,36 +62,72 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
     def follow_overview(seen_revision: int, listed_people: list) -> dict:
         return redraw(seen_revision, listed_people, urgent=seen_revision < 0)
 
-    @site.handler("researcher")
-    def toggle_excluded(person_id: int | None) -> str:
-        person = research.person(person_id)
-        research.set_excluded(person, not person.excluded)
-        now = "back in" if person.excluded else "left out of"
-        return note(f"{person.name} is {now} the analyses. Their labels are kept.")
+    def leave_out(person: Person) -> str:
+        research.set_excluded(person, True)
+        return note(f"{person.name} is left out of the analyses. Their labels are kept.")
 
-    @site.handler("researcher")
-    def reissue_link(person_id: int | None) -> str:
-        person = research.person(person_id)
+    def bring_back(person: Person) -> str:
+        research.set_excluded(person, False)
+        return note(f"{person.name} is back in the analyses.")
+
+    def reissue_link(person: Person) -> str:
         return html("research.new_link", person, site.link(research.reissue_link(person)))
 
-    @site.handler("researcher")
-    def cancel_tuning(person_id: int | None) -> str:
-        person = research.person(person_id)
+    def cancel_tuning(person: Person) -> str:
         if site.service.personal.cancel_tuning(person):
-            return note("Cancelled.")
+            return note(f"The tuning of {person.name} is cancelled.")
         return note(f"{person.name} has no job under way.")
 
+    def ask(action: Callable[[Person], str], person: Person, wording: str) -> dict:
+        return {
+            asking: gr.Column(visible=True),
+            question: html("research.question", wording, person),
+            asked: (action, person.id),
+            outcome: "",
+        }
+
     @site.handler("researcher")
-    def erase_person(person_id: int | None, typed_name: str) -> tuple:
-        message = research.erase(research.person(person_id), typed_name)
+    def ask_to_exclude(name: str | None) -> dict:
+        person = research.person_named(name)
+        if person.excluded:
+            return ask(bring_back, person, "Bring {} back into the analyses?")
+        return ask(leave_out, person, "Leave {} out of the analyses? Their labels are kept.")
+
+    @site.handler("researcher")
+    def ask_to_reissue(name: str | None) -> dict:
+        wording = "Issue a new link for {}? Their old link stops working, in every browser."
+        return ask(reissue_link, research.person_named(name), wording)
+
+    @site.handler("researcher")
+    def ask_to_cancel(name: str | None) -> dict:
+        return ask(cancel_tuning, research.person_named(name), "Cancel the tuning of {}?")
+
+    @site.handler("researcher")
+    def dismiss() -> dict:
+        return {asking: gr.Column(visible=False), asked: None}
+
+    @site.handler("researcher")
+    def act(agreed: tuple[Callable[[Person], str], int] | None) -> dict:
+        closed = {asking: gr.Column(visible=False), asked: None}
+        if agreed is None:  # It is done already, or the app has restarted since it asked.
+            return closed
+        action, person_id = agreed
+        return closed | {outcome: action(research.person(person_id))}
+
+    @site.handler("researcher")
+    def erase_person(name: str | None, typed_name: str) -> tuple:
+        message = research.erase(research.person_named(name), typed_name)
         return note(message), gr.Dropdown(value=None), ""
 
     drawing = [seen, listed], [table, seen, who, listed]
     on([blocks.load, tab.select, outcome.change], show_overview, *drawing)
     on([timer.tick], follow_overview, *drawing)
     # What was said of one person, such as their secret link, must not stand under another's name.
-    who.select(None, outputs=[outcome, confirmation], js="() => ['', '']")
-    press(exclude, toggle_excluded, [who], [outcome])
-    press(reissue, reissue_link, [who], [outcome])
-    press(stop, cancel_tuning, [who], [outcome])
+    who.focus(None, outputs=[outcome, confirmation], js="() => ['', '']")
+    managing = [asking, question, asked, outcome]
+    on([who.focus, keep.click], dismiss, outputs=[asking, asked])
+    press(exclude, ask_to_exclude, [who], managing)
+    press(reissue, ask_to_reissue, [who], managing)
+    press(stop, ask_to_cancel, [who], managing)
+    press(confirm, act, [asked], managing)
     press(erase, erase_person, [who, confirmation], [outcome, who, confirmation])

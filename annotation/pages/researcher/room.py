@@ -23,7 +23,7 @@ def page(site: Site) -> gr.Blocks:
                 taste_map = plot("taste-map")
         cards = panel(elem_id="room")
         with gr.Accordion("Presenter", open=False):
-            who = gr.Dropdown([], label="Guest")
+            who = gr.Dropdown([], label="Guest", filterable=False)
             with gr.Row():
                 hide = gr.Button("Hide or show their name")
                 ask_reset = gr.Button("Start a fresh room…")
