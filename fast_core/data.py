@@ -29,7 +29,7 @@ class Kept:
     of_question: Columns = field(default_factory=dict)
     of_responses: tuple[Columns, ...] = ()
     of_row: Columns = field(default_factory=dict)
-    id: str = ""  # Their own, by which a corrected row is recognised.
+    id: str = ""  # Their own, by which they can name its question.
     id_column: str = ""
     is_personal: bool = False  # Whether the row is one person's, and not just a question.
     excluded: bool = False  # That person is left out of the analyses.
@@ -48,6 +48,7 @@ class Row:
     group: str | None = None
     comment: str = ""
     kept: Kept | None = field(default=None, compare=False)
+    withdrawn: bool = False  # It takes its person's label back, and has none.
 
 
 @dataclass(frozen=True, slots=True)

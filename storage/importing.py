@@ -12,7 +12,7 @@ from fast_core.features import Feature
 from storage import corrections, edits, features, kept, people
 from storage.batches import Batch, Label, gather
 from storage.database import Cursor, insert
-from storage.files.conversations import whole_id
+from storage.files.conversations import as_id as whole_id
 from storage.labels import IN_APP
 from storage.questions import dump_prompt
 from storage.study import Study, now

@@ -1,265 +1,225 @@
-"""What the value in a choice column means. A value that could mean two things is refused."""
+"""What a choice, a ranking or a set of scores says. One that could mean two things is refused."""
 
+import math
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from string import ascii_lowercase
+from typing import Any
 
-from fast_core.data import Choice
+from fast_core.data import Choice, Columns
 from fast_core.errors import StudioError
-from storage.files.columns import claim, compact, own_name, side_of
-from storage.files.conversations import as_list, as_object
-from storage.files.table import BadRow, Record, quote
+from storage.files.columns import RESPONSE, Layout, field_of, own_name, response_columns
+from storage.files.conversations import as_id, as_text, parsed
+from storage.files.table import BadRow, Table, compact, quote
 
 Label = tuple[Choice | None, int | None]  # The choice and, for a pick, the response's position.
+Score = float | None
 UNLABELLED: Label = (None, None)
-
-_WORDS: dict[Label, list[str]] = {
-    ("pick", 0): ["left", "first"],
-    ("pick", 1): ["right", "second"],
-    ("tie", None): [
-        "tie",
-        "tied",
-        "draw",
-        "equal",
-        "same",
-        "both",
-        "bothgood",
-        "tiebothbad",  # Chatbot Arena counts its "tie (bothbad)" as a tie.
-        "tiebothgood",
-        "nopreference",
-    ],
-    ("both_bad", None): ["bothbad", "botharebad", "neither"],
-    ("skip", None): ["skip", "skipped"],
-}
-_LETTER = re.compile(
-    r"(?:model|response|answer|output|option|assistant)([a-z])"
-    r"|([a-z])(?:isbetter|better|wins)"
-    r"|([a-h])"
-)
-_AMBIGUOUS_CODE = re.compile(r"[+-]?\d+([.,]\d+)?|true|false|yes|no")
-_MISSING = ("", "na", "nan", "null", "none")
-_FRACTION = re.compile(r"1[.,]\d+")
 TRUE = ("1", "true", "yes", "x")
 FALSE = ("0", "false", "no", "")
-WITHDRAWING = frozenset(
-    [
-        "canceled",
-        "cancelled",
-        "deleted",
-        "discarded",
-        "draft",
-        "ignore",
-        "ignored",
-        "invalid",
-        "reject",
-        "rejected",
-        "removed",
-        "retracted",
-        "returned",
-        "spam",
-        "void",
-        "withdrawn",
-    ]
-)
-_WRAPPING_KEYS = ("selected", "selection", "choices", "value")
+CODE = re.compile(r"[+-]?\d+([.,]\d+)?|true|false|yes|no")  # It could stand for either response.
+_SIDE = f"(?:model|assistant|{RESPONSE})"
+_WORDS: dict[str, Label] = {
+    "left|first": ("pick", 0),
+    "right|second": ("pick", 1),
+    # Chatbot Arena counts its "tie (bothbad)" as a tie.
+    "tied?|draw|equal|same|both(good)?|tieboth(bad|good)|nopreference": ("tie", None),
+    "both(are)?bad|neither": ("both_bad", None),
+    "skip(ped)?": ("skip", None),
+}
 
 
-def unwrapped(value: object) -> object:
+def choice_key(value: object) -> str:
+    return as_id(value).casefold()
+
+
+def unwrapped(value: object) -> Any:
     """The one value inside lists or objects such as ["a"] and {"selected": "a"}."""
-    while not isinstance(value, str) or value[:1] in ("[", "{"):
-        if (items := as_list(value)) is not None and len(items) < 2:
-            value = items[0] if items else ""
-        elif len(inside := as_object(value) or {}) == 1 and next(iter(inside)) in _WRAPPING_KEYS:
-            [value] = inside.values()
-        else:
-            break
+    inside = parsed(value)
+    if isinstance(inside, list) and len(inside) < 2:
+        return unwrapped(inside[0]) if inside else ""
+    if isinstance(inside, dict) and list(inside) in (["selected"], ["selection"], ["choices"]):
+        return unwrapped(*inside.values())
     return value
-
-
-def could_be_choice(value: object) -> bool:
-    """Whether a value is a label or a code for one, rather than, say, a name."""
-    key = choice_key(str(unwrapped(value)))
-    return bool(word_label(key) or _AMBIGUOUS_CODE.fullmatch(key) or claim(key) or key in _MISSING)
 
 
 def word_label(value: str) -> Label | None:
     """The meaning of a value that needs no context, such as "A", "model_b" or "Tie"."""
+    if len(value) > 40 or re.search(r"\A\s*[<>?!~-]|[<>?!~-]\s*\Z", value):  # "A?" is not "A".
+        return None
     word = compact(value)
-    ends = value.strip()[:1] + value.strip()[-1:]
-    if re.search("[<>?!~-]", ends):
-        return None  # "A?" and "-a" say something other than "A".
-    if match := _LETTER.fullmatch(word):
-        return "pick", ascii_lowercase.index(match[1] or match[2] or match[3])
-    return next((label for label, words in _WORDS.items() if word in words), None)
-
-
-def choice_key(value: str) -> str:
-    """A value without its case, padding, or the ".0" that pandas adds to whole numbers."""
-    return re.sub(r"(?<=\d)[.,]0+$", "", value.strip().casefold())
+    if letter := re.fullmatch(f"{_SIDE}([a-rt-z])|([a-h])(?:isbetter|better|wins)?", word):
+        return "pick", ascii_lowercase.index(letter[1] or letter[2])
+    return next((label for words, label in _WORDS.items() if re.fullmatch(words, word)), None)
 
 
 class ChoiceReader:
-    """Reads one file's choice column. `meanings` holds what the user said that values mean."""
+    """Reads one table's choices."""
 
-    def __init__(self, meanings: Mapping[str, str], response_columns: Sequence[str]) -> None:
-        self._response_columns = response_columns
+    def __init__(self, table: Table, layout: Layout) -> None:
+        self._seen = table.values(layout.get("choice", ""))
         self._meanings = {
-            choice_key(value): _parse_meaning(value, meaning) for value, meaning in meanings.items()
+            choice_key(value): _meaning(table.choices[value]) for value in table.choices
         }
-        self._by_column: dict[str, Label] = {}
-        self._by_number: dict[str, Label] = {}
-        numbers = [claimed.number if claimed else None for claimed in map(claim, response_columns)]
-        for position, column in enumerate(response_columns):
-            for name in (column, own_name(column)):
-                self._by_column[compact(name)] = ("pick", position)
-            if numbers == list(range(1, len(numbers) + 1)):
-                self._by_number[str(position + 1)] = ("pick", position)
-        # If 1 is said to mean the second response, then 2 does not.
-        if any(self._meanings.get(key, label) != label for key, label in self._by_number.items()):
-            self._by_number = {}
-        coded = [label for key, label in self._meanings.items() if _AMBIGUOUS_CODE.fullmatch(key)]
+        columns = response_columns(layout)
+        self._names = {compact(own_name(name)): at for at, name in enumerate(columns)}
+        fields = list(map(field_of, columns))
+        self._numbers: dict[str, Label] = {}
+        if fields == [f"response_{at + 1}" for at in range(len(fields))]:
+            self._numbers = {str(at + 1): ("pick", at) for at in range(len(fields))}
+        if any(self._meanings.get(key, label) != label for key, label in self._numbers.items()):
+            self._numbers = {}  # If 1 is said to mean the second response, then 2 does not.
+        coded = [label for key, label in self._meanings.items() if CODE.fullmatch(key)]
         self._is_scale = len(set(coded)) < len(coded)
-        self._sides: dict[str, int | None] = {}  # The response that each column is about.
-        self._cache: dict[str, Label] = {"": UNLABELLED}
+        self._cache: dict[str, Label | None] = {"": UNLABELLED}
 
-    def label(self, value: str, responses: Sequence[str], record: Record) -> Label:
-        if value in self._cache:
-            return self._cache[value]
-        key = choice_key(value)
-        plain = self._plain_label(key)
-        if plain or key == "" or _AMBIGUOUS_CODE.fullmatch(key):
-            label = self._meanings.get(key) or plain or (None if key else UNLABELLED)
-            if label is None:
-                raise StudioError(self._explain_ambiguity(key))
-            self._cache[value] = label
+    def label(self, cell: object, responses: Sequence[str], about: Sequence[Columns]) -> Label:
+        """`about` holds what else the row says of each response, such as its model."""
+        if type(cell) is str and (label := self._cache.get(cell)):
             return label
-
-        # A model's name means another side in each row, whatever the user has said of it.
-        authors = self._positions_by(key, record, len(responses))
-        if len(authors) == 1:
-            return "pick", authors.pop()
-        if key in self._meanings and not authors:
-            return self._meanings[key]
-        if responses.count(value) == 1 and compact(value) not in _MISSING:
-            return "pick", responses.index(value)
-        raise BadRow(self._explain_unknown(value, record, several_authors=bool(authors)))
-
-    def is_strength(self, value: str) -> bool:
-        """Whether a number says more than its pick does, as 1.8 or -2 on a longer scale."""
+        value = as_text(cell if cell in responses else unwrapped(cell))
         key = choice_key(value)
-        return bool(_FRACTION.fullmatch(key)) or (self._is_scale and key in self._meanings)
+        if label := self._fixed_label(value):
+            return label
+        if CODE.fullmatch(key):
+            raise StudioError(self._about_codes(key))
+        # A model's name means another side in each row, whatever the user has said of it.
+        sides = [
+            at for at, one in enumerate(about) if key in map(str.casefold, map(str, one.values()))
+        ]
+        if len(sides) > 1:
+            raise BadRow(f"the choice {quote(value)} names the model of more than one response.")
+        if sides:
+            return "pick", sides[0]
+        if label := self._meanings.get(key) or self._numbered(key):
+            return label
+        if responses.count(value) == 1 and compact(value) not in ("na", "nan", "null", "none"):
+            return "pick", responses.index(value)
+        raise BadRow(
+            f"the choice {quote(value)} is not a, b, tie, both_bad or skip, nor a model in that "
+            f"row's model_a or model_b. If it means one of those five in every row, say which "
+            f"with --choice {shlex.quote(value.strip()[:100] + '=MEANING')}."
+        )
 
-    def position(self, value: str) -> int | None:
+    def position(self, value: object) -> int | None:
         """The response that a value names by its letter, its number or its column."""
-        return (self._plain_label(choice_key(value)) or UNLABELLED)[1]
+        return (self._fixed_label(as_text(value)) or self._numbered(as_text(value)) or UNLABELLED)[
+            1
+        ]
 
-    def names_a_column(self, value: str) -> bool:
-        return len(value) > 1 and self._by_column_name(choice_key(value)) is not None
+    def is_word(self, value: object) -> bool:
+        """Whether a value is a label that no code or name stands between."""
+        text = str(unwrapped(value))
+        return not CODE.fullmatch(choice_key(text)) and bool(
+            self._fixed_label(text) or self._numbered(text)
+        )
 
-    def is_no_pick(self, value: str) -> bool:
-        """Whether a value is blank, a tie, "both bad" or a skip."""
-        label = word_label(value)
-        return not value.strip() or (label is not None and label[0] != "pick")
+    def is_strength(self, cell: object) -> bool:
+        """Whether a number says more than its pick does, as 1.8, or -2 on a longer scale."""
+        if isinstance(cell, list | dict) or not str(cell)[-1:].isdigit():
+            return False
+        key = choice_key(cell)
+        return bool(re.fullmatch(r"1[.,]\d+", key)) or (self._is_scale and key in self._meanings)
 
-    def _plain_label(self, key: str) -> Label | None:
+    def _fixed_label(self, value: str) -> Label | None:
         """The meaning of a value that is the same in every row."""
-        if len(self._by_number) == 2 and _FRACTION.fullmatch(key):  # AlpacaEval's, from 1 to 2.
-            above_middle = float(key.replace(",", ".")) - 1.5
-            return ("pick", int(above_middle > 0)) if above_middle else ("tie", None)
-        return self._by_number.get(key) or self._by_column_name(key) or word_label(key)
-
-    def _positions_by(self, author: str, record: Record, count: int) -> set[int]:
-        """The responses that this row says the named model wrote."""
-        positions = set()
-        for column, cell in record.items():
-            if column not in self._sides:
-                side = side_of(column, self._response_columns)
-                self._sides[column] = side[0] if side else None
-            if isinstance(cell, list) and len(cell) == count:
-                positions |= {at for at, item in enumerate(cell) if _is_by(author, item)}
-            elif (position := self._sides[column]) is not None:
-                is_text = column in self._response_columns and not isinstance(cell, dict)
-                if not is_text and _is_by(author, cell):
-                    positions.add(position)
-        return positions
-
-    def _explain_unknown(self, value: str, record: Record, several_authors: bool) -> str:
-        problem = f"the choice {quote(value)} is not a, b, tie, both_bad or skip."
-        if several_authors:
-            return f"the choice {quote(value)} names the model behind more than one response."
-        if any(side is not None and "model" in compact(name) for name, side in self._sides.items()):
-            return (
-                f"{problem} Nor is it a model of this row. If it names no model, say what it "
-                f"means, as in --choice {shlex.quote(value.strip()[:40] + '=tie')}."
+        if value not in self._cache:
+            key = choice_key(value)
+            label = self._numbers.get(key) or word_label(key) if key else UNLABELLED
+            if key[:1].isalpha() and compact(key) in self._names:
+                label = "pick", self._names[compact(key)]
+            elif len(self._numbers) == 2 and re.fullmatch(r"1[.,]\d+", key):  # As in AlpacaEval.
+                lead = float(key.replace(",", ".")) - 1.5
+                label = ("pick", int(lead > 0)) if lead else ("tie", None)
+            self._cache[value] = (
+                self._meanings.get(key, label) if label or CODE.fullmatch(key) else None
             )
-        holders = [name for name, cell in record.items() if cell == value]
-        if len(holders) > 1:
-            return (
-                f"{problem} It stands in {' and '.join(map(quote, holders))}. If it names a "
-                "response's model, call those columns model_a and model_b."
-            )
+        return self._cache[value]
+
+    def _numbered(self, value: str) -> Label | None:
+        number = re.fullmatch(rf"{_SIDE}(\d+)", compact(value))
+        return self._numbers.get(number[1]) if number else None
+
+    def _about_codes(self, key: str) -> str:
+        keys = {key, *(choice_key(str(unwrapped(value))) for value in self._seen)}
+        codes = sorted(filter(CODE.fullmatch, keys))[:12]
+        ways = [dict.fromkeys(codes, "MEANING")]
+        if set(codes) <= {"0", "1", "2"} and "2" in codes:
+            ways = [{"1": "a", "2": "b", "0": "tie"}, {"0": "a", "1": "b", "2": "tie"}]
+        elif set(codes) <= {"0", "1"}:
+            ways = [{"0": "a", "1": "b"}, {"1": "a", "0": "b"}]
+        flags = [
+            " ".join(f"--choice{'=' if code[0] == '-' else ' '}{code}={way[code]}" for code in way)
+            for way in ways
+        ]
         return (
-            f"{problem} If it means the same in every row, say what, "
-            f"as in --choice {shlex.quote(value.strip()[:40] + '=a')}."
+            f"the choices {' and '.join(codes)} could mean either response. Say what each means "
+            f"(a, b, tie, both_bad or skip), with {' or else '.join(flags)}."
         )
 
-    def _explain_ambiguity(self, key: str) -> str:
-        if key == "0" and len(self._response_columns) == 2 == len(self._by_number):
-            return (
-                "the choice 0 could be the first response or a tie. Say which, as in "
-                "--choice 0=a --choice 1=b --choice 2=tie, or, if 1 and 2 are the responses, "
-                "--choice 0=tie."
-            )
-        if re.fullmatch(r"-\d", key):
-            return (
-                f"the choice {key} could mean either response. Say what each number means, as in "
-                "--choice=-1=a --choice 0=tie --choice 1=b."
-            )
-        return _explain_ambiguity(key)
 
-    def _by_column_name(self, key: str) -> Label | None:
-        """Let "Response 2" name the column `response_2`."""
-        return self._by_column.get(compact(key)) if key[:1].isalpha() else None
-
-
-def _is_by(author: str, cell: object) -> bool:
-    if isinstance(cell, dict):
-        cell = next((cell[key] for key in ("model", "model_name", "name") if key in cell), None)
-    return isinstance(cell, str) and choice_key(cell) == author
-
-
-def _parse_meaning(value: str, meaning: str) -> Label:
+def _meaning(meaning: str) -> Label:
     word = meaning.strip().lower()
-    if not word:
-        return UNLABELLED
-    label = word_label(f"response {word}" if len(word) == 1 else word)
-    if label is None:
-        raise StudioError(
-            f"--choice {value}={meaning} has no meaning. After the = goes a response's letter "
-            "(a, b, c...), tie, both_bad, skip, or nothing for an unlabelled row."
-        )
-    return label
+    if label := word_label(f"response {word}" if len(word) == 1 else word) if word else UNLABELLED:
+        return label
+    raise StudioError(
+        f"{quote(meaning)} is no meaning for --choice. Give a response's letter (a, b, c…), tie, "
+        "both_bad, skip, or nothing for a row without a label."
+    )
 
 
-def _explain_ambiguity(key: str) -> str:
-    for first, second in (("0", "1"), ("1", "2"), ("true", "false"), ("yes", "no")):
-        if key in (first, second):
-            return (
-                f"the choices {first} and {second} could each mean either response. "
-                f"Say which, as in --choice {first}=a --choice {second}=b."
+def as_score(value: object, name: str = "") -> Score:
+    """A score, of which more is better. If its name says that it is a rank, less is."""
+    text = choice_key(value)
+    if text in ("", "na", "n/a", "nan", "null", "none"):
+        return None
+    if not CODE.fullmatch(text) and not re.fullmatch(r"[+-]?\d*\.?\d+(e[+-]?\d+)?", text):
+        raise BadRow(f"the score {quote(value)} is not a number.")
+    score = float(text in TRUE) if text.isalpha() else float(text.replace(",", "."))
+    return -score if "rank" in compact(name) else score
+
+
+def as_ranks(ranking: object, count: int, choices: ChoiceReader) -> list[int | None]:
+    """Each response's rank, from "B > A = C" or from a list of the responses, best first."""
+    items = parsed(ranking)
+    if not isinstance(items, list):
+        steps = [step.split("=") for step in as_text(items).split(">")]
+        items = [{"value": name, "rank": at} for at, step in enumerate(steps, 1) for name in step]
+    elif all(str(item).isdecimal() for item in items):
+        numbers = list(map(int, items))
+        lowest = min(numbers)
+        if len(set(numbers)) == len(numbers) and numbers.index(lowest) != numbers[0] - lowest:
+            raise BadRow(
+                f"its ranking {numbers} could be each response's rank, or the responses in order. "
+                "Call the column `ranks` for the first, or write letters for the second."
             )
-    return f"the choice {key} could mean either response. Say which, as in --choice={key}=a."
+        return list(numbers)
+    ranks: list[int | None] = [None] * count
+    for place, item in enumerate(items, 1):
+        name, rank = (
+            (item.get("value"), item.get("rank")) if isinstance(item, dict) else (item, place)
+        )
+        if (position := choices.position(name)) is None or position >= count:
+            raise BadRow(f"its ranking has {quote(name)}, which names none of its responses.")
+        ranks[position] = rank
+    return ranks
 
 
-_LABEL_WORD = re.compile(
-    r"\b(label(s|ed|led)?|choices?|chosen?|win(s|ner)?|won|pref(s|er\w*)?|vot(es?|ed)|pick(ed)?"
-    r"|better|best|verdict|ratings?|rank(s|ings?)?|scores?|decision|select(ed|ion)|judge?ments?"
-    r"|annotations?|favou?rite|accept|strength|margin|reward|grade|quality|helpfulness)\b"
-)
+def verdicts(scores: Sequence[Score]) -> Iterator[tuple[Sequence[int], Label]]:
+    """Turn one person's scores into labels, each with the positions of the responses it is about.
 
-
-def suggests_labels(name: str) -> bool:
-    """Whether a name has a word such as "vote" or "rank" in it."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\d_]", " ", name).casefold()
-    return bool(_LABEL_WORD.search(words)) and "labelled at" not in words
+    The highest is picked over the rest. Several that share it tie, and each is picked over the
+    rest. A response with no score is in no label.
+    """
+    scored = {position: score for position, score in enumerate(scores) if score is not None}
+    if len(scored) < max(len(scores), 2):
+        yield range(len(scores)), UNLABELLED
+    highest = max(scored.values(), default=math.nan)
+    best = [position for position, score in scored.items() if score == highest]
+    rest = [position for position, score in scored.items() if score != highest]
+    if len(best) > 1:
+        yield best, ("tie", None)
+    for winner in best if rest else ():
+        positions = sorted([winner, *rest])
+        yield positions, ("pick", positions.index(winner))

@@ -1,367 +1,224 @@
-"""Decide which column fills which field, from the header and the user's corrections.
-
-A column's name means the same whatever its case, spacing and punctuation.
-"""
+"""The column names that a plain table is read by. Case, spaces and punctuation do not matter."""
 
 import re
 import shlex
-import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from string import ascii_lowercase
 
 from fast_core.errors import StudioError
-from storage.files.table import MAX_RESPONSES, quote
+from storage.files.table import MAX_RESPONSES, Record, Table, compact, quote
 
-FIELDS = (
-    "annotator",
-    "prompt",
-    "system",
-    "input",
-    "history",
-    "response_a",
-    "response_b",
-    "response_c",
-    "response_d",
-    "responses",
-    "chosen",
-    "rejected",
-    "choice",
-    "chosen_index",
-    "winner_a",
-    "winner_b",
-    "winner_tie",
-    "score",
-    "turn",
-    "status",
-    "group",
-    "comment",
-    "id",
+KEPT_PREFIX = "kept."  # A column whose name starts so is kept, and never read.
+RESPONSE = (
+    "(?:response|resp|answer|output|completion|option|candidate|text|reply|generation|summary"
+    "|argument|conversation|messages)"
 )
-KEPT_PREFIX = "kept."  # An export puts this before a kept column that would otherwise be read.
-LABEL_FIELDS = frozenset({"choice", "chosen", "chosen_index", "winner_a"})
-SHAPE_FIELDS = ("score", "turn", "status")  # A shape reads these, before there is a layout.
-
-PERSON_WORDS = (
-    "annotator|rater|judge|worker|labell?er|reviewer|evaluator|participant|respondent|voter|coder"
-    "|person|expert|grader"
-)
-HISTORY_NAMES = [
-    "history",
-    "chathistory",
-    "conversationhistory",
-    "dialoghistory",
-    "dialoguehistory",
-    "messagehistory",
-    "context",
-    "previousturns",
-    "previousmessages",
-    "priorturns",
-    "priormessages",
-    "earlierturns",
-    "earliermessages",
-]
-_ID = "s?(id|ids|uid|uuid|name|email|code|number|no|index|login|hash|initials)?"
-LABELLER_NAME = re.compile(
-    rf"(crowd|human)?({PERSON_WORDS}){_ID}"
-    r"|(annotat|complet|judg|label+|rat|review|submitt|vot|evaluat|grad|chos|pick)(ed|en)by"
-)
-# These name a person or else something about the row, as "subject" may be its topic.
-_PERSON_NAME = re.compile(
-    rf"(user|subject|student|tester|turker){_ID}"
-    r"|(your|full|first|last|nick)?name|email(address)?|initials|login|who|uid|pid"
-)
-
-_SURE_NAMES = {
+PERSON = "(annotator|judge|rater|participant|person|labell?er|evaluator|reviewer|respondent|voter)"
+# For each field, patterns in order of precedence. A later one counts only if no column has an
+# earlier one.
+NAMES = {
     "annotator": (
-        "annotator annotatorid annotatorname judge rater raterid labeler labeller labelerid "
-        "labellerid participant participantid person evaluator reviewer respondent voter"
+        f"{PERSON}(id)?",
+        "(worker|user)(id|name)?|prolificpid",
+        f"{PERSON}(name|email|index)|(completed|annotated|labell?ed|rated)by",
+        "(your|full)?name|email(address)?",
     ),
-    "prompt": "prompt question instruction query prompttext questiontext userprompt",
-    "system": "system systemprompt systemmessage",
-    "responses": (
-        "responses answers completions candidates outputs options generations replies choices"
-    ),
-    "chosen": (
-        "chosen chosenresponse responsechosen chosenanswer chosentext textchosen accepted "
-        "preferredresponse preferredoutput"
-    ),
-    "rejected": (
-        "rejected rejectedresponse responserejected rejectedanswer rejectedtext textrejected "
-        "dispreferred nonpreferredoutput"
-    ),
-    "choice": (
-        "choice label winner preference preferred vote pick verdict better best selected "
-        "selection decision judgment judgement"
-    ),
-    "chosen_index": "chosenindex",
-    "winner_a": "winnermodela winnera",
-    "winner_b": "winnermodelb winnerb",
-    "winner_tie": "winnertie",
-    "group": "group groupid",
-    "comment": "comment comments",
-}
-
-# These often mean something else, so they count only when no column above claims the field.
-_UNSURE_NAMES = {
-    "annotator": "worker workerid user userid username prolificpid",
     "prompt": (
-        "input text context messages conversation conversations turns prompts questions "
-        "instructions"
+        "prompt|question|instruction|query|(prompt|question)text|userprompt",
+        "input|text|context|messages|conversations?|turns|prompts|questions|instructions",
     ),
-    "response_a": "response answer completion output modelresponse",
+    "system": ("system(prompt|message)?",),
+    "input": (),
+    "history": ("(chat|conversation)?history|previous(turns|messages)", "context"),
+    "responses": ("responses|answers|completions|candidates|outputs|options|generations|choices",),
+    "chosen": (f"(chosen|accepted|preferred){RESPONSE}?|{RESPONSE}chosen",),
+    "rejected": (f"(rejected|dispreferred|nonpreferred){RESPONSE}?|{RESPONSE}rejected",),
+    "choice": ("choice|label|winner|preference|vote|pick|verdict|better|best|selected|decision",),
+    "chosen_index": ("chosenindex",),
+    "winner_a": ("winner(model)?a",),
+    "winner_b": ("winner(model)?b",),
+    "winner_tie": ("winnertie",),
+    "ranking": ("rankings?",),
+    "score": (),
+    "turn": ("turn",),
+    "status": ("(assignment)?status", "(is|was)?(cancell?ed|withdrawn|discarded)"),
+    "group": ("group(id)?",),
+    "comment": ("comments?",),
+    "id": (),
 }
-_PLATFORM_PREFIX = re.compile(r"\A(input|answer)\.(?=\w)", re.IGNORECASE)  # Mechanical Turk's.
-
-# A response column has a stem and a mark in either order ("Answer 1", "left_text"), or a bare mark.
-_STEM = (
-    "(?:model)?(?:response|resp|answer|output|completion|option|candidate|text|reply|generation"
-    "|summary|argument|conversation|messages)"
-)
+FIELDS = (*list(NAMES)[:5], *(f"response_{side}" for side in "abcd"), *list(NAMES)[5:])
+LABEL_FIELDS = frozenset({"choice", "chosen", "chosen_index", "winner_a", "ranking"})
 _SIDES = {"left": "a", "right": "b", "first": "a", "second": "b"}
-_MARK = rf"({'|'.join(_SIDES)}|[a-z]|\d{{1,4}})"
-_RESPONSE_NAME = re.compile(rf"{_STEM}{_MARK}|(?:model)?{_MARK}{_STEM}|(left|right|[a-d])")
-
-
-@dataclass(frozen=True, slots=True)
-class Claim:
-    """The field that a column's name points to."""
-
-    field: str
-    sure: bool = True
-    # For a numbered response column, whose field depends on where counting starts.
-    number: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Layout:
-    columns: dict[str, str]  # Field to column.
-    response_columns: tuple[str, ...]  # One column for each response, in order.
-    ignored: frozenset[str]  # Fields that the user switched off.
-
-
-def _claims_by_name(synonyms: Mapping[str, str], *, sure: bool) -> dict[str, Claim]:
-    claims = {}
-    for field, names in synonyms.items():
-        for name in names.split():
-            claims[name] = Claim(field, sure=sure)
-    return claims
-
-
-_CLAIMS = _claims_by_name(_SURE_NAMES, sure=True) | _claims_by_name(_UNSURE_NAMES, sure=False)
-
-
-def compact(name: str) -> str:
-    """A name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def claim(column: str) -> Claim | None:
-    """What a column's name points to. A remark in brackets, as in "Choice (A/B)", is allowed."""
-    bare = own_name(re.sub(r"\([^(]*\)\s*$", "", column))
-    return _exact_claim(column) or _exact_claim(bare)
+_MARK = r"(left|right|first|second|[a-h]|\d{1,4})"
+# A response's column has a word and a mark, as "Answer 1", else a mark alone, else a word alone.
+_RESPONSE_NAMES = (
+    f"(?:model)?(?:{RESPONSE}{_MARK}|{_MARK}{RESPONSE})|response([i-rt-z])",
+    "(left|right|[a-d])",
+    "(?:model)?(?:response|answer|completion|output)",
+)
+Layout = dict[str, str]  # The column of each field.
 
 
 def own_name(column: str) -> str:
-    """A column's name without what a crowd platform puts before it."""
-    return _PLATFORM_PREFIX.sub("", column.strip())
+    """A name without what Mechanical Turk puts before it, or a remark in brackets after it."""
+    return re.sub(r"(?i)\A(input|answer)\.(?=\w)|\([^(]*\)\Z", "", column.strip())
 
 
-def name_words(column: str) -> list[str]:
-    """Split a name at punctuation, capitals and digits."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", own_name(column))
-    return re.findall(r"\d+|[^\W\d_]+", spaced.casefold())
-
-
-def names_a_person(column: str) -> bool:
+@lru_cache(maxsize=4096)
+def _claims(column: str) -> list[tuple[str, int]]:
+    """Each field that a name points to, with its precedence. A number stays as it is written."""
     name = compact(own_name(column))
-    return bool(LABELLER_NAME.fullmatch(name) or _PERSON_NAME.fullmatch(name))
+    claims = [
+        (field, rank)
+        for field, patterns in NAMES.items()
+        for rank, pattern in enumerate(patterns)
+        if re.fullmatch(pattern, name)
+    ]
+    for rank, pattern in enumerate(_RESPONSE_NAMES):
+        if match := re.fullmatch(pattern, name):
+            mark = next(filter(None, match.groups()), "a")
+            claims.append((f"response_{_SIDES.get(mark, mark)}", rank))
+    return claims
 
 
-def side_of(column: str, responses: Sequence[str]) -> tuple[int, list[str]] | None:
-    """Which response a column such as `score_b` or `model_1` is about, and its other words."""
-    numbers = [claimed.number for claimed in map(claim, responses) if claimed]
-    first_number = 0 if 0 in numbers else 1
-    sides = {}
-    words = name_words(column)
-    for place, word in enumerate(words):
-        mark = _SIDES.get(word, word)
-        if mark.isdecimal() and len(mark) < 4:
-            sides[place] = int(mark) - first_number
-        elif len(mark) == 1 and mark in ascii_lowercase:
-            sides[place] = ascii_lowercase.index(mark)
-    if len(sides) != 1:
-        return None
-    [(place, position)] = sides.items()
-    return (
-        (position, words[:place] + words[place + 1 :]) if 0 <= position < len(responses) else None
-    )
+def field_of(column: str) -> str:
+    return next((field for field, _ in _claims(column)), "")
 
 
-def claimed_field(column: str) -> str | None:
-    claimed = claim(column)
-    return claimed.field if claimed else None
-
-
-def _exact_claim(column: str) -> Claim | None:
-    name = compact(column)
-    if name in _CLAIMS:
-        return _CLAIMS[name]
-    match = _RESPONSE_NAME.fullmatch(name)
-    if match is None:
-        return None
-    mark_after, mark_before, bare_mark = match.groups()
-    mark = mark_after or mark_before or bare_mark
-    if mark.isdigit():
-        return Claim(_response_field(max(int(mark) - 1, 0)), number=int(mark))
-    stands_apart = re.search(rf"(?<![a-z]){mark}(?![a-z])", column.casefold())
-    if len(mark) == 1 and mark > "h" and not stands_apart:
-        return None  # "texts" is a plural, not response S.
-    return Claim(f"response_{_SIDES.get(mark, mark)}", sure=not bare_mark)
-
-
-def _response_field(position: int) -> str:
+def response_field(position: int) -> str:
     return f"response_{ascii_lowercase[position] if position < 26 else position + 1}"
-
-
-def _response_position(field: str) -> int | None:
-    match = re.fullmatch(r"response_(?:([a-z])|([1-9]\d{0,3}))", field)
-    if match is None:
-        return None
-    letter, number = match.groups()
-    return ascii_lowercase.index(letter) if letter else int(number) - 1
-
-
-def column_option(field: str, column: str = "") -> str:
-    """The flag that reads a field from a column, or from none, for a message to quote."""
-    return f"--column {field}={shlex.quote(column) if column else ''}"
-
-
-def find_layout(header: Sequence[str], corrections: Mapping[str, str]) -> Layout:
-    """Match columns to fields. `corrections` maps a field to its column, or to "" for none."""
-    corrected = {
-        field: _find_column(header, column)
-        for field, column in corrections.items()
-        if field not in SHAPE_FIELDS
-    }
-    for column in filter(None, corrected.values()):
-        fields = [field for field in corrected if corrected[field] == column]
-        if sum(_response_position(field) is not None for field in fields) > 1:
-            raise StudioError(
-                f"{quote(column)} is named for both {' and '.join(fields)}. Give each its own."
-            )
-    free_columns = [column for column in header if column not in corrected.values()]
-    columns = _guess_columns(free_columns, corrected)
-    columns |= {field: column for field, column in corrected.items() if column}
-    if "chosen" in columns and "rejected" not in columns and "chosen" not in corrected:
-        _read_chosen_as_choice(columns, corrected)
-
-    response_columns = {}
-    for field, column in columns.items():
-        if (position := _response_position(field)) is not None:
-            response_columns[position] = column
-    positions = sorted(response_columns)
-    _check_complete(columns, positions, header)
-    return Layout(
-        columns=dict(sorted(columns.items(), key=lambda item: header.index(item[1]))),
-        response_columns=tuple(response_columns[position] for position in positions),
-        ignored=frozenset(field for field, column in corrections.items() if not column),
-    )
 
 
 def check_field(field: str) -> str:
     """The field that the user named, in its usual spelling."""
     name = field.strip().lower()
-    if (position := _response_position(name)) is not None:
-        return _response_field(position)
-    if name not in FIELDS:
-        raise StudioError(
-            f"--column has no field {quote(field)}. The fields are {', '.join(FIELDS)}."
-        )
+    if number := re.fullmatch(r"response_([1-9]\d{0,3})", name):
+        return response_field(int(number[1]) - 1)
+    if name not in FIELDS and not re.fullmatch("response_[a-z]", name):
+        raise StudioError(f"--column has no field {quote(field)}. It has {', '.join(FIELDS)}.")
     return name
 
 
-def _find_column(header: Sequence[str], column: str) -> str:
-    """The column that the user named, as the header spells it."""
-    if not column or column in header:
-        return column
-    alike = [name for name in header if compact(name) == compact(column)]
-    if len(alike) != 1:
-        raise StudioError(
-            f"it has no column {quote(column)}. Give --column one of {_list_columns(header)}."
-        )
-    return alike[0]
+def find_layout(table: Table) -> Layout:
+    """The columns that were named for fields, and for the other fields those that NAMES finds."""
+    named = {field: table.column(name) if name else "" for field, name in table.columns.items()}
+    first = _first_number(table.header)
+    claims: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for column in table.header:
+        for field, rank in _claims(column) if column not in named.values() else ():
+            if (mark := field.removeprefix("response_")).isdecimal():
+                field = response_field(int(mark) - first)
+            claims[field][rank].append(column)
+    ranks = {field: min(by_rank) for field, by_rank in claims.items() if field not in named}
+    ranks |= {field: 0 for field, column in named.items() if column}
+    lists = ranks.keys() & {"responses", "rejected"}
+    best = 0 if lists else ranks.get("response_a", 0)
 
-
-def _guess_columns(header: Sequence[str], corrected: Mapping[str, str]) -> dict[str, str]:
-    claims = {name: claimed for name in header if (claimed := claim(name))}
-    from_zero = any(claimed.number == 0 for claimed in claims.values())
-    sure: dict[str, list[str]] = defaultdict(list)
-    unsure: dict[str, list[str]] = defaultdict(list)
-    for name, claimed in claims.items():
-        field = claimed.field
-        if from_zero and claimed.number is not None:
-            field = _response_field(claimed.number)
-        if claimed.sure:
-            sure[field].append(name)
-        else:
-            unsure[field].append(name)
-
-    settled = set(sure) | {field for field, column in corrected.items() if column}
-    if settled & {"responses", "rejected", "response_a"}:
-        unsure = {
-            field: names for field, names in unsure.items() if not field.startswith("response")
-        }
-    if [compact(name) for name in sure.get("prompt", ())] == ["instruction"]:
-        sure["input"] = [name for name in header if compact(name) in ("input", "context")]
-
-    columns = {}
-    for field, names in (unsure | sure).items():
-        if field in corrected or not names:
+    layout = {field: column for field, column in named.items() if column}
+    for field in (one for one in (*FIELDS, *ranks) if one in ranks and one not in named):
+        found = [name for name in claims[field][ranks[field]] if name not in layout.values()]
+        if not found or (field.startswith("response_") and ranks[field] > best):
             continue
-        if len(names) > 1:
+        if len(found) > 1:
             raise StudioError(
-                f"the columns {' and '.join(map(quote, names))} could each be the {field}. "
-                f"Say which, as in {column_option(field, names[0])}."
+                f"the columns {listed(found)} could each be the {field}. Say which, with "
+                f"{' or '.join(column_flag(field, name) for name in found)}."
             )
-        columns[field] = names[0]
-    return columns
+        layout[field] = found[0]
+        if field == "prompt" and compact(own_name(found[0])) == "instruction":
+            texts = [
+                name for name in table.header if compact(own_name(name)) in ("input", "context")
+            ]
+            if (
+                texts
+                and not named.keys() & {"input", "history"}
+                and not table.holds(texts[0], list)
+            ):
+                layout["input"] = texts[0]
+
+    if "chosen" in layout and "rejected" not in layout and "chosen" not in named:
+        column = layout.pop("chosen")  # Beside the responses, it says which one was chosen.
+        if layout.keys() & {"response_b", "responses"} and "choice" not in named:
+            layout.setdefault("choice", column)
+    if ranks.get("annotator") == len(NAMES["annotator"]) - 1:
+        names = list(map(str, table.values(layout["annotator"])))
+        if len(set(names)) == len(names) > 3:  # A name that never recurs may be the row's own.
+            del layout["annotator"]
+    return layout
 
 
-def _read_chosen_as_choice(columns: dict[str, str], corrected: Mapping[str, str]) -> None:
-    """Make a column called "chosen" the choice, if it stands beside a set of responses."""
-    if ("response_b" in columns or "responses" in columns) and "choice" not in columns:
-        column = columns.pop("chosen")
-        if "choice" not in corrected:
-            columns["choice"] = column
+def response_columns(layout: Layout) -> list[str]:
+    count = sum(field.startswith("response_") for field in layout)
+    return [layout[field] for field in map(response_field, range(count)) if field in layout]
 
 
-def _check_complete(
-    columns: Mapping[str, str], response_positions: Sequence[int], header: Sequence[str]
-) -> None:
-    if len(response_positions) > MAX_RESPONSES:
-        raise StudioError(
-            f"it has {len(response_positions)} response columns, "
-            f"and the limit is {MAX_RESPONSES}. Remove some."
-        )
-    missing = []
-    if not columns.keys() & {"prompt", "chosen", "response_b", "responses"}:
-        missing.append("prompt")
-    for position in range(max(response_positions, default=0)):
-        if position not in response_positions:
-            missing.append(_response_field(position))
-    for pair in (("chosen", "rejected"), ("winner_a", "winner_b")):
-        if any(field in columns for field in pair):
-            missing += [field for field in pair if field not in columns]
-    if missing:
-        raise StudioError(
-            f"no column is recognised as the {missing[0]}. "
-            f"The columns are {_list_columns(header)}. "
-            f"Name it with --column {missing[0]}=COLUMN, or add a header row if there is none."
-        )
+def check_layout(layout: Layout, table: Table) -> None:
+    for field, column in table.columns.items():
+        if column and field not in layout and field != "score":  # A score may be inside a response.
+            raise StudioError(f"it has no column {quote(column)}. It has {all_columns(table)}.")
+    count = sum(field.startswith("response_") for field in layout)
+    if count > MAX_RESPONSES:
+        raise StudioError(f"it has {count} response columns, and the limit is {MAX_RESPONSES}.")
+    needed = list(map(response_field, range(count)))
+    if not layout.keys() & {"chosen", "response_b", "responses"}:
+        needed.insert(0, "prompt")
+    for pair in ({"chosen", "rejected"}, {"winner_a", "winner_b"}):
+        needed += pair if pair & layout.keys() else ()
+    if missing := [field for field in needed if field not in layout]:
+        raise StudioError(no_column(missing, table))
+    if len(set(response_columns(layout))) < count:
+        raise StudioError("one column is named for two responses. Give each its own.")
 
 
-def _list_columns(header: Sequence[str]) -> str:
-    listed = ", ".join(map(quote, header[:30]))
-    return f"{listed} and more" if len(header) > 30 else listed
+def no_column(fields: Sequence[str], table: Table) -> str:
+    flags = " ".join(f"--column {field}=COLUMN" for field in fields)
+    return (
+        f"no column is recognised as the {' or the '.join(fields)}. "
+        f"The columns are {all_columns(table)}. Say which to read, with {flags}."
+    )
+
+
+def all_columns(table: Table) -> str:
+    inner = (
+        f"{name}.{key}"
+        for record in table.top[:1]
+        for name, value in record.items()
+        for key in (value if isinstance(value, dict) else ())
+    )
+    return listed([*table.header, *inner])
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(quote, names[:30])) + " and more" * (len(names) > 30)
+
+
+def column_flag(field: str, column: str = "") -> str:
+    """The flag that reads a field from a column, or from none, for a message to quote."""
+    return f"--column {field}={shlex.quote(column) if column else ''}"
+
+
+def set_aside(record: Record, fields: Iterable[str]) -> Record:
+    """The record with the columns that would fill these fields renamed, so that they are kept."""
+    return {KEPT_PREFIX * (field_of(name) in fields) + name: record[name] for name in record}
+
+
+def _first_number(columns: Iterable[str]) -> int:
+    return 0 if "response_0" in map(field_of, columns) else 1
+
+
+def side_of(column: str, layout: Layout) -> tuple[int, str] | None:
+    """Which response a column such as `score_b` or `chosen_model` is about, and its other words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", own_name(column)).casefold()
+    words = re.findall(r"\d+|[^\W\d_]+", spaced)
+    sides = {"chosen": 0, "rejected": 1} if "chosen" in layout else {}
+    responses = response_columns(layout)
+    for position in range(len(responses)):
+        sides[str(position + _first_number(responses))] = position
+        sides[response_field(position).removeprefix("response_")] = position
+    marks = [word for word in words if _SIDES.get(word, word) in sides]
+    if len(marks) != 1 or len(words) == 1:
+        return None
+    words.remove(marks[0])
+    return sides[_SIDES.get(marks[0], marks[0])], "_".join(words)

@@ -1,6 +1,5 @@
 """Read a file of features, as the export writes it or as somebody types it."""
 
-from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from pydantic import TypeAdapter, ValidationError
@@ -8,24 +7,22 @@ from pydantic import TypeAdapter, ValidationError
 from fast_core.errors import StudioError
 from fast_core.features import Feature, relevance
 from fast_core.scoring.measured import MEASURED
-from storage.files.columns import compact
-from storage.files.conversations import as_list
-from storage.files.table import BadRow, Record, Table, check_text, is_blank, quote
+from storage.files.conversations import parsed
+from storage.files.table import BadRow, Record, Table, check_text, compact, is_blank, quote
 
-NEEDED = {"name", "question", "low", "high"}
 _FIELDS = {compact(field.name): field.name for field in fields(Feature)}
 _SCORER_OF_RULE = {rule.measure: rule.scorer for rule in (*MEASURED, relevance(""))}
 _FEATURE = TypeAdapter(Feature)
 
 
-def holds_features(header: Sequence[str]) -> bool:
-    names = set(map(compact, header))
+def holds_features(table: Table) -> bool:
+    names = set(map(compact, table.header))
     if {"feature", "weight", "low", "high", "prefers"} <= names:
         raise StudioError(
             "it holds people's weights, which are worked out and never imported. "
             "Import the study's `labels` and `features` tables."
         )
-    return names >= NEEDED - {"name"}
+    return names >= {"question", "low", "high"}
 
 
 def read_features(table: Table) -> tuple[Feature, ...]:
@@ -52,8 +49,8 @@ def _feature(record: Record) -> Feature:
         if (field := _FIELDS.get(compact(name))) and not is_blank(value)
     }
     for end in {"low_examples", "high_examples"} & given.keys():
-        items = as_list(given[end])
-        given[end] = [given[end]] if items is None else items
+        items = parsed(given[end])
+        given[end] = items if isinstance(items, list) else [given[end]]
     check_text(str(given))
     try:
         feature = _FEATURE.validate_python(given)

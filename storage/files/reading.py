@@ -1,51 +1,41 @@
-"""Read a whole file into rows, or refuse it, naming the place, the cause and the way out."""
+"""Read whole files into rows, or refuse them, naming the place, the cause and the way out."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fast_core.data import Row
 from fast_core.errors import StudioError
 from fast_core.features import Feature
-from storage.files.columns import KEPT_PREFIX, SHAPE_FIELDS, check_field, find_layout
+from storage.files.arrangements import ARRANGEMENTS
+from storage.files.columns import KEPT_PREFIX, check_field
 from storage.files.feature_rows import holds_features, read_features
-from storage.files.formats import open_table
-from storage.files.joining import NeedsTexts, joined
-from storage.files.kept import is_mark
-from storage.files.rows import RowReader, describe_shape
-from storage.files.shapes import EXPORTS, reshape
-from storage.files.shapes.codes import known_codes
-from storage.files.shapes.hunches import hunches
-from storage.files.table import (
-    WITHDRAWN,
-    BadRow,
-    Record,
-    Records,
-    Table,
-    check_text,
-    keys_of,
-    quote,
-)
-from storage.files.unread import UnreadColumns
+from storage.files.formats import SAVE_AGAIN, open_table
+from storage.files.readers import PLAIN, flatten
+from storage.files.rows import RowReader
+from storage.files.table import BadRow, Record, Table, check_text, quote
+from storage.files.unread import check_unread
 
-_NO_ROWS = "it has no rows. Check that it was saved in full."
+DATA_ENDINGS = (".arrow", ".csv", ".gz", ".json", ".jsonl", ".ndjson", ".parquet", ".tsv", ".xlsx")
+# Hidden files, Excel's locks, and what `datasets` saves beside its rows.
+NOT_DATA = (".", "~$", "cache-", "dataset_dict.json", "dataset_info", "state.json")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reading:
-    """A file's rows, and how they were read."""
+    """What files hold, which is rows or features, and how they were read."""
 
-    rows: tuple[Row, ...]
     format: str
-    shape: str
-    columns: dict[str, str]  # Field to the column that filled it.
-    unread: tuple[str, ...]  # Columns that fill no field. They are kept with the rows.
-    withdrawn: int  # Rows whose labels do not count.
-    skipped: tuple[str, ...]  # Why each row that was left out was left out.
-    encoding: str | None  # None for Parquet and xlsx.
+    reader: str
+    encoding: str | None  # None for a binary format.
+    rows: tuple[Row, ...] = ()
+    features: tuple[Feature, ...] = ()
+    columns: dict[str, str] = field(default_factory=dict)  # The column that filled each field.
+    unread: tuple[str, ...] = ()  # Columns that fill no field. They are kept with the rows.
     passed_over: tuple[str, ...] = ()  # What is neither read nor kept.
-    features: tuple[Feature, ...] = ()  # A file holds these, or rows.
+    skipped: tuple[str, ...] = ()  # Why each row that was left out was left out.
+    uncompared: int = 0  # Scores that had no other to be compared with.
 
     @property
     def labels(self) -> int:
@@ -55,6 +45,18 @@ class Reading:
     def people(self) -> int:
         return len({row.annotator for row in self.rows if row.choice})
 
+    @property
+    def remarks(self) -> list[str]:
+        """What a preview and an import both say of all that gave no label."""
+        withdrawn = sum(row.withdrawn for row in self.rows)
+        remarks = {
+            "Withdrawn rows, which give no label": withdrawn and f"{withdrawn:,}",
+            "Rated answers with no other to compare": self.uncompared and f"{self.uncompared:,}",
+            "Not read, but kept for exports": ", ".join(self.unread),
+            "Not read": ", ".join(self.passed_over),
+        }
+        return [f"{title}: {text}." for title, text in remarks.items() if text]
+
 
 def read_rows(
     path: Path,
@@ -63,170 +65,101 @@ def read_rows(
     skip_bad: bool | None = False,
     *,
     encoding: str | None = None,
-    texts_in: Sequence[Path] = (),
+    others: Sequence[Path] = (),
 ) -> Reading:
-    """Read a file of any format and shape.
+    """Read a file. `others` are imported with it, and may hold the texts that it labels.
 
-    The options correct what is guessed. `columns` maps a field to its column, or to "" for none,
-    `choices` maps a value to its meaning, and `encoding` names a text file's encoding. A caller
-    who must have every row gives None for `skip_bad`, and is not advised to skip any.
-    `texts_in` names the files that hold the items, for one that `NeedsTexts`.
+    `columns` maps a field to its column, or to "" for none, and `choices` a value to its meaning.
+    A caller who must have every row gives None for `skip_bad`, and is not advised to skip any.
     """
-    columns = columns or {}
-    choices = choices or {}
-    named_columns = [name for name in columns.values() if name]
-    with (
-        _explain_failures(path),
-        open_table(path, named_columns=named_columns, encoding=encoding) as table,
-    ):
-        columns = {check_field(field): column for field, column in columns.items()}
-        if texts_in:
-            table = joined(table, _records_in(texts_in, named_columns, encoding))
-        if table.reread:
-            # The header of the first records nearly always does, and saves a pass over the file.
-            with suppress(StudioError):
-                hopeful = replace(table, records=_while_header_holds(table))
-                return _read_table(hopeful, columns=columns, choices=choices, skip_bad=skip_bad)
-            table = replace(table, header=keys_of(table.reread()), records=table.reread())
-        return _read_table(table, columns=columns, choices=choices, skip_bad=skip_bad)
+    named = [name for name in (columns or {}).values() if name]
 
+    def neighbours() -> Iterator[Table]:
+        for other in others:
+            with open_table(other, named, encoding) as table:
+                yield table
 
-def _records_in(
-    paths: Sequence[Path], named_columns: Sequence[str], encoding: str | None
-) -> Iterator[Record]:
-    for path in paths:
-        with open_table(path, named_columns=named_columns, encoding=encoding) as table:
-            yield from (record for _, record in table.records if isinstance(record, dict))
+    with _explain_failures(path), open_table(path, named, encoding) as table:
+        columns = {check_field(field): column for field, column in (columns or {}).items()}
+        table = replace(table, columns=columns, choices=choices or {}, neighbours=neighbours)
+        return _read_table(table, skip_bad)
 
 
 def read_header(path: Path, *, encoding: str | None = None) -> tuple[str, ...]:
-    """The file's column names, even when their meaning is unclear."""
-    with _explain_failures(path), open_table(path, encoding=encoding) as table:
-        if table.reread:
-            table = replace(table, header=keys_of(table.reread()), records=table.reread())
-        return reshape(table, {}, [EXPORTS]).table.header
+    """The names that --column can give, even when their meaning is unclear."""
+    with _explain_failures(path), open_table(path, (), encoding) as table:
+        return tuple(flatten(table)[1].header)
 
 
 def is_left_unread(column: str, records: Sequence[Record]) -> bool:
     """Whether an import of these records would just keep this column, and not read or refuse it."""
-    placed = [("a row", record) for record in records]
-    table = Table("records", keys_of(iter(placed)), iter(placed), typed=True)
     try:
-        return column in _read_table(table, columns={}, choices={}, skip_bad=False).unread
+        return column in _read_table(Table(("a row", one) for one in records), False).unread
     except StudioError:
         return False
 
 
-def _while_header_holds(table: Table) -> Records:
-    header = set(table.header)
-    for place, record in table.records:
-        if isinstance(record, dict) and not header.issuperset(record):
-            raise StudioError("the first records do not have every key.")
-        yield place, record
-
-
-def _read_table(
-    table: Table, *, columns: Mapping[str, str], choices: Mapping[str, str], skip_bad: bool | None
-) -> Reading:
+def _read_table(table: Table, skip_bad: bool | None) -> Reading:
+    name, table = flatten(table)
+    if not table.columns and holds_features(table):
+        return Reading(table.format, "a set of features", table.encoding, (), read_features(table))
+    for title, arrange in ARRANGEMENTS.items():
+        if arranged := arrange(table):
+            name, table = f"{name}, with {title}", arranged
     if not table.header:
-        for place, fault in table.records:
-            if isinstance(fault, BadRow):
-                raise StudioError(
-                    f"at {place}, {fault} No other row can be read either. Save it again."
-                )
-        raise StudioError(_NO_ROWS)
-    try:
-        for name in table.header:
-            check_text(name)
-    except BadRow as fault:
-        raise StudioError(f"in its header, {fault}") from fault
-    if not columns and holds_features(table.header):
-        return _read_features(table)
-    titles = []
-    if not choices and (codes := known_codes(table.header)):
-        choices = codes.meanings
-        titles.append(codes.title)
-    reshaped = reshape(table, columns)
-    table = reshaped.table
-    if not table.header:
-        for place, record in table.records:
-            raise StudioError(f"at {place}, {record} No other row can be read either.")
-        raise StudioError(_NO_ROWS)
-    layout = find_layout(table.header, hunches(reshaped.sample) | dict(columns))
-    for field in SHAPE_FIELDS:
-        if columns.get(field) in table.header:
-            raise StudioError(
-                f"{quote(columns[field])} cannot be read as the {field} of rows like these. "
-                "Leave that --column out."
-            )
-    unread = UnreadColumns(table.header, layout, columns)
-    reader = RowReader(table.header, layout, typed=table.typed, choices=choices)
+        faults = (
+            f"at {place}, {fault} No other row can be read." for place, fault in table.records
+        )
+        raise StudioError(next(faults, "it has no rows. Check that it was saved in full."))
+    check_text("".join(table.header), "its header")
 
-    rows = []
+    reader = RowReader(table)
+    rows: list[Row] = []
     skipped = []
-    withdrawn = 0
     for place, record in table.records:
         try:
             if isinstance(record, BadRow):
                 raise record
-            rows.append(reader.read(record))
-            unread.see(record)
-            withdrawn += bool(record.get(WITHDRAWN))
-        except BadRow as fault:
-            if not skip_bad:
-                advice = "Correct the row"
-                if skip_bad is not None:
-                    advice += ", or import only the good ones with --skip-bad-rows"
-                raise StudioError(f"at {place}, {fault} {advice}.") from fault
-            skipped.append(f"{place}: {fault}")
-        except StudioError as error:
-            raise StudioError(f"at {place}, {error}") from error
-
+            rows += reader.read(record)
+        except StudioError as fault:
+            if skip_bad and isinstance(fault, BadRow):
+                skipped.append(f"{place}: {fault}")
+            elif isinstance(fault, BadRow) and " --c" not in str(fault):
+                skip = ", or import only the good ones with --skip-bad-rows" * (skip_bad is False)
+                raise StudioError(f"at {place}, {fault} Correct the row{skip}.") from fault
+            else:  # It names its own way out.
+                raise StudioError(f"at {place}, {fault}") from fault
     if not rows:
-        raise StudioError(f"no row can be read. At {skipped[0]}" if skipped else _NO_ROWS)
-    unread.refuse_any_that_matters(rows)
-    withdrawn += _withdraw_marked_rows(rows)
-    titles += [shape.title for shape in reshaped.shapes]
+        raise StudioError(f"no row can be read. At {skipped[0]}")
+    check_unread(table, reader, rows)
+    _withdraw_marked_rows(rows)
     return Reading(
+        format=table.format,
+        reader=name
+        if name != PLAIN or "chosen" not in reader.layout
+        else "chosen and rejected responses",
+        encoding=table.encoding,
         rows=tuple(rows),
-        format=table.format,
-        shape="; ".join([*titles, describe_shape(layout, rows)]),
-        columns=layout.columns,
-        unread=tuple(name.removeprefix(KEPT_PREFIX) for name in unread.names if not is_mark(name)),
-        withdrawn=withdrawn,
+        columns=reader.layout,
+        unread=tuple(
+            column.removeprefix(KEPT_PREFIX)
+            for column in reader.keeper.unread
+            if column not in reader.scores
+        ),
+        passed_over=tuple(dict.fromkeys(table.passed_over)),
         skipped=tuple(skipped),
-        encoding=table.encoding,
-        passed_over=tuple(name for shape in reshaped.shapes for name in shape.passed_over),
+        uncompared=reader.uncompared,
     )
 
 
-def _withdraw_marked_rows(rows: list[Row]) -> int:
+def _withdraw_marked_rows(rows: list[Row]) -> None:
     """`excluded` leaves out a person. On only some of their rows, it withdraws those."""
-    marked = [at for at, row in enumerate(rows) if row.choice and row.kept and row.kept.excluded]
-    if not marked:
-        return 0
-    counted = {row.annotator for row in rows if row.choice and not (row.kept and row.kept.excluded)}
-    withdrawn = [at for at in marked if rows[at].annotator in counted]
-    for at in withdrawn:
-        rows[at] = replace(rows[at], choice=None, chosen_index=None)
-    return len(withdrawn)
-
-
-def _read_features(table: Table) -> Reading:
-    features = read_features(table)
-    if not features:
-        raise StudioError(_NO_ROWS)
-    return Reading(
-        rows=(),
-        format=table.format,
-        shape="a set of features",
-        columns={},
-        unread=(),
-        withdrawn=0,
-        skipped=(),
-        encoding=table.encoding,
-        features=features,
-    )
+    marked = {at for at, row in enumerate(rows) if row.choice and row.kept and row.kept.excluded}
+    if marked:
+        counted = {row.annotator for at, row in enumerate(rows) if row.choice and at not in marked}
+        for at in marked:
+            if rows[at].annotator in counted:
+                rows[at] = replace(rows[at], choice=None, chosen_index=None, withdrawn=True)
 
 
 @contextmanager
@@ -235,22 +168,73 @@ def _explain_failures(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        message = f"Cannot read {path.name or path}: {_cause(error, path)}"
-        kind = NeedsTexts if isinstance(error, NeedsTexts) else StudioError
-        raise kind(message.encode(errors="replace").decode()) from error
+        if isinstance(error, StudioError):
+            cause = str(error)
+        elif isinstance(error, OSError) and error.strerror and error.filename:
+            cause = f"{error.strerror.lower()}: {path}. Check the path and its permissions."
+        elif isinstance(error, UnicodeError):
+            cause = "its text is cut short or in another encoding. Name that with --encoding."
+        else:  # The gzip, zip, XML and Parquet parsers raise all sorts on damaged bytes.
+            cause = f"it is cut short or damaged ({type(error).__name__}). {SAVE_AGAIN}"
+        message = f"Cannot read {path.name or path}: {cause}"
+        raise StudioError(message.encode(errors="replace").decode()) from error
 
 
-def _cause(error: Exception, path: Path) -> str:
-    if isinstance(error, StudioError):
-        return str(error)
-    if isinstance(error, FileNotFoundError):
-        return f"there is no file at {path}. Check the path."
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror.lower()}. Check the path, its permissions and the free disk space."
-    if isinstance(error, UnicodeError):
-        return (
-            "its text is cut short or in another encoding. "
-            "Name that with --encoding, or save the file again as UTF-8."
-        )
-    # The zip, XML and Parquet parsers raise all sorts on damaged bytes.
-    return f"it seems damaged ({type(error).__name__}). Save it again, as CSV or JSON Lines."
+def read_together(paths: Sequence[Path], read: Callable[..., Reading]) -> Reading:
+    """Read files and folders as one. `read` is `read_rows` with the user's options."""
+    files: dict[Path, None] = {}
+    passed_over = []
+    for path in paths:
+        inside = _files_in(path) if path.is_dir() else [path]
+        data = [file for file in inside if file == path or file.suffix.lower() in DATA_ENDINGS]
+        if not data:
+            raise StudioError(f"The folder {path} holds no CSV, JSON, Parquet, xlsx or Arrow file.")
+        files |= dict.fromkeys(data)
+        passed_over += [f"the file {file.name}" for file in inside if file not in files]
+    readings = {file: read(file, others=[one for one in files if one != file]) for file in files}
+    [first, *others] = every = list(readings.values())
+    passed_over = [*(name for one in every for name in one.passed_over), *passed_over]
+    if not others:
+        return replace(first, passed_over=tuple(passed_over))
+    _refuse_unnamed_rivals(readings)
+    if len(with_features := [file.name for file in files if readings[file].features]) > 1:
+        raise StudioError(f"{' and '.join(with_features)} each hold features. Import one of them.")
+    return Reading(
+        format=f"{len(every)} files of {' and '.join(dict.fromkeys(one.format for one in every))}",
+        reader=" and ".join(dict.fromkeys(one.reader for one in every)),
+        encoding=" and ".join(dict.fromkeys(one.encoding for one in every if one.encoding)) or None,
+        rows=tuple(row for one in every for row in one.rows),
+        features=tuple(feature for one in every for feature in one.features),
+        columns=first.columns,
+        unread=tuple(dict.fromkeys(name for one in every for name in one.unread)),
+        passed_over=tuple(passed_over),
+        skipped=tuple(f"{file.name}, {why}" for file in files for why in readings[file].skipped),
+        uncompared=sum(one.uncompared for one in every),
+    )
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.is_file()
+        and not any(part.startswith(NOT_DATA) for part in file.relative_to(folder).parts)
+    ]
+
+
+def _refuse_unnamed_rivals(readings: dict[Path, Reading]) -> None:
+    """A file for each person, with no names inside, would make them all one person."""
+    first_seen: dict[tuple, tuple[Path, tuple]] = {}
+    for file, reading in readings.items():
+        for row in (row for row in reading.rows if row.choice and not row.annotator):
+            label = (
+                row.choice,
+                None if row.chosen_index is None else row.responses[row.chosen_index],
+            )
+            other = first_seen.setdefault((row.prompt, frozenset(row.responses)), (file, label))
+            if other[0] != file and other[1] != label:
+                raise StudioError(
+                    f"{other[0].name} and {file.name} label {quote(row.prompt[-1].content)} "
+                    "differently, and name nobody. Add an annotator column to each, or "
+                    "if they are one person's, import them one after the other."
+                )

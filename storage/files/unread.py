@@ -1,111 +1,146 @@
-"""Refuse a file if a column that is not read could change a label, and give a way out.
+"""Refuse a table if a column that is not read could change a label. Nothing here reads one.
 
-Such a column holds a vote or a score, names a person, holds earlier turns, or withdraws rows.
-Naming a field's column with --column, or switching the field off, settles the matter for it.
+Naming a field's column with --column, or switching the field off, settles the matter.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 from fast_core.data import Row
 from fast_core.errors import StudioError
-from storage.files.choices import WITHDRAWING, suggests_labels, unwrapped, word_label
-from storage.files.columns import (
-    HISTORY_NAMES,
-    KEPT_PREFIX,
-    Layout,
-    column_option,
-    compact,
-    names_a_person,
-    side_of,
+from storage.files.choices import CODE, choice_key
+from storage.files.columns import KEPT_PREFIX, LABEL_FIELDS, PERSON, column_flag, listed
+from storage.files.kept import ID_NAMES, MODEL
+from storage.files.rows import RowReader
+from storage.files.table import Table, compact, quote
+
+_LABEL_WORD = re.compile(
+    r"\b(labels?|choices?|chosen?|win(s|ner)?|won|pref\w*|vot(es?|ed)|pick(ed)?|better|best|verdict"
+    r"|ratings?|rank\w*|scores?|stars|thumbs?|like[ds]?|feedback|select\w+|judge?ments?|annotations?"
+    r"|favou?rite|accept|strength|margin|reward|grade|quality|helpful\w*|(up|down)votes?)\b"
 )
-from storage.files.kept import is_mark
-from storage.files.table import Record, is_blank, quote
+_JUDGEMENT = re.compile(
+    r"[+-]?\d|10|true|false|yes|no|(thumbs?.?)?(up|down)|good|bad|positive|negative|(dis)?liked?|[👍👎].?"
+)
+_PERSON_NAME = re.compile(
+    f"({PERSON}|worker|user|subject|student|expert|coder|turker)s?(id|name|code|number|no)?|name|email|who|uid|pid"
+)
+_OUR_EXPORTS = ("reason", "seconds", "labelled_at")
 
-_EXPORT_EXTRAS = ("reason", "seconds", "labelled_at", "simulated")
-_VALUES_KEPT = 12
-_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
-_MESSAGES = re.compile(r"""\[\s*\{\s*["'](role|from|content)["']""")
+
+def check_unread(table: Table, reader: RowReader, rows: Sequence[Row]) -> None:
+    labelled = [row for row in rows if row.choice]
+    values = _unread_values(reader, rows)
+    settled = table.columns.keys()
+    if not labelled and table.columns.get("choice") != "" and table.columns.get("score") != "":
+        _check_no_labels(table, reader, rows, values)
+    for name, seen in values.items():
+        if (
+            labelled
+            and not settled & {"score", *LABEL_FIELDS}
+            and _is_named_as_labels(name)
+            and all(map(reader.choices.is_word, seen))
+        ):
+            leave = column_flag("choice", reader.layout.get("choice", ""))
+            _refuse(
+                name,
+                seen,
+                "more labels",
+                f"{column_flag('choice', name)}",
+                leave if "choice" in reader.layout else column_flag("score"),
+            )
+        holds_messages = all(re.match(r"""\[\{["'](role|from|content)["']""", one) for one in seen)
+        if (
+            holds_messages
+            and not {"history", "chosen"} & {*settled, *reader.layout}
+            and name not in reader.keeper.by_response
+            and len(rows[0].prompt) == 1
+        ):
+            _refuse(
+                name, seen, "earlier turns", column_flag("history", name), column_flag("history")
+            )
+    if labelled and "annotator" not in {*settled, *reader.layout}:
+        people = [
+            name
+            for name in values
+            if _PERSON_NAME.fullmatch(compact(name)) or _tells_repeats_apart(name, labelled)
+        ]
+        if people:
+            flags = " or ".join(column_flag("annotator", name) for name in people)
+            _refuse(
+                people[0], values[people[0]], "who gave the labels", flags, column_flag("annotator")
+            )
 
 
-class UnreadColumns:
-    """Keeps a few values of each unread column, to judge it by at the end."""
-
-    def __init__(
-        self, header: Sequence[str], layout: Layout, corrections: Mapping[str, str]
-    ) -> None:
-        self._layout = layout
-        self._settled = set(corrections)
-        if layout.ignored & {"chosen", "chosen_index", "winner_a"}:
-            self._settled.add("choice")
-        self.names = [name for name in header if name not in layout.columns.values()]
-        self._values: dict[str, set[str]] = {
-            name: set()
-            for name in self.names
-            if not (name in _EXPORT_EXTRAS or is_mark(name) or name.startswith(KEPT_PREFIX))
+def _unread_values(reader: RowReader, rows: Sequence[Row]) -> dict[str, set[str]]:
+    """Up to a dozen values of each unread column, and of each key inside the responses."""
+    ours = {*_OUR_EXPORTS, MODEL}
+    columns = {}  # By the name under which it is kept.
+    for column in reversed(reader.keeper.unread):
+        names = {
+            column.removeprefix(KEPT_PREFIX),
+            reader.keeper.by_response.get(column, (0, column))[1],
         }
+        if (
+            column.startswith(KEPT_PREFIX)
+            or compact(column) in ID_NAMES
+            or column in reader.layout.values()
+        ):
+            ours |= names
+        columns |= dict.fromkeys(names, column)
+    values: dict[str, set[str]] = defaultdict(set)
+    for row in rows if any(row.choice is None for row in rows[:1]) else rows[:1000]:
+        for kept in (row.kept.of_row, *row.kept.of_responses) if row.kept else ():
+            for name in kept.keys() - ours:
+                if len(seen := values[columns.get(name, name)]) < 12:
+                    seen.add(str(kept[name])[:40])
+    order = {name: place for place, name in enumerate(reader.keeper.unread)}
+    return dict(sorted(values.items(), key=lambda item: (order.get(item[0], len(order)), item[0])))
 
-    def see(self, record: Record) -> None:
-        for name, values in self._values.items():
-            if len(values) < _VALUES_KEPT and not is_blank(value := record.get(name)):
-                values.add(str(unwrapped(value))[:40])
 
-    def refuse_any_that_matters(self, rows: Sequence[Row]) -> None:
-        filled = {name: values for name, values in self._values.items() if values}
-        labelled = any(row.choice for row in rows)
-        compared = any(len(row.responses) > 1 for row in rows)
-        one_turn = all(len(row.prompt) == 1 for row in rows)
-        for name, values in filled.items():
-            # Two unrecognised columns beside the labels may well be the responses.
-            if self._holds_labels(name, values, labelled, compared, compared or len(filled) > 2):
-                self._refuse_labels(name, values)
-            if labelled and "annotator" not in self._layout.columns and names_a_person(name):
-                self._refuse("annotator", name, values, "like who gave the labels")
-            if labelled and not WITHDRAWING.isdisjoint(map(str.casefold, values)):
-                self._refuse("status", name, values, "as if it withdraws rows")
-            if one_turn and self._holds_earlier_turns(name, values):
-                self._refuse("history", name, values, "like earlier turns")
-
-    def _holds_labels(
-        self, name: str, values: set[str], labelled: bool, compared: bool, maybe_compared: bool
-    ) -> bool:
-        by_name = suggests_labels(name)
-        by_values = sum(word_label(value) is not None for value in values) > len(values) / 2
-        answered = "response_a" in self._layout.columns
-        scores = by_name and answered and all(map(_NUMBER.fullmatch, values))
-        suspect = (by_name and compared) or (by_values and maybe_compared) or scores
-        return (by_name and by_values) or (suspect and not labelled)
-
-    def _holds_earlier_turns(self, name: str, values: set[str]) -> bool:
-        if {"history", "input"} & self._layout.columns.keys() or values <= {"[]"}:
-            return False
-        # Beside `chosen`, and in a side's own column, messages repeat the question and its answer.
-        repeats = "chosen" in self._layout.columns or side_of(name, self._layout.response_columns)
-        return compact(name) in HISTORY_NAMES or (not repeats and all(map(_MESSAGES.match, values)))
-
-    def _refuse_labels(self, name: str, values: set[str]) -> None:
-        if {"choice", "score"} & self._settled:
-            return
-        responses = self._layout.response_columns
-        numbers = all(map(_NUMBER.fullmatch, values))
-        is_score = numbers and (len(responses) == 1 or side_of(name, responses))
-        leave_out = column_option("choice", self._layout.columns.get("choice", ""))
+def _check_no_labels(
+    table: Table, reader: RowReader, rows: Sequence[Row], values: dict[str, set[str]]
+) -> None:
+    """A file may well have no labels, but then nothing in it may look like one."""
+    most = max(len(row.responses) for row in rows)
+    if reader.uncompared:
         raise StudioError(
-            f"the column {quote(name)} looks like labels ({_examples(values)}) but would not be "
-            f"read. Read it with {column_option('score' if is_score else 'choice', name)}, "
-            f"or leave it out with {leave_out}."
+            "it rates answers one at a time, and nobody rates two answers to one prompt, so it "
+            f"gives no label. To import its texts alone, give {column_flag('choice')}."
         )
-
-    def _refuse(self, field: str, name: str, values: set[str], looks: str) -> None:
-        if field in self._settled:
-            return
-        is_text = field == "history" and not all(value.startswith("[") for value in values)
-        raise StudioError(
-            f"the column {quote(name)} looks {looks} ({_examples(values)}) but would not be read. "
-            f"Read it with {column_option('input' if is_text else field, name)}, "
-            f"or leave it out with {column_option(field)}."
+    if any(row.withdrawn for row in rows):
+        return
+    for name, seen in values.items():
+        keys = set(map(choice_key, seen))
+        are_words = all(map(reader.choices.is_word, seen))
+        is_judged = all(map(_JUDGEMENT.fullmatch, keys)) and (
+            len(keys) > 1 or any(row.annotator for row in rows)
         )
+        if (most and (are_words or is_judged or _is_named_as_labels(name))) or (
+            are_words and len(values) > 2
+        ):
+            is_score = most == 1 or name in reader.keeper.by_response or name not in table.header
+            can_read = not is_score or all(map(CODE.fullmatch, keys))
+            flag = column_flag("score" if is_score else "choice", name) if can_read else ""
+            _refuse(name, seen, "labels", flag, column_flag("choice"))
 
 
-def _examples(values: set[str]) -> str:
-    return ", ".join(map(quote, sorted(values)[:3]))
+def _is_named_as_labels(name: str) -> bool:
+    return bool(_LABEL_WORD.search(re.sub(r"(?<=[a-z])(?=[A-Z])|[\d_]", " ", name).casefold()))
+
+
+def _tells_repeats_apart(name: str, labelled: Sequence[Row]) -> bool:
+    """Whether many labels would overrule others, unless this column's few values are people."""
+    pairs = [(id(row.prompt), frozenset(row.responses)) for row in labelled]
+    values = [str(row.kept and row.kept.of_row.get(name)) for row in labelled]
+    rescued = len(set(zip(pairs, values, strict=True))) - len(set(pairs))
+    return rescued > len(pairs) / 10 and len(set(values)) < len(values)
+
+
+def _refuse(name: str, seen: set[str], what: str, to_read: str, to_leave: str) -> None:
+    ways = f"Read it with {to_read}, or leave" if to_read else "Only numbers can be scores. Leave"
+    raise StudioError(
+        f"the column {quote(name)} looks like {what} ({listed(sorted(seen)[:3])}), and would not be "
+        f"read. {ways} it out with {to_leave}."
+    )

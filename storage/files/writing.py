@@ -1,19 +1,14 @@
-"""Turn rows into records, and write records in the format that the file's extension names.
-
-The file appears whole or not at all.
-"""
+"""Turn rows into records, and write records in the format that the file's extension names."""
 
 import codecs
 import csv
 import gzip
 import json
-import os
 import re
-import secrets
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -21,10 +16,11 @@ import pyarrow as pa
 
 from fast_core.data import Columns, Kept, Prompt, Row
 from fast_core.errors import StudioError
-from storage.files.columns import KEPT_PREFIX, compact
+from storage.files.columns import KEPT_PREFIX
+from storage.files.conversations import may_hold_turns
 from storage.files.kept import ID_NAMES, MODEL
 from storage.files.reading import is_left_unread
-from storage.files.table import MAX_SHEET_ROWS, NOTES, Record, plain, quote
+from storage.files.table import MAX_SHEET_ROWS, NOTES, Record, compact, plain, quote
 
 _Writer = Callable[[IO[bytes], Sequence[str], Sequence[Record]], None]
 _EXAMPLES = 12
@@ -32,10 +28,11 @@ _EXAMPLES = 12
 
 def row_record(row: Row) -> Record:
     """The record that `read_rows` turns back into this row."""
-    one_turn = len(row.prompt) == 1 and row.prompt[0].role == "user"
+    [first, *later] = row.prompt
+    is_text = first.role == "user" and not (later or may_hold_turns(first.content))
     record: Record = {
         "annotator": row.annotator,
-        "prompt": row.prompt[0].content if one_turn else _messages(row.prompt),
+        "prompt": first.content if is_text else _messages(row.prompt),
     }
     if len(row.responses) == 2:
         record["response_a"] = row.responses[0]
@@ -114,23 +111,14 @@ def _messages(prompt: Prompt) -> list[dict[str, str]]:
 
 
 def write_records(
-    path: Path,
-    records: Sequence[Mapping[str, object]],
-    fields: Sequence[str] = (),
-    draft: Path | None = None,
+    path: Path, records: Sequence[Mapping[str, object]], fields: Sequence[str] = ()
 ) -> None:
-    """Write the records to a file, which has the name `draft` until it is whole.
-
-    `fields` is the header when there are no records to give one.
-    """
+    """Write the records to a file. `fields` is the header when there are none to give one."""
     try:
         write = _writer_for(path)
         plain_records = [plain(record) for record in records]
-        keys = {}
-        for record in plain_records:
-            keys.update(record)
-        header = list(keys or fields)
-        with _replacing(path, draft) as file:
+        header = list(dict.fromkeys(chain.from_iterable(plain_records)) or fields)
+        with path.open("wb") as file:
             if path.name.lower().endswith(".gz"):
                 # No name or time inside, so that the same records give the same bytes.
                 with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as zipped:
@@ -140,15 +128,7 @@ def write_records(
     except StudioError as error:
         raise StudioError(f"Cannot write {path.name}: {error}") from error
     except UnicodeEncodeError as error:
-        raise StudioError(
-            f"Cannot write {path.name}: a text holds half a character, "
-            "which no format can store. Correct it."
-        ) from error
-    except OSError as error:
-        raise StudioError(
-            f"Cannot write {path}: {(error.strerror or str(error)).lower()}. "
-            "Choose a file in a folder that exists, is writable and has room."
-        ) from error
+        raise StudioError(f"Cannot write {path.name}: a text holds half a character.") from error
 
 
 def _writer_for(path: Path) -> _Writer:
@@ -162,22 +142,6 @@ def _writer_for(path: Path) -> _Writer:
         "its extension names no format. "
         "Use .jsonl, .json, .csv or .tsv (each also with .gz), .parquet or .xlsx."
     )
-
-
-@contextmanager
-def _replacing(path: Path, draft: Path | None) -> Iterator[IO[bytes]]:
-    """Open a draft that takes the path's place once it is whole."""
-    # Not tempfile, whose files only their owner can read.
-    draft = draft or path.with_name(f".export-{secrets.token_hex(8)}.tmp")
-    file = draft.open("xb")
-    try:
-        with file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 # JSON

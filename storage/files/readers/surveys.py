@@ -1,0 +1,101 @@
+"""The exports of survey tools and crowd platforms."""
+
+import re
+from dataclasses import replace
+from itertools import count, islice
+
+from fast_core.errors import StudioError
+from storage.files.choices import choice_key
+from storage.files.columns import all_columns, find_layout, response_columns
+from storage.files.readers.labelling_tools import with_its_one_choice
+from storage.files.table import Record, Table, is_blank, without
+
+_OPTION = re.compile(r"\s+(?:Response |Answer |Option )?([A-H])[:)]\s+")
+# Qualtrics' kinds of response that nobody gave in earnest, as words and as its codes.
+_NOT_IN_EARNEST = re.compile(r".*(preview|test|spam).*|1|2|8|9|12|17")
+
+
+def qualtrics(table: Table) -> Table | None:
+    """Below the header come the questions' wordings, and in CSV a row of `ImportId`s."""
+    if not (table.has("ResponseId") and table.column("StartDate", "RecordedDate", "Finished")):
+        return None
+    person, status = table.column("ResponseId"), table.column("Status")
+    extra = [
+        one for one in table.top[:2] if re.match(r'Response ID|\{"ImportId', str(one.get(person)))
+    ]
+    headings = extra[0] if extra else {}
+
+    def response(record: Record) -> list[Record]:
+        is_trial = bool(_NOT_IN_EARNEST.fullmatch(choice_key(record.get(status))))
+        return [without(record, status) | {"withdrawn": is_trial}]
+
+    table = replace(table, records=islice(table.records, len(extra), None)).expand(response)
+    if "prompt" not in find_layout(table):
+        table = _row_for_each_person(table, headings)
+    named = "annotator" in find_layout(table)
+    return with_its_one_choice(table if named else table.assuming(annotator=person))
+
+
+def google_forms(table: Table) -> Table | None:
+    if table.header[:1] != [table.column("Timestamp")] or find_layout(table).keys() & {
+        "prompt",
+        "rejected",
+        "response_b",
+    }:
+        return None
+    if (
+        not table.column("Username", "Email Address", "Your name", "Name")
+        and "annotator" not in table.columns
+    ):
+        numbers = count(1)
+        time = table.header[0]
+        table = table.expand(
+            lambda one: [one | {"annotator": f"Respondent {next(numbers)}, {one[time]}"}]
+        )
+    return _row_for_each_person(table, {name: name for name in table.header})
+
+
+def _row_for_each_person(table: Table, headings: Record) -> Table:
+    """Each question is a column, whose heading must read "PROMPT A: FIRST B: SECOND"."""
+    pieces = {column: _OPTION.split(str(heading)) for column, heading in headings.items()}
+    questions = {
+        column: {"prompt": parts[0], "responses": parts[2::2]}
+        for column, parts in pieces.items()
+        if len(parts) > 3 and "ABCDEFGH".startswith("".join(parts[1::2]))
+    }
+    if not questions:
+        raise StudioError(
+            "it has a row for each person, and its headings do not hold the responses. Word each "
+            "heading as 'PROMPT A: FIRST RESPONSE B: SECOND RESPONSE', or save a row for each label "
+            f"with the columns annotator, prompt, response_a, response_b and choice. It has {all_columns(table)}."
+        )
+
+    def labels(record: Record) -> list[Record]:
+        rest = without(record, *questions)
+        return [rest | questions[column] | {"choice": record.get(column)} for column in questions]
+
+    return table.expand(labels)
+
+
+def jspsych(table: Table) -> Table | None:
+    """A row for each trial, with the number of the button that was pressed in `response`."""
+    if not table.has("trial_type", "trial_index"):
+        return None
+    button = table.column("response", "button_pressed")
+    columns = {"choice": button} if button and "choice" not in find_layout(table) else {}
+    if "annotator" not in find_layout(table) and (
+        person := table.column("subject_id", "subject", "run_id")
+    ):
+        columns["annotator"] = person
+    table = table.assuming({"0": "a", "1": "b"} if "choice" in columns else None, **columns)
+    layout = find_layout(table)
+    texts = [*response_columns(layout), layout.get("responses", "")]
+    if len(texts) == 1 and "responses" not in layout:
+        return table
+    # Instructions, consent and the like are trials too, and show no responses.
+    return table.expand(lambda one: [] if all(is_blank(one.get(name)) for name in texts) else [one])
+
+
+def mechanical_turk(table: Table) -> Table | None:
+    """A batch's results: the task's `Input.` columns, and the worker's `Answer.` columns."""
+    return with_its_one_choice(table) if table.has("WorkerId", "AssignmentStatus") else None
