@@ -33,6 +33,7 @@ class Kept:
     id_column: str = ""
     is_personal: bool = False  # Whether the row is one person's, and not just a question.
     excluded: bool = False  # That person is left out of the analyses.
+    undone: bool = False  # The import of its responses was undone.
     retired: bool = False  # The question is.
 
 

@@ -1,8 +1,8 @@
 """What some rows hold, each thing once and under its id. Nothing here touches the database."""
 
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
@@ -29,22 +29,36 @@ class Label(NamedTuple):
     item: Item
 
     @property
-    def outcome(self) -> tuple[object, ...]:
-        """Who said what of which responses. Stored row ids are made from this."""
-        row, name, item = self
-        picked = None if row.chosen_index is None else item.response_ids[row.chosen_index]
-        return name, item.set_id, row.choice, picked
+    def answer(self) -> tuple[str | None, int | None]:
+        """The choice and, for a pick, the response's id."""
+        choice, index = self.row.choice, self.row.chosen_index
+        return choice, None if index is None else self.item.response_ids[index]
+
+    @property
+    def clicked_at(self) -> str:
+        """When it was given in the app, if it comes from one of our exports."""
+        if not (self.row.kept and (cell := self.row.kept.of_row.get("labelled_at"))):
+            return ""
+        try:
+            return datetime.fromisoformat(str(cell)).replace(tzinfo=None).isoformat()
+        except ValueError:
+            return ""
+
+    @property
+    def click(self) -> tuple[str, int, str]:
+        return self.name, self.item.set_id, self.clicked_at
 
 
 @dataclass
 class Batch:
     items: list[Item] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)  # Withdrawn ones too.
     prompts: dict[int, Prompt] = field(default_factory=dict)
     groups: dict[int, str] = field(default_factory=dict)  # By question.
     texts: dict[int, str] = field(default_factory=dict)  # By response.
     question_ids: dict[int, int] = field(default_factory=dict)  # By response.
     sets: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    asked: set[int] = field(default_factory=set)  # Questions and responses not marked as undone.
 
     def add(self, item: Item) -> None:
         [row] = item.rows
@@ -54,24 +68,25 @@ class Batch:
             self.texts[response] = text
             self.question_ids[response] = item.question_id
         distinct_ids = tuple(dict.fromkeys(item.response_ids))
+        if row.kept and row.kept.undone:
+            return
+        self.asked.update((item.question_id, *distinct_ids))
         if len(distinct_ids) > 1:
             self.sets.setdefault(item.set_id, distinct_ids)
 
 
-def gather(rows: Sequence[Row], wordings: Wordings, earlier_names: Mapping[str, str]) -> Batch:
+def gather(rows: Sequence[Row], wordings: Wordings) -> Batch:
     # Many people label the same texts, and each is hashed once.
     id_of_prompt = cache(wordings.question)
+    built_in_question = cache(wordings.built_in_question)
     id_of_response = cache(wordings.response)
-
-    @cache
-    def stored_name(annotator: str | None) -> str:
-        name = unicodedata.normalize("NFC", annotator or UNNAMED)
-        return earlier_names.get(name, name)
 
     batch = Batch()
     items: dict[tuple[int, tuple[str, ...]], Item] = {}
     for row in rows:
         question = id_of_prompt(row.prompt)
+        if wordings.built_in:
+            question = built_in_question(row.prompt, row.responses) or question
         if item := items.get((question, row.responses)):
             item.rows.append(row)
         else:
@@ -81,6 +96,6 @@ def gather(rows: Sequence[Row], wordings: Wordings, earlier_names: Mapping[str, 
             batch.add(item)
         if row.group is not None:
             batch.groups.setdefault(question, row.group)
-        if row.choice:
-            batch.labels.append(Label(row, stored_name(row.annotator), item))
+        if row.choice or row.withdrawn:
+            batch.labels.append(Label(row, row.annotator or UNNAMED, item))
     return batch

@@ -3,7 +3,7 @@
 An edited question or response keeps its id, and so its labels. A file finds it by either wording.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,52 +11,64 @@ import pyarrow as pa
 
 from fast_core.data import Prompt, content_id, question_id
 from storage.database import Cursor
-from storage.questions import load_prompt
+from storage.questions import BUILT_IN, load_prompt
 from storage.study import Study
 
-Kind = Literal["prompt", "response", "group", "retired", "excluded"]
+Kind = Literal["prompt", "response", "group", "retired", "excluded", "withdrawn"]
 _PLACES: dict[Kind, tuple[str, str]] = {
     "prompt": ("questions", "prompt"),
     "response": ("responses", "text"),
     "group": ("questions", "group_name"),
     "retired": ("questions", "retired"),
     "excluded": ("people", "excluded"),
+    "withdrawn": ("showings", "withdrawn"),
 }
 
 
 @dataclass(frozen=True)
 class Wordings:
-    """Finds the id under which a text is stored, or would be."""
+    """Finds the id under which a text is stored, or would be.
 
-    edited: dict[int, int]  # From the id that a new wording would have to the stored one.
+    Each mapping starts from the id that a wording gives a text.
+    """
+
+    edited: dict[int, int]  # To the stored id.
+    built_in: dict[int, tuple[int, set[int]]]  # To a built-in question and its responses.
 
     def question(self, prompt: Prompt) -> int:
+        """A researcher's question is their own, even where a built-in one reads the same."""
         own = question_id(prompt)
-        return self.edited.get(own, own)
+        return self.edited.get(own, content_id(own) if own in self.built_in else own)
+
+    def built_in_question(self, prompt: Prompt, texts: Sequence[str]) -> int | None:
+        """The built-in question that has this prompt and these responses, as in an export."""
+        question, responses = self.built_in.get(question_id(prompt), (0, set()))
+        is_it = question and texts and all(self.response(question, x) in responses for x in texts)
+        return question if is_it else None
 
     def response(self, question: int, text: str) -> int:
         own = content_id(question, text)
         return self.edited.get(own, own)
 
-    def reword_question(self, question: int, prompt: Prompt) -> None:
-        self.edited[question_id(prompt)] = question
-
-    def reword_response(self, question: int, response: int, text: str) -> None:
-        self.edited[content_id(question, text)] = response
-
 
 def wordings(study: Study) -> Wordings:
-    known = Wordings({})
-    edits = study.rows(
+    query = (
+        "SELECT question_id, list(id) FROM responses GROUP BY 1 "
+        "HAVING bool_and(author IS NOT DISTINCT FROM ?)"
+    )
+    built_in = {id_: (id_, set(responses)) for id_, responses in study.rows(query, [BUILT_IN])}
+    edited = {}
+    for target, question, new in study.rows(
         "SELECT target, r.question_id, new FROM edits LEFT JOIN responses r ON r.id = target "
         "WHERE kind IN ('prompt', 'response') ORDER BY edits.id"
-    )
-    for target, question, new in edits:
-        if question is None:
-            known.reword_question(target, load_prompt(new))
+    ):
+        if question is not None:
+            edited[content_id(question, new)] = target
+        elif target in built_in:
+            built_in[question_id(load_prompt(new))] = built_in[target]
         else:
-            known.reword_response(question, target, new)
-    return known
+            edited[question_id(load_prompt(new))] = target
+    return Wordings(edited, built_in)
 
 
 def apply(

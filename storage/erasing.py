@@ -1,8 +1,12 @@
 """Remove people from a study, with every row and file of theirs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from fast_core.data import content_id
 from storage import people, scratch
+from storage.batches import Label
+from storage.database import Cursor, insert
+from storage.files.rows import as_name
 from storage.study import BACKUPS, Erasure, Study
 
 
@@ -13,9 +17,41 @@ def erase(study: Study, person_id: int) -> None:
             # These may have the person in them. They go first, as no row would lead to them later.
             for copy in [*study.folder.glob(f"{BACKUPS}/format-*.zip"), study.scratch.uploads]:
                 scratch.remove(copy)
+            _note_rows(erasure.cursor, person_id)
             remove_people(study, erasure, [person_id])
     finally:
         people.forget(study)
+
+
+def _note_rows(cursor: Cursor, person_id: int) -> None:
+    """Keep a hash of the name and the responses of each label, and of a click's time too.
+
+    So a file that has the person's labels is known again, and one of a namesake's is not.
+    """
+    cursor.execute(
+        """
+        SELECT DISTINCT unnest([p.name, p.imported_as]), s.set_id,
+               CASE WHEN s.row_id IS NULL THEN strftime(l.created_at, '%Y-%m-%dT%H:%M:%S') END
+        FROM labels l JOIN showings s ON s.id = l.showing_id JOIN people p ON p.id = l.person_id
+        WHERE p.id = ? AND (s.row_id IS NULL OR p.origin = 'imported')
+        """,
+        [person_id],
+    )
+    rows = cursor.fetchall()
+    digests = {content_id(as_name(name), set_id, time or "") for name, set_id, time in rows if name}
+    insert(cursor, "erased", {"digest": sorted(digests)})
+
+
+def erased_among(cursor: Cursor, labels: Iterable[Label]) -> list[str]:
+    """The names under which these labels are an erased person's."""
+    digests = {digest for (digest,) in cursor.execute("SELECT digest FROM erased").fetchall()}
+    names = {
+        label.name
+        for label in (labels if digests else ())
+        for time in {"", label.clicked_at}
+        if content_id(label.name, label.item.set_id, time) in digests
+    }
+    return sorted(names)
 
 
 def remove_people(study: Study, erasure: Erasure, person_ids: Sequence[int]) -> None:

@@ -43,7 +43,10 @@ def label_rows(study: Study, questionnaire: Questionnaire) -> list[tuple[Row, Co
         if label["row_id"] is None:
             details = {name: label[name] for name in ("reason", "seconds", "labelled_at")}
         label["question_retired"] = bool(questionnaire.retired[question])
-        for name in ("worker_id", "excluded", "question_retired"):
+        label["import_undone"] = any(
+            questionnaire.undone[questionnaire.place[response]] for response in response_ids
+        )
+        for name in ("worker_id", "excluded", "question_retired", "import_undone"):
             if label[name]:
                 details[name] = label[name]
         rows.append((row, details))

@@ -39,6 +39,9 @@ class Questionnaire:
     prompts: list[Prompt]
     question_ids: list[int]
     retired: np.ndarray  # Whether the researcher has retired each prompt. Its labels do not count.
+    # Whether an undone import left each prompt, and each response, only for the labels on it.
+    undone_prompts: np.ndarray
+    undone: np.ndarray
     group_names: list[str | None]
     responses: list[Response]
     authors: list[str | None]  # The model that wrote a response, where this app had it written.
@@ -54,8 +57,9 @@ class Questionnaire:
     def members(self) -> list[list[int]]:
         """The responses to each prompt."""
         members: list[list[int]] = [[] for _ in self.prompts]
-        for place, owner in enumerate(self.owner.tolist()):
-            members[owner].append(place)
+        owners = self.owner.tolist()
+        for place in np.flatnonzero(~self.undone).tolist():
+            members[owners[place]].append(place)
         return members
 
     @cached_property
@@ -67,10 +71,15 @@ class Questionnaire:
         return questions
 
     @cached_property
+    def counted(self) -> np.ndarray:
+        """Which responses' labels count."""
+        return ~(self.retired[self.owner] | self.undone)
+
+    @cached_property
     def asked(self) -> np.ndarray:
         """Which responses are put to people. The built-in ones give way once there are others."""
         built_in = np.array([author == BUILT_IN for author in self.authors], dtype=bool)
-        return (built_in if built_in.all() else ~built_in) & ~self.retired[self.owner]
+        return (built_in if (built_in | self.undone).all() else ~built_in) & self.counted
 
     @cached_property
     def asked_questions(self) -> list[Question]:
@@ -82,7 +91,8 @@ class Questionnaire:
         return [
             place
             for place, members in enumerate(self.members)
-            if not self.retired[place] and (not members or self.asked[members].any())
+            if not (self.retired[place] or self.undone_prompts[place])
+            and (not members or self.asked[members].any())
         ]
 
     @cached_property
@@ -137,10 +147,14 @@ def load(study: Study) -> Questionnaire:
     prompts = [load_prompt(question["prompt"]) for question in questions]
     places = {question["id"]: place for place, question in enumerate(questions)}
     owners = [places[response["question_id"]] for response in responses]
+    undone_prompts = np.array([question["undone"] for question in questions], dtype=bool)
+    undone = np.array([response["undone"] for response in responses], dtype=bool)
     return Questionnaire(
         prompts=prompts,
         question_ids=[question["id"] for question in questions],
         retired=np.array([question["retired"] for question in questions], dtype=bool),
+        undone_prompts=undone_prompts,
+        undone=undone | undone_prompts[owners],
         group_names=[question["group_name"] for question in questions],
         responses=[
             Response(prompts[owner], response["text"])

@@ -109,16 +109,11 @@ def preview(reading: Reading) -> str:
         return f"{len(reading.features)} features; {reading.format}.\n{names}"
     columns = ", ".join(f"{field} ← {column}" for field, column in reading.columns.items())
     lines = [
-        f"{len(reading.rows):,} rows; {reading.format}; {reading.shape}.",
+        f"{counted(len(reading.rows), 'row')} of {reading.format}, read as {reading.reader}.",
         f"{counted(reading.labels, 'label')} by {counted(reading.people, 'person', 'people')}.",
         f"Columns: {columns}",
+        *reading.remarks,
     ]
-    if reading.withdrawn:
-        lines.append(f"{reading.withdrawn:,} rows are withdrawn, and give no label.")
-    if reading.unread:
-        lines.append(f"Not read, but kept for exports: {', '.join(reading.unread)}")
-    if reading.passed_over:
-        lines.append(f"Not read: {', '.join(reading.passed_over)}")
     if reading.features:
         lines.append(f"{len(reading.features)} features, to take the place of the study's.")
     for row in reading.rows[:PREVIEW_ROWS]:

@@ -12,11 +12,24 @@ from fast_core.data import Row
 from fast_core.features import Feature
 from storage import importing
 from storage.files import Reading
+from storage.files.columns import listed
 from storage.importing import Added
 from storage.people import Origin
 from storage.questions import BUILT_IN
 
 SKIPPED_SHOWN = 10
+# By the count in `Added` that each reports.
+_NOTES = {
+    "known": "{:,} labelled rows were already in the study, and changed nothing.",
+    "replaced": "{:,} labels replace another that the same person had on the same responses.",
+    "repeats": (
+        "{:,} labels are on a pair that the same person labelled again; the later one counts."
+    ),
+    "withdrawn": "{:,} labels were taken back, as their rows are now withdrawn.",
+    "outdated": "{:,} labels were changed in the app since, and those changes stand.",
+    "excluded": "{:,} people are marked `excluded`, and left out of analyses.",
+    "retired": "{:,} questions were retired, as `question_retired` says.",
+}
 
 
 @dataclass(frozen=True)
@@ -96,28 +109,18 @@ def import_reading(
     questionnaire = study.questionnaire
     response_counts = [len(questionnaire.members[place]) for place in questionnaire.in_study]
 
-    notes = []
-    if added.known:
-        notes.append(f"{added.known:,} labelled rows were already in the study.")
-    if added.repeats:
+    notes = [note.format(count) for name, note in _NOTES.items() if (count := vars(added)[name])]
+    if added.erased:
         notes.append(
-            f"{added.repeats:,} labels are on a pair that the same person labelled again; "
-            "the later one counts."
+            f"The rows of {listed(added.erased)} were left out, as they were erased from this "
+            "study. If the file means somebody else, give them another name in it."
         )
-    if added.corrected:
+    if added.renamed:
         notes.append(
-            f"{added.corrected:,} texts were corrected, as their rows' ids are in the study with "
-            "nearly the same wording. Their labels stay with them."
+            f"The study already has somebody called {listed([*added.renamed])}, so the file's "
+            f"labels went to {listed([*added.renamed.values()])}. To correct labels given in the app, "
+            "undo this, and change their choices in an export that keeps its `labelled_at` column."
         )
-    if added.reused_ids:
-        notes.append(
-            f"{added.reused_ids:,} ids are in the study with other texts, "
-            "so their rows were added as new questions."
-        )
-    if added.excluded:
-        notes.append(f"{added.excluded:,} people are marked `excluded`, and left out of analyses.")
-    if added.retired:
-        notes.append(f"{added.retired:,} questions were retired, as `question_retired` says.")
     if bare := response_counts.count(0):
         notes.append(
             f"{bare:,} prompts have no responses. "
@@ -128,12 +131,7 @@ def import_reading(
             f"{single:,} prompts have one response and so nothing to compare; "
             "`fast-studio write` adds more."
         )
-    if reading.withdrawn:
-        notes.append(f"{reading.withdrawn:,} rows were withdrawn, and gave no label.")
-    if reading.unread:
-        notes.append(f"Not read, but kept for exports: {', '.join(reading.unread)}.")
-    if reading.passed_over:
-        notes.append(f"Not read: {', '.join(reading.passed_over)}.")
+    notes += reading.remarks
     if reading.skipped:
         notes.append(f"{len(reading.skipped):,} bad rows were left out.")
         notes += reading.skipped[:SKIPPED_SHOWN]

@@ -11,7 +11,7 @@ from fast_core.text import counted
 from storage import edits, exporting, undoing
 from storage.files.kept import ids_in
 from storage.files.table import check_text, quote
-from storage.questions import dump_prompt
+from storage.questions import Questionnaire, dump_prompt
 from storage.undoing import Removal
 
 MATCHES_NAMED = 5
@@ -82,14 +82,19 @@ def question(study: LiveStudy, key: int | None) -> StoredQuestion:
     return StoredQuestion(key, stored.prompt, stored.responses, bool(questionnaire.retired[place]))
 
 
+def _places(questionnaire: Questionnaire) -> list[int]:
+    """The questions that a researcher can see: those in the study, and the retired ones."""
+    retired = questionnaire.retired & ~questionnaire.undone_prompts
+    return sorted({*questionnaire.in_study, *retired.nonzero()[0].tolist()})
+
+
 def search(study: LiveStudy, words: str) -> dict[int, Prompt]:
     """The questions with this id of the researcher's, else this prompt, else these words in it."""
     with study.importing:
         questionnaire = study.questionnaire
         every = exporting.every_question(study, questionnaire)
         by_row_id = exporting.questions_with_id(study, words.strip())
-    places = sorted({*questionnaire.in_study, *questionnaire.retired.nonzero()[0].tolist()})
-    rows = {questionnaire.question_ids[place]: every[place] for place in places}
+    rows = {questionnaire.question_ids[place]: every[place] for place in _places(questionnaire)}
 
     def has_the_id(key: int, row: Row) -> bool:
         return key in by_row_id or words.strip() in ids_in(row.kept)
@@ -135,7 +140,7 @@ def edit(study: LiveStudy, key: int | None, place: int, text: str) -> StoredQues
             turns[place] = replace(turns[place], content=text)
             if not text.strip():
                 raise StudioError("A prompt cannot be empty. To take a question out, retire it.")
-            if tuple(turns) in questionnaire.prompts:
+            if tuple(turns) in (questionnaire.prompts[other] for other in _places(questionnaire)):
                 raise StudioError("Another question reads so already. Retire one of the two.")
             kind, change = "prompt", {old.key: dump_prompt(tuple(turns))}
         else:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from string import ascii_lowercase
@@ -35,7 +35,10 @@ NAMES = {
     "responses": ("responses|answers|completions|candidates|outputs|options|generations|choices",),
     "chosen": (f"(chosen|accepted|preferred){RESPONSE}?|{RESPONSE}chosen",),
     "rejected": (f"(rejected|dispreferred|nonpreferred){RESPONSE}?|{RESPONSE}rejected",),
-    "choice": ("choice|label|winner|preference|vote|pick|verdict|better|best|selected|decision",),
+    "choice": (
+        "choice|label|winner|preference|vote|pick|verdict|better|best|select(ed|ion)|decision"
+        "|judge?ment",
+    ),
     "chosen_index": ("chosenindex",),
     "winner_a": ("winner(model)?a",),
     "winner_b": ("winner(model)?b",),
@@ -168,8 +171,9 @@ def check_layout(layout: Layout, table: Table) -> None:
         needed += pair if pair & layout.keys() else ()
     if missing := [field for field in needed if field not in layout]:
         raise StudioError(no_column(missing, table))
-    if len(set(response_columns(layout))) < count:
-        raise StudioError("one column is named for two responses. Give each its own.")
+    for column, times in Counter(response_columns(layout)).most_common(1):
+        if times > 1:
+            raise StudioError(f"{quote(column)} is named for two responses. Give each its own.")
 
 
 def no_column(fields: Sequence[str], table: Table) -> str:

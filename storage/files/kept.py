@@ -14,45 +14,17 @@ from storage.files.table import BadRow, Record, Table, check_text, compact, is_b
 
 MODEL = "model"  # The name under which a response's model is kept, whatever its column was called.
 LIST_ENDING = "_by_response"
-MARKS = ("excluded", "questionretired")  # Of our own exports. The first is about the row's person.
+# Of our own exports. The first is about the row's person.
+MARKS = ("excluded", "questionretired", "importundone")
 # Best first. An id of the row tells more than an id of its question.
-ID_NAMES = [
-    f"{thing}id"
-    for thing in [
-        "",
-        "row",
-        "pair",
-        "comparison",
-        "item",
-        "example",
-        "sample",
-        "instance",
-        "record",
-        "task",
-        "uu",
-        "question",
-        "prompt",
-        "q",
-    ]
-]
-SCORE_NAMES = [
-    "overallscore",
-    "overallrating",
-    "overall",
-    "score",
-    "rating",
-    "rank",
-    "reward",
-    "grade",
-    "stars",
-    "quality",
-    "helpfulness",
-    "ifchosen",
-    "ischosen",
-    "chosen",
-    "selected",
-    "preferred",
-]
+ID_NAMES = (
+    "id", "rowid", "pairid", "comparisonid", "itemid", "exampleid", "sampleid", "instanceid",
+    "recordid", "taskid", "uuid", "questionid", "promptid", "qid",
+)  # fmt: skip
+SCORE_NAMES = (
+    "overallscore", "overallrating", "overall", "score", "rating", "rank", "reward", "grade",
+    "stars", "quality", "helpfulness", "ifchosen", "ischosen", "chosen", "selected", "preferred",
+)  # fmt: skip
 _ABOUT_QUESTION = re.compile(
     r"(question|prompt|instruction).+|qid|category|categories|topic|domain|dataset|subset|split"
     r"|difficulty"
@@ -150,6 +122,7 @@ class Keeper:
             id_column=self._id,
             is_personal=is_personal,
             excluded="excluded" in marks,
+            undone="importundone" in marks,
             retired="questionretired" in marks,
         )
 

@@ -143,10 +143,11 @@ class QuestionReader:
         if not is_blank(cell := self._cell(record, "history")):
             if (history := conversations.as_history(cell)) is None:
                 column = self._layout["history"]
-                as_input = f" Or put it below the prompt with {column_flag('input', column)}."
+                as_input = f"Put it below the prompt with {column_flag('input', column)}, or leave"
                 raise StudioError(
                     f"its {quote(column)} is not messages, or pairs of a question and an answer. "
-                    f"Leave it out with {column_flag('history')}.{as_input * isinstance(cell, str)}"
+                    f"{as_input if isinstance(cell, str) else 'Leave'} it out with "
+                    f"{column_flag('history')}."
                 )
             prompt = joined(history, prompt)
         system = self._cell(record, "system")

@@ -110,7 +110,9 @@ def _read_table(table: Table, skip_bad: bool | None) -> Reading:
         faults = (
             f"at {place}, {fault} No other row can be read." for place, fault in table.records
         )
-        raise StudioError(next(faults, "it has no rows. Check that it was saved in full."))
+        raise StudioError(
+            next(faults, "it is empty, or has no rows. Check that it was saved in full.")
+        )
     check_text("".join(table.header), "its header")
 
     reader = RowReader(table)
@@ -170,6 +172,8 @@ def _explain_failures(path: Path) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, StudioError):
             cause = str(error)
+        elif isinstance(error, FileNotFoundError):
+            cause = f"there is no file at {path}."
         elif isinstance(error, OSError) and error.strerror and error.filename:
             cause = f"{error.strerror.lower()}: {path}. Check the path and its permissions."
         elif isinstance(error, UnicodeError):

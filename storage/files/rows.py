@@ -15,46 +15,16 @@ from storage.files.questions import QuestionReader
 from storage.files.table import BadRow, Record, Table, check_text, compact, is_blank, plain, quote
 
 # What a status says in Mechanical Turk, Prolific, Prodigy and Argilla, and its plain synonyms.
-WITHDRAWN = [
-    "rejected",
-    "reject",
-    "ignore",
-    "ignored",
-    "discarded",
-    "draft",
-    "withdrawn",
-    "retracted",
-    "returned",
-    "timedout",
-    "screenedout",
-    "cancelled",
-    "canceled",
-    "deleted",
-    "removed",
-    "invalid",
-    "void",
-    "spam",
-]
-STANDING = [
-    "approved",
-    "accept",
-    "accepted",
-    "submitted",
-    "awaitingreview",
-    "partiallyapproved",
-    "pending",
-    "active",
-    "complete",
-    "completed",
-    "done",
-    "finished",
-    "final",
-    "reviewed",
-    "labeled",
-    "labelled",
-    "valid",
-    "ok",
-]
+WITHDRAWN = {
+    "rejected", "reject", "ignore", "ignored", "discarded", "draft", "withdrawn", "retracted",
+    "returned", "timedout", "screenedout", "cancelled", "canceled", "deleted", "removed", "invalid",
+    "void", "spam",
+}  # fmt: skip
+STANDING = {
+    "approved", "accept", "accepted", "submitted", "awaitingreview", "partiallyapproved", "pending",
+    "active", "complete", "completed", "done", "finished", "final", "reviewed", "labeled",
+    "labelled", "valid", "ok",
+}  # fmt: skip
 _WINNERS: dict[str, Label] = {
     "winner_a": ("pick", 0),
     "winner_b": ("pick", 1),
@@ -77,7 +47,7 @@ def status_column(table: Table) -> str:
         words = set(map(str, table.values(column)))
         return column if words and words <= {"accept", "reject", "ignore"} else ""
     words = {compact(str(value)) for value in table.values(column)}
-    is_data = compact(column) == "status" and words and words.isdisjoint(WITHDRAWN + STANDING)
+    is_data = compact(column) == "status" and words and words.isdisjoint(WITHDRAWN | STANDING)
     return "" if is_data else column
 
 

@@ -112,8 +112,8 @@ def _csv_rows(reader: Any, lines_above: int) -> _Rows:
         except StopIteration:
             return
         except csv.Error:
-            place += f" to line {lines_above + reader.line_num}"
-            yield place, BadRow('a quoted text is not closed, or holds a " that should be doubled.')
+            cause = 'a quoted text is not closed, or holds a " that should be doubled'
+            yield place, BadRow(f"{cause}, by line {lines_above + reader.line_num}.")
 
 
 def read_xlsx(file: IO[bytes], named: Collection[str]) -> Table:

@@ -136,7 +136,8 @@ def check_text(text: str, what: str = "a text", limit: int = MAX_TEXT_CHARACTERS
     try:
         text.encode()
     except UnicodeEncodeError as error:
-        raise BadRow(f"{what} holds half a character, or bytes of another encoding.") from error
+        cause = "half a character, or bytes in another encoding, which --encoding can name"
+        raise BadRow(f"{what} holds {cause}.") from error
 
 
 def apply_notes(record: Record) -> Record | BadRow:

@@ -12,7 +12,7 @@ from fast_core.errors import StudioError
 from storage.files.choices import CODE, choice_key
 from storage.files.columns import KEPT_PREFIX, LABEL_FIELDS, PERSON, column_flag, listed
 from storage.files.kept import ID_NAMES, MODEL
-from storage.files.rows import RowReader
+from storage.files.rows import STANDING, WITHDRAWN, RowReader
 from storage.files.table import Table, compact, quote
 
 _LABEL_WORD = re.compile(
@@ -46,10 +46,13 @@ def check_unread(table: Table, reader: RowReader, rows: Sequence[Row]) -> None:
             _refuse(
                 name,
                 seen,
-                "more labels",
+                "labels",
                 f"{column_flag('choice', name)}",
                 leave if "choice" in reader.layout else column_flag("score"),
             )
+        words = set(map(compact, seen))
+        if "status" not in settled and words & WITHDRAWN and words <= WITHDRAWN | STANDING:
+            _refuse(name, seen, "a status", column_flag("status", name), column_flag("status"))
         holds_messages = all(re.match(r"""\[\{["'](role|from|content)["']""", one) for one in seen)
         if (
             holds_messages
@@ -114,9 +117,8 @@ def _check_no_labels(
     for name, seen in values.items():
         keys = set(map(choice_key, seen))
         are_words = all(map(reader.choices.is_word, seen))
-        is_judged = all(map(_JUDGEMENT.fullmatch, keys)) and (
-            len(keys) > 1 or any(row.annotator for row in rows)
-        )
+        is_judged = all(map(_JUDGEMENT.fullmatch, keys)) and keys != {"false"}
+        is_judged &= len(keys) > 1 or any(row.annotator for row in rows)
         if (most and (are_words or is_judged or _is_named_as_labels(name))) or (
             are_words and len(values) > 2
         ):

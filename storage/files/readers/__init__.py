@@ -65,6 +65,8 @@ def _wrapped_records(record: Record) -> list | None:
         )
         return not {"prompt", "rejected", "response_b"}.isdisjoint(fields)
 
+    if len(record) == 1 and isinstance(inner := next(iter(record.values())), dict):
+        return _wrapped_records(inner)
     lists = {key: value for key, value in record.items() if isinstance(value, list) and value}
     rows = [key for key in lists if is_row(lists[key][0])]
     if len(rows) > 1:

@@ -187,8 +187,8 @@ def _potato_labels(table: Table) -> list[str]:
         return ["label_annotations"]
     if not table.has("instance_id"):
         return []
-    if table.holds("labels", dict):
-        return ["labels"]
+    if table.holds(labels := table.column("labels"), dict):
+        return [labels]
     return [name for name in table.header if "." in name] if table.has("user_id") else []
 
 

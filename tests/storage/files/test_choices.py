@@ -14,7 +14,7 @@ def test_zero_and_one_are_never_guessed_or_skipped(save, refusal):
     assert "--choice 0=a --choice 1=b" in message
     rows = read_rows(path, choices={"0": "b", "1": "a"}).rows
     assert [row.chosen_index for row in rows] == [None, 1, 0]
-    assert "has no meaning" in refusal(path, choices={"0": "top"})
+    assert "is no meaning" in refusal(path, choices={"0": "top"})
 
 
 @pytest.mark.parametrize(

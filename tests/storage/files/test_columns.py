@@ -19,7 +19,7 @@ def test_unknown_names_can_be_corrected(save, refusal):
     assert "--column prompt=COLUMN" in refusal(path)
     assert read_header(path) == ("Frage", "Eins", "Zwei", "Wahl")
     columns = {"prompt": "frage", "response_a": "Eins", "response_b": "Zwei", "choice": "Wahl"}
-    assert "--choice links=a" in refusal(path, columns=columns)
+    assert "--choice links=MEANING" in refusal(path, columns=columns)
     reading = read_rows(path, columns=columns, choices={"Links": "a"})
     assert reading.rows[0] == Row(ask("q"), ("x", "y"), choice="pick", chosen_index=0)
     assert "no column 'Nope'" in refusal(path, columns={"prompt": "Nope"})
@@ -36,4 +36,4 @@ def test_one_column_for_both_responses_is_refused_as_that(save, refusal):
     message = refusal(
         save("prompt,a,b\nWhy?,x,y\n"), columns={"response_a": "b", "response_b": "b"}
     )
-    assert "'b' is named for both response_a and response_b" in message
+    assert "'b' is named for two responses" in message

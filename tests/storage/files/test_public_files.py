@@ -1,11 +1,12 @@
 """Real files, which are kept beside the repository and not in it."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from fast_core.errors import StudioError
-from storage.files import read_rows
+from storage.files import read_rows, read_together
 
 SHARED = Path(__file__).resolve().parents[4] / "shared"
 
@@ -65,3 +66,34 @@ def test_each_shape_from_the_field_gives_its_labels_with_no_flags():
     }
     assert len(labels_of(field / "a-vote-for-each-turn.jsonl")) == 6
     assert len(read_rows(field / "prompts-with-a-header-word.txt").rows) == 4
+
+
+def stated_picks():
+    """The picks that EXPECTED.md lists under the name of each export."""
+    text = (SHARED / "inputs" / "exports" / "EXPECTED.md").read_text()
+    sections = [section.splitlines() for section in text.split("\n### ")[1:]]
+    return {
+        name: sorted(tuple(line[2:].split(" | ")) for line in lines if line.startswith("- "))
+        for name, *lines in sections
+    }
+
+
+def test_each_tools_export_gives_its_picks():
+    def picks(name):
+        paths = [SHARED / "inputs" / "exports" / name]
+        if name == "argilla-question-with-own-name.json":  # Its 1 and 2 may as well be a rating.
+            with pytest.raises(StudioError, match="--column choice=which"):
+                read_together(paths, read_rows)
+            rows = read_together(paths, partial(read_rows, columns={"choice": "which"})).rows
+        else:
+            rows = read_together(paths, read_rows).rows
+        return sorted(
+            (row.annotator or "anonymous", row.prompt[-1].content, row.responses[chosen], other)
+            for row in rows
+            if (chosen := row.chosen_index) is not None
+            for other in row.responses[:chosen] + row.responses[chosen + 1 :]
+        )
+
+    expected = stated_picks()
+    assert len(expected) >= 25
+    assert {name: picks(name) for name in expected} == expected

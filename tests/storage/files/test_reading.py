@@ -18,7 +18,7 @@ def test_reading_says_how_the_file_was_read(save, as_csv, labels):
     assert reading.rows == labels
     assert reading.format == "CSV, semicolons, Windows-1252, gzipped"
     assert reading.encoding == "Windows-1252"
-    assert reading.shape == "pairs of responses, with labels and annotators"
+    assert reading.reader == "a plain table"
     assert reading.columns == {
         "annotator": "Rater ID",
         "prompt": "QUESTION",
@@ -30,7 +30,7 @@ def test_reading_says_how_the_file_was_read(save, as_csv, labels):
 
 def test_missing_files_and_folders(tmp_path, refusal):
     assert "there is no file" in refusal(tmp_path / "absent.csv")
-    assert "it is a folder" in refusal(tmp_path)
+    assert "is a directory" in refusal(tmp_path)
 
 
 @pytest.mark.parametrize("position", [0, 1, 2])

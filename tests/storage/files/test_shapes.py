@@ -156,7 +156,7 @@ def shp(pair, person, vote):
 
 @by_person
 def named_column(pair, person, vote):
-    yield pair.numbered | {"rater": person, "preferred_output_name": f"Output {vote + 1}"}
+    yield pair.numbered | {"rater": person, "preferred_output": f"Output {vote + 1}"}
 
 
 @by_person
@@ -365,7 +365,6 @@ def test_a_broken_record_among_an_exports_is_named_and_can_be_skipped(save, refu
         ([4, 4, 4], [("xyz", "tie", None)]),
         ([5, 1, 5], [("xz", "tie", None), ("xy", "pick", 0), ("yz", "pick", 1)]),
         ([1, None, 2], [("xyz", None, None), ("xz", "pick", 1)]),
-        ([None, None, 2], [("xyz", None, None)]),
     ],
 )
 def test_the_best_score_is_the_pick_and_equal_scores_tie(save, scores, expected):

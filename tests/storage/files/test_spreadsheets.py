@@ -53,9 +53,9 @@ def test_one_column_may_hold_commas_and_quoted_lines(save):
     assert read_rows(path).rows == (Row(ask("Well, why?")), Row(ask("Two\nlines")))
 
 
-def test_tsv_written_without_quoting(save):
+def test_a_quote_that_is_not_doubled_is_named_and_not_guessed_at(save, refusal):
     path = save('prompt\tresponse_a\tresponse_b\nq\t"Hi" she said\t"Bye\n')
-    assert read_rows(path).rows[0].responses == ('"Hi" she said', '"Bye')
+    assert 'line 2, a quoted text is not closed, or holds a "' in refusal(path)
 
 
 def test_csv_typed_with_spaces_after_the_commas(save):
@@ -81,7 +81,7 @@ def test_long_cells_and_foreign_apostrophes_are_kept(save, as_csv):
 def test_a_plain_list_of_prompts(save, prompts):
     reading = read_rows(save("\r\n\r\n".join(prompts)))
     assert reading.rows == tuple(Row(ask(prompt)) for prompt in prompts)
-    assert reading.shape == "prompts alone"
+    assert reading.format.startswith("Plain text")
 
 
 def test_workbook_with_a_cover_sheet_a_title_and_typed_cells(save):

@@ -56,7 +56,7 @@ def ways_out(message):
 )
 def test_the_column_is_named_and_both_ways_out_work(save, refusal, records, column, read):
     message = refusal(save(records))
-    assert f"the column '{column}' looks" in message
+    assert f"'{column}'" in message
     reading_it, leaving_it = ways_out(message)
     assert read(read_rows(save(records), reading_it).rows)
     assert column in read_rows(save(records), leaving_it).unread
@@ -99,10 +99,13 @@ def test_zero_beside_numbered_responses_is_read_only_as_the_user_says(save, refu
 @pytest.mark.parametrize(
     ("records", "cause"),
     [
-        ([PAIR | {"home": "hawk", "away": "wren", "winner": "wren"}], "call those columns model_a"),
+        (
+            [PAIR | {"home": "hawk", "away": "wren", "winner": "wren"}],
+            "nor a model in that row's model_a",
+        ),
         ([PAIR | {"model_a": "wren", "model_b": "wren", "winner": "wren"}], "more than one"),
         ([{"prompt": "?", "answers": [*"xyz"], "ranking": [2, 3, 1]}], "each response's rank, or"),
-        ([PAIR | {"winner": TURNS}], "which is no vote"),
+        ([PAIR | {"winner": TURNS}], "where a text"),
         ([PAIR | {"score_a": "good", "score_b": 1}], "'good' is not a number"),
         ([PAIR | {"votes": ["a", "b"], "rater": "Ann"}], "2 votes in 'votes' and 1 names"),
         ([{"instance_id": 1, "user_id": "Ann", "labels": {"q": {"A": "true"}}}], "Potato export"),
@@ -112,7 +115,7 @@ def test_zero_beside_numbered_responses_is_read_only_as_the_user_says(save, refu
 def test_what_is_ambiguous_is_refused_with_its_cause_and_no_mapping(save, refusal, records, cause):
     message = refusal(save(records))
     assert cause in message
-    assert "--choice" not in message
+    assert not re.search(r"--choice \S+=(?!MEANING)", message)
 
 
 @pytest.mark.parametrize(

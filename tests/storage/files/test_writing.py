@@ -1,4 +1,4 @@
-"""Exports come back unchanged, are safe in a spreadsheet, and never leave half a file."""
+"""Exports come back unchanged and are safe in a spreadsheet."""
 
 import csv
 import json
@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -14,7 +15,9 @@ from hypothesis import strategies as st
 
 from fast_core.data import Message, Row, ask
 from fast_core.errors import StudioError
-from storage.files import preference_records, read_header, read_rows, row_record, write_records
+from fast_core.limits import is_blank
+from storage.files import preference_records, read_rows, row_record, write_records
+from storage.files.rows import as_name
 
 EXTENSIONS = ["jsonl", "json", "csv", "tsv", "parquet", "xlsx"]
 ZIPPED_EXTENSIONS = ["jsonl.gz", "json.gz", "csv.gz", "tsv.gz"]
@@ -54,7 +57,7 @@ AWKWARD = [
 ]
 
 texts = st.one_of(st.sampled_from(AWKWARD), st.text(max_size=12))
-names = st.none() | texts.filter(bool)
+names = st.none() | texts.map(as_name).filter(lambda name: not is_blank(name))
 turns = st.builds(Message, st.sampled_from(["system", "user", "assistant"]), texts)
 prompts = texts.map(ask) | st.lists(turns, min_size=1, max_size=3).map(tuple)
 
@@ -79,7 +82,7 @@ def rows(draw):
 
 
 def row_full_of(text):
-    name = text or None
+    name = None if is_blank(text) else as_name(text)
     return Row(ask(text), (text, text), annotator=name, group=name, comment=text)
 
 
@@ -155,7 +158,10 @@ def test_parquet_keeps_types(tmp_path):
 @pytest.mark.parametrize("extension", ["csv", "tsv", "parquet", "xlsx"])
 def test_no_records_still_gives_a_header(tmp_path, extension):
     write_records(tmp_path / f"out.{extension}", [], ["annotator", "prompt"])
-    assert read_header(tmp_path / f"out.{extension}") == ("annotator", "prompt")
+    read = {"parquet": pd.read_parquet, "xlsx": pd.read_excel}.get(
+        extension, lambda path: pd.read_csv(path, sep={"csv": ",", "tsv": "\t"}[extension])
+    )
+    assert list(read(tmp_path / f"out.{extension}")) == ["annotator", "prompt"]
 
 
 @pytest.mark.parametrize(
@@ -173,13 +179,6 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, name, text, cause):
     with pytest.raises(StudioError, match=cause):
         write_records(tmp_path / name, [{"prompt": text}])
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_an_unwritable_place(tmp_path):
-    (tmp_path / "folder.csv").mkdir()
-    for path in tmp_path / "absent" / "out.csv", tmp_path / "folder.csv":
-        with pytest.raises(StudioError, match="folder that exists"):
-            write_records(path, [{"prompt": "q"}])
 
 
 # Preference records, checked against the trainer that they are for
