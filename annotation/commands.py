@@ -147,7 +147,9 @@ def undo_import(
 ) -> undoing.Removal:
     if preview:
         return undoing.preview(space.study, number)
-    removal = mending.undo_import(space.study, space.jobs, space.queues.trails, number)
+    removal = mending.undo_import(
+        space.study, space.caches, space.jobs, space.queues.trails, number
+    )
     if space.caches.ahead_of_need:  # A served study is never empty.
         importing.add_everyday(space.study, space.queues.trails)
     space.prepare_ahead(client)

@@ -11,6 +11,7 @@ from annotation.learning.profiles import Profile
 from fast_core.errors import StudioError
 from storage.files import write_records
 from storage.files.advice import IN_PYTHON
+from storage.files.formats import class_names, with_class_names
 from storage.files.table import plain
 
 if TYPE_CHECKING:
@@ -67,6 +68,9 @@ def _items(source: Any) -> list:
             'Of a DatasetDict, give one split, such as data["train"].'
         )
     items = _frame_records(source) if hasattr(source, "itertuples") else list(source)
+    if hasattr(source, "cache_files"):  # A `Dataset`.
+        classes = class_names(source.features.to_dict())
+        items = [with_class_names(item, classes) for item in items]
     if not items:
         raise StudioError("There is nothing to read. Name a file, or give a table that has rows.")
     return items

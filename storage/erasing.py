@@ -1,4 +1,4 @@
-"""Remove people from a study, with every row and file of theirs."""
+"""Remove people from a study, with every row and file that is there only for them."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,12 +15,35 @@ def erase(study: Study, person_id: int) -> None:
     try:
         with study.erasing() as erasure:
             # These may have the person in them. They go first, as no row would lead to them later.
-            for copy in [*study.folder.glob(f"{BACKUPS}/format-*.zip"), study.scratch.uploads]:
-                scratch.remove(copy)
+            remove_upgrade_backups(study)
+            scratch.remove(study.scratch.uploads)
             _note_rows(erasure.cursor, person_id)
             remove_people(study, erasure, [person_id])
+            remove_undone_texts(erasure.cursor)
     finally:
         people.forget(study)
+
+
+def remove_upgrade_backups(study: Study) -> None:
+    for backup in study.folder.glob(f"{BACKUPS}/format-*.zip"):
+        scratch.remove(backup)
+
+
+def remove_undone_texts(cursor: Cursor) -> None:
+    """Delete the texts of undone imports, except those that a label still rests on."""
+    shown = "SELECT unnest(response_ids) FROM showings"
+    for rows in (
+        "showings WHERE id IN (FROM undone_showings EXCEPT SELECT showing_id FROM labels)",
+        "questions WHERE undone "
+        f"AND id NOT IN (SELECT question_id FROM responses WHERE id IN ({shown}))",
+        "responses WHERE question_id NOT IN (SELECT id FROM questions) "
+        f"OR undone AND id NOT IN ({shown})",
+        "response_sets WHERE id IN (SELECT id FROM (SELECT id, unnest(response_ids) AS response "
+        "FROM response_sets) WHERE response NOT IN (SELECT id FROM responses))",
+        "edits WHERE kind NOT IN ('excluded', 'withdrawn') "
+        "AND target NOT IN (SELECT id FROM questions UNION SELECT id FROM responses)",
+    ):
+        cursor.execute(f"DELETE FROM {rows}")
 
 
 def _note_rows(cursor: Cursor, person_id: int) -> None:

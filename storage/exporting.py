@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from fast_core.data import Columns, Row
+from fast_core.limits import MAX_NAME
+from storage import questions
 from storage.files.kept import MODEL
 from storage.kept import KeptColumns, items_by_own_id
 from storage.labels import texts_of
@@ -10,13 +12,13 @@ from storage.questions import Questionnaire
 from storage.study import Study
 
 
-def label_rows(study: Study, questionnaire: Questionnaire) -> list[tuple[Row, Columns]]:
+def label_rows(study: Study) -> list[tuple[Row, Columns]]:
     """Every current label, with what is known of how it was given. Simulated people give none."""
     labels = study.records(
         """
         SELECT l.response_ids, p.name, l.choice, l.chosen_index, l.comment, l.reason, l.seconds,
                strftime(l.created_at, '%Y-%m-%dT%H:%M:%SZ') AS labelled_at, p.worker_id, p.excluded,
-               s.row_id
+               s.row_id, s.id IN (FROM undone_showings) AS import_undone
         FROM current_labels l
         JOIN people p ON p.id = l.person_id
         JOIN showings s ON s.id = l.showing_id
@@ -24,6 +26,7 @@ def label_rows(study: Study, questionnaire: Questionnaire) -> list[tuple[Row, Co
         ORDER BY l.showing_id
         """
     )
+    questionnaire = questions.load(study, with_undone=True)
     kept = KeptColumns(study)
     rows = []
     for label in labels:
@@ -43,9 +46,8 @@ def label_rows(study: Study, questionnaire: Questionnaire) -> list[tuple[Row, Co
         if label["row_id"] is None:
             details = {name: label[name] for name in ("reason", "seconds", "labelled_at")}
         label["question_retired"] = bool(questionnaire.retired[question])
-        label["import_undone"] = any(
-            questionnaire.undone[questionnaire.place[response]] for response in response_ids
-        )
+        if len(label["name"]) > MAX_NAME:  # Only an id is so long, and an import must know it.
+            label["worker_id"] = label["name"]
         for name in ("worker_id", "excluded", "question_retired", "import_undone"):
             if label[name]:
                 details[name] = label[name]
@@ -85,7 +87,7 @@ def models_by_label(study: Study, questionnaire: Questionnaire) -> dict[int, lis
     kept = KeptColumns(study)
     labels = study.rows(
         "SELECT l.id, l.response_ids, s.row_id FROM current_labels l "
-        "JOIN showings s ON s.id = l.showing_id"
+        "JOIN showings s ON s.id = l.showing_id WHERE s.id NOT IN (FROM undone_showings)"
     )
     by_label = {}
     for label_id, response_ids, row_id in labels:

@@ -31,7 +31,7 @@ _GOING_RESPONSES = _GOING.format(table="responses", column="text", kind="respons
 def forget_import(study: Study, cursor: Cursor, number: int) -> None:
     """Call this in the undoing's transaction, while the import's rows and edits are still there.
 
-    The tables `going_questions` and `going_responses` hold the ids of those that will be deleted.
+    The tables `going_questions` and `going_responses` hold the ids of those that leave the study.
     """
     numbered = {"number": number}
     texts = {_one_line(text) for (text,) in cursor.execute(_GOING_RESPONSES, numbered).fetchall()}
@@ -152,7 +152,7 @@ def _discount_responses(cursor: Cursor) -> dict[int, float]:
         SELECT version, count_if(id IN (FROM going_responses)) AS going,
                count_if(author IS DISTINCT FROM ?) AS not_built_in
         FROM feature_sets, (SELECT id, author, row_number() OVER (ORDER BY rowid) AS place
-                            FROM responses)
+                            FROM responses WHERE id NOT IN (FROM undone_responses))
         WHERE place <= feature_sets.responses GROUP BY version HAVING going > 0
         """,
         [BUILT_IN],

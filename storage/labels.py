@@ -26,7 +26,9 @@ _UNBIASED = f"""
 """
 # An attention check shows two fixed texts that are no part of the questionnaire.
 CHECK_RIGHT, CHECK_WRONG = -1, -2
-_NOT_RETIRED = "response_ids[1] NOT IN (FROM retired_responses)"
+_COUNTED = (
+    "response_ids[1] NOT IN (FROM retired_responses) AND showing_id NOT IN (FROM undone_showings)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +110,8 @@ def showings(study: Study, person_id: int, showing_id: int | None = None) -> lis
             by_showing[labelled].append(Label(*fields))
         cursor.execute(
             "SELECT id, response_ids, reason FROM showings "
-            "WHERE person_id = $person AND ($showing IS NULL OR id = $showing) ORDER BY id",
+            "WHERE person_id = $person AND ($showing IS NULL OR id = $showing) AND NOT withdrawn "
+            "AND NOT list_has_any(response_ids, ARRAY(FROM undone_responses)) ORDER BY id",
             wanted,
         )
         return [
@@ -155,7 +158,7 @@ def choices(study: Study, questionnaire: Questionnaire, person_id: int | None = 
 
     Skips and labels on retired questions are left out, and "both bad" is a tie.
     """
-    condition = f"choice <> 'skip' AND {_NOT_RETIRED}"
+    condition = f"choice <> 'skip' AND {_COUNTED}"
     parameters = []
     if person_id is not None:
         condition += " AND person_id = ?"
@@ -216,7 +219,7 @@ def tallies(study: Study, not_asked: Sequence[int] = ()) -> dict[int, Tally]:
                    reason <> 'imported' AND len(response_ids) = 2 AS shuffled_pair,
                    response_ids[1] IN (SELECT unnest(?::BIGINT[])) AS not_asked,
                    coalesce(response_ids[chosen_index + 1], 0) AS picked
-            FROM standing_labels WHERE {_NOT_RETIRED}
+            FROM standing_labels WHERE {_COUNTED}
         ), by_set AS (
             SELECT person_id,
                    bool_or(not_asked) AS not_asked,
@@ -272,7 +275,7 @@ def votes(study: Study) -> tuple[np.ndarray, ...]:
                    AS outcome,
                count(*) AS votes, len(response_ids) AS size
         FROM current_labels l JOIN people p ON p.id = l.person_id
-        WHERE choice <> 'skip' AND NOT p.excluded AND p.origin <> 'simulated' AND {_NOT_RETIRED}
+        WHERE choice <> 'skip' AND NOT p.excluded AND p.origin <> 'simulated' AND {_COUNTED}
         GROUP BY ALL
         """
     )

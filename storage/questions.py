@@ -39,9 +39,6 @@ class Questionnaire:
     prompts: list[Prompt]
     question_ids: list[int]
     retired: np.ndarray  # Whether the researcher has retired each prompt. Its labels do not count.
-    # Whether an undone import left each prompt, and each response, only for the labels on it.
-    undone_prompts: np.ndarray
-    undone: np.ndarray
     group_names: list[str | None]
     responses: list[Response]
     authors: list[str | None]  # The model that wrote a response, where this app had it written.
@@ -57,9 +54,8 @@ class Questionnaire:
     def members(self) -> list[list[int]]:
         """The responses to each prompt."""
         members: list[list[int]] = [[] for _ in self.prompts]
-        owners = self.owner.tolist()
-        for place in np.flatnonzero(~self.undone).tolist():
-            members[owners[place]].append(place)
+        for place, owner in enumerate(self.owner.tolist()):
+            members[owner].append(place)
         return members
 
     @cached_property
@@ -71,15 +67,10 @@ class Questionnaire:
         return questions
 
     @cached_property
-    def counted(self) -> np.ndarray:
-        """Which responses' labels count."""
-        return ~(self.retired[self.owner] | self.undone)
-
-    @cached_property
     def asked(self) -> np.ndarray:
         """Which responses are put to people. The built-in ones give way once there are others."""
         built_in = np.array([author == BUILT_IN for author in self.authors], dtype=bool)
-        return (built_in if (built_in | self.undone).all() else ~built_in) & self.counted
+        return (built_in if built_in.all() else ~built_in) & ~self.retired[self.owner]
 
     @cached_property
     def asked_questions(self) -> list[Question]:
@@ -91,8 +82,7 @@ class Questionnaire:
         return [
             place
             for place, members in enumerate(self.members)
-            if not (self.retired[place] or self.undone_prompts[place])
-            and (not members or self.asked[members].any())
+            if not self.retired[place] and (not members or self.asked[members].any())
         ]
 
     @cached_property
@@ -138,23 +128,28 @@ class Questionnaire:
         return matrix
 
 
-def load(study: Study) -> Questionnaire:
+def load(study: Study, with_undone: bool = False) -> Questionnaire:
+    """Texts of an undone import stay while labels rest on them, but only an export needs them."""
+    queries = {
+        "questions": "NOT undone",
+        "responses": "id NOT IN (FROM undone_responses)",
+        "response_sets": "id NOT IN (SELECT id FROM (SELECT id, unnest(response_ids) AS response "
+        "FROM response_sets) WHERE response IN (FROM undone_responses))",
+    }
+    for table, condition in queries.items():
+        queries[table] = f"FROM {table} WHERE {with_undone} OR {condition} ORDER BY rowid"
     with study.cursor() as cursor:
         cursor.begin()  # One snapshot, in case an import lands meanwhile.
-        questions = fetch_records(cursor.execute("SELECT * FROM questions ORDER BY rowid"))
-        responses = fetch_records(cursor.execute("SELECT * FROM responses ORDER BY rowid"))
-        sets = cursor.sql("SELECT response_ids FROM response_sets ORDER BY rowid").to_arrow_table()
+        questions = fetch_records(cursor.execute(queries["questions"]))
+        responses = fetch_records(cursor.execute(queries["responses"]))
+        sets = cursor.sql(queries["response_sets"]).to_arrow_table()
     prompts = [load_prompt(question["prompt"]) for question in questions]
     places = {question["id"]: place for place, question in enumerate(questions)}
     owners = [places[response["question_id"]] for response in responses]
-    undone_prompts = np.array([question["undone"] for question in questions], dtype=bool)
-    undone = np.array([response["undone"] for response in responses], dtype=bool)
     return Questionnaire(
         prompts=prompts,
         question_ids=[question["id"] for question in questions],
         retired=np.array([question["retired"] for question in questions], dtype=bool),
-        undone_prompts=undone_prompts,
-        undone=undone | undone_prompts[owners],
         group_names=[question["group_name"] for question in questions],
         responses=[
             Response(prompts[owner], response["text"])

@@ -1,15 +1,15 @@
 """List a study's imports, and undo one.
 
-What another import also stated stays, and so does whatever a label given in the app rests on.
+What another import also stated stays. No click is lost either: texts that were labelled in the app
+leave the study, but stay in its file for the export of those labels.
 """
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from fast_core.errors import StudioError
-from storage import edits, erasing, people
+from storage import edits, erasing, forgetting, people
 from storage.database import Cursor
-from storage.study import STYLE_MODELS, Study, now
+from storage.study import Study
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Removal:
     edits: int
     features: bool
     shared_labels: int  # Another import has them too, or their person has changed them in the app.
-    labelled_questions: int  # In the app.
+    labels_set_aside: int  # Given in the app, on responses that go.
     person_ids: tuple[int, ...]
 
 
@@ -64,15 +64,11 @@ _PLAN = {
         ) AND id IN (SELECT showing_id FROM labels GROUP BY 1 HAVING count(*) = 1)
     """,
     "labelled": """
-        SELECT s.person_id, r.question_id, s.set_id, s.response_ids
-        FROM showings s LEFT JOIN responses r ON r.id = s.response_ids[1]
-        WHERE s.id IN (SELECT showing_id FROM labels EXCEPT SELECT id FROM going_labels)
-          AND s.person_id NOT IN (SELECT id FROM people WHERE origin = 'simulated')
+        SELECT id, person_id FROM showings
+        WHERE id IN (SELECT showing_id FROM labels EXCEPT SELECT id FROM going_labels)
+          AND person_id NOT IN (SELECT id FROM people WHERE origin = 'simulated')
     """,
-    "needed": """
-        SELECT question_id, set_id, response_ids FROM import_items WHERE import_id <> $number
-        UNION ALL SELECT question_id, set_id, response_ids FROM labelled
-    """,
+    "needed": "SELECT * FROM import_items WHERE import_id <> $number",
     "going_questions": """
         SELECT id FROM questions WHERE import_id IS NOT NULL
         AND id IN (SELECT question_id FROM stated EXCEPT SELECT question_id FROM needed)
@@ -86,27 +82,26 @@ _PLAN = {
     "going_sets": """
         SELECT id FROM response_sets WHERE import_id IS NOT NULL
         AND id IN (SELECT set_id FROM stated EXCEPT SELECT set_id FROM needed)
-        UNION SELECT id FROM (SELECT id, unnest(response_ids) AS response FROM response_sets)
+    """,
+    "showing_them": """
+        SELECT DISTINCT id FROM (SELECT id, unnest(response_ids) AS response FROM showings)
         WHERE response IN (FROM going_responses)
     """,
     "going_showings": """
-        SELECT id FROM going_labels
-        UNION SELECT id FROM (SELECT id, unnest(response_ids) AS response FROM showings)
-        WHERE response IN (FROM going_responses)
+        SELECT id FROM going_labels UNION (FROM showing_them EXCEPT SELECT id FROM labelled)
     """,
     "going_people": """
         SELECT person_id AS id FROM import_labels GROUP BY 1 HAVING bool_and(import_id = $number)
         EXCEPT SELECT person_id FROM labelled
     """,
 }
-_DELETIONS = (
-    "labels WHERE showing_id IN (FROM going_showings)",
-    "showings WHERE id IN (FROM going_showings)",
-    "response_sets WHERE id IN (FROM going_sets)",
-    "responses WHERE id IN (FROM going_responses)",
-    "questions WHERE id IN (FROM going_questions)",
-    "edits WHERE target IN (FROM going_questions UNION FROM going_responses)",
-    "pool WHERE prompt NOT IN (SELECT prompt FROM questions) AND EXISTS (FROM going_questions)",
+_CHANGES = (
+    "DELETE FROM labels WHERE showing_id IN (FROM going_showings)",
+    "DELETE FROM showings WHERE id IN (FROM going_showings)",
+    "DELETE FROM response_sets WHERE id IN (FROM going_sets)",
+    "UPDATE questions SET undone = true WHERE id IN (FROM going_questions)",
+    # What a model wrote here goes with its question, and comes back with it.
+    "UPDATE responses SET undone = true WHERE id IN (FROM going_responses) AND import_id NOT NULL",
 )
 
 
@@ -139,10 +134,9 @@ def _plan(cursor: Cursor, past: PastImport) -> Removal:
         edits=past.edits,
         features=past.features,
         shared_labels=count(f"import_labels WHERE import_id = {past.number}") - labels,
-        labelled_questions=count(
-            "(SELECT question_id FROM stated INTERSECT SELECT question_id FROM labelled "
-            f"EXCEPT SELECT question_id FROM import_items WHERE import_id <> {past.number} "
-            "EXCEPT SELECT id FROM questions WHERE import_id IS NULL)"
+        labels_set_aside=count(
+            "current_labels WHERE showing_id IN "
+            "(FROM showing_them INTERSECT SELECT id FROM labelled)"
         ),
         person_ids=person_ids,
     )
@@ -162,52 +156,20 @@ def undo(study: Study, number: int) -> Removal:
         with study.erasing() as erasure:
             cursor = erasure.cursor
             removal = _plan(cursor, past)
-            if removal.responses or removal.edits:
-                _remove_style_models(study, since=past.imported_at)
+            upgraded_since = (
+                "FROM migrations, imports WHERE imports.id = ? AND applied_at >= imported_at"
+            )
+            if cursor.execute(upgraded_since, [number]).fetchall():
+                erasing.remove_upgrade_backups(study)
+            forgetting.forget_import(study, cursor, number)
             edits.take_back(cursor, number)
-            _take_back_features(cursor, number)
-            for rows in _DELETIONS:
-                cursor.execute(f"DELETE FROM {rows}")
+            for change in _CHANGES:
+                cursor.execute(change)
             erasing.remove_people(study, erasure, removal.person_ids)
+            erasing.remove_undone_texts(cursor)
             cursor.execute("DELETE FROM import_items WHERE import_id = ?", [number])
             cursor.execute("DELETE FROM import_labels WHERE import_id = ?", [number])
             cursor.execute("UPDATE imports SET undone = true, source = '' WHERE id = ?", [number])
     finally:
         people.forget(study)
     return removal
-
-
-def _remove_style_models(study: Study, since: str) -> None:
-    """Delete those that may have been taught from an import's texts. Each goes whole."""
-    imported = datetime.fromisoformat(since).replace(tzinfo=UTC).timestamp()
-    with study.scratch.inside() as doomed:
-        for folder in study.folder.glob(f"{STYLE_MODELS}/*"):
-            if folder.suffix != ".partial" and folder.stat().st_mtime >= imported:
-                folder.rename(doomed / folder.name)
-
-
-def _take_back_features(cursor: Cursor, number: int) -> None:
-    """Restore the set that the import replaced, and stop counting its responses as discovered on.
-
-    A set that rests on no responses is found afresh when it is next needed.
-    """
-    cursor.execute(
-        """
-        INSERT INTO feature_sets
-        SELECT brought.version + 1, coalesce(earlier.features, '[]'), coalesce(earlier.notes, '[]'),
-               CASE WHEN earlier.version IS NULL THEN 0 ELSE earlier.responses END, ?
-        FROM (SELECT max(version) AS version FROM feature_sets) brought
-        LEFT JOIN feature_sets earlier ON earlier.version = brought.version - 1
-        WHERE brought.version = (SELECT feature_set FROM imports WHERE id = ?)
-        """,
-        [now(), number],
-    )
-    cursor.execute(
-        """
-        UPDATE feature_sets SET responses = responses - (
-            SELECT count(*)
-            FROM (SELECT id, row_number() OVER (ORDER BY rowid) AS place FROM responses)
-            WHERE place <= feature_sets.responses AND id IN (FROM going_responses)
-        )
-        """
-    )

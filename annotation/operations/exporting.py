@@ -52,9 +52,9 @@ def records(
     match table:
         case "labels" | "preferences":
             with study.importing:
-                rows = exporting.label_rows(study, study.questionnaire)
+                rows = exporting.label_rows(study)
             if table == "preferences":
-                left_out = {"excluded", "question_retired"}
+                left_out = {"excluded", "question_retired", "import_undone"}
                 return preference_records(row for row, about in rows if not left_out & about.keys())
             ours = [row_record(row) | about for row, about in rows]
             return with_kept(ours, [as_columns(row.kept or Kept()) for row, _ in rows])

@@ -118,8 +118,9 @@ def import_reading(
     if added.renamed:
         notes.append(
             f"The study already has somebody called {listed([*added.renamed])}, so the file's "
-            f"labels went to {listed([*added.renamed.values()])}. To correct labels given in the app, "
-            "undo this, and change their choices in an export that keeps its `labelled_at` column."
+            f"labels went to {listed([*added.renamed.values()])}. To correct labels given in the "
+            "app, undo this, and change their choices in an export that keeps its `labelled_at` "
+            "column."
         )
     if bare := response_counts.count(0):
         notes.append(

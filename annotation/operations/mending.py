@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 
 from annotation.labelling.trails import Trails
+from annotation.learning.caches import Caches
+from annotation.operations import background
 from annotation.runtime.jobs import Jobs
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Prompt, Row, prompt_text
@@ -40,7 +42,9 @@ def describe(removal: Removal) -> tuple[str, list[str]]:
     if removal.adapters:
         notes.append(f"Those people have {removal.adapters:,} adapters, which go with them.")
     if removal.edits:
-        notes.append(f"Its {removal.edits:,} changes to stored texts and marks are taken back.")
+        notes.append(
+            f"Its {removal.edits:,} changes to stored labels, texts and marks are taken back."
+        )
     if removal.features:
         notes.append("Its features give way to the earlier ones, unless they were changed since.")
     if removal.shared_labels:
@@ -48,23 +52,27 @@ def describe(removal: Removal) -> tuple[str, list[str]]:
             f"{removal.shared_labels:,} of its labels stay: another import has them too, "
             "or they were changed in the app."
         )
-    if removal.labelled_questions:
+    if removal.labels_set_aside:
         notes.append(
-            f"{removal.labelled_questions:,} of its questions stay, as they were labelled in the "
-            "app. Retire any that should not count."
+            f"Labels given in the app on those responses ({removal.labels_set_aside:,}) no longer "
+            "count. The `labels` export keeps them with their texts, and they count again if the "
+            "same texts are imported again."
         )
     return going, notes
 
 
-def undo_import(study: LiveStudy, jobs: Jobs, trails: Trails, number: int) -> Removal:
+def undo_import(
+    study: LiveStudy, caches: Caches, jobs: Jobs, trails: Trails, number: int
+) -> Removal:
     going = undoing.preview(study, number)
     study.check_room_to_erase()
-    for person_id in going.person_ids:
-        jobs.cancel_for(person_id)
-    for teaching in jobs.active(kind="style model"):  # It may be reading the import's texts.
-        jobs.cancel(teaching)
     # No click may land on a pair between its removal and the reload.
-    with study.importing, study.editing_features, study.clicking:
+    with (
+        background.forgetting(study, caches, jobs, going),
+        study.importing,
+        study.editing_features,
+        study.clicking,
+    ):
         try:
             return undoing.undo(study, number)
         finally:  # The rows may be gone even if the file could not be rewritten.
@@ -84,8 +92,7 @@ def question(study: LiveStudy, key: int | None) -> StoredQuestion:
 
 def _places(questionnaire: Questionnaire) -> list[int]:
     """The questions that a researcher can see: those in the study, and the retired ones."""
-    retired = questionnaire.retired & ~questionnaire.undone_prompts
-    return sorted({*questionnaire.in_study, *retired.nonzero()[0].tolist()})
+    return sorted({*questionnaire.in_study, *questionnaire.retired.nonzero()[0].tolist()})
 
 
 def search(study: LiveStudy, words: str) -> dict[int, Prompt]:

@@ -1,4 +1,4 @@
-"""Bring a plain table to one record for each label, if it has several in one or one over several."""
+"""Bring a plain table to a record for each label, from several in one or one over several."""
 
 import re
 from collections import defaultdict

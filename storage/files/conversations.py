@@ -88,7 +88,7 @@ def may_hold_turns(text: str) -> bool:
 
 
 def as_prompt(value: object) -> Prompt | None:
-    """The conversation in a prompt's cell. A transcript is one only if it ends ready for a reply."""
+    """The conversation in a prompt's cell. A transcript is one only if it awaits a reply."""
     turns = as_conversation(value)
     if turns and isinstance(parsed(value), str):
         if not turns[-1].content.strip():
@@ -148,11 +148,7 @@ def _as_response(turns: Prompt) -> str:
 
 
 def _is_message(value: object) -> bool:
-    spellings = (
-        {"role", "content"},
-        {"role", "text"},
-        {"from", "value"},
-    )  # The last is ShareGPT's.
+    spellings = ({"role", "content"}, {"role", "text"}, {"from", "value"})
     return isinstance(value, dict) and any(keys <= value.keys() for keys in spellings)
 
 

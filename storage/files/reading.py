@@ -133,13 +133,13 @@ def _read_table(table: Table, skip_bad: bool | None) -> Reading:
                 raise StudioError(f"at {place}, {fault}") from fault
     if not rows:
         raise StudioError(f"no row can be read. At {skipped[0]}")
+    _withdraw(rows)
     check_unread(table, reader, rows)
-    _withdraw_marked_rows(rows)
+    if name == PLAIN and "chosen" in reader.layout:
+        name = "chosen and rejected responses"
     return Reading(
         format=table.format,
-        reader=name
-        if name != PLAIN or "chosen" not in reader.layout
-        else "chosen and rejected responses",
+        reader=name,
         encoding=table.encoding,
         rows=tuple(rows),
         columns=reader.layout,
@@ -154,14 +154,28 @@ def _read_table(table: Table, skip_bad: bool | None) -> Reading:
     )
 
 
-def _withdraw_marked_rows(rows: list[Row]) -> None:
-    """`excluded` leaves out a person. On only some of their rows, it withdraws those."""
-    marked = {at for at, row in enumerate(rows) if row.choice and row.kept and row.kept.excluded}
-    if marked:
-        counted = {row.annotator for at, row in enumerate(rows) if row.choice and at not in marked}
-        for at in marked:
-            if rows[at].annotator in counted:
-                rows[at] = replace(rows[at], choice=None, chosen_index=None, withdrawn=True)
+def _withdraw(rows: list[Row]) -> None:
+    """Take the label off each withdrawn row, and off the earlier rows that it takes back.
+
+    A withdrawn row that states another label than theirs is only a failed second attempt.
+    `excluded` leaves out a person, but on only some of their rows it withdraws those.
+    """
+    if not any(row.withdrawn or (row.kept and row.kept.excluded) for row in rows):
+        return
+    counted = {row.annotator for row in rows if row.choice and not (row.kept and row.kept.excluded)}
+    taken_back = set()
+    for at, row in reversed(list(enumerate(rows))):
+        judged = row.annotator, row.prompt, frozenset(row.responses)
+        if row.withdrawn and row.annotator:
+            taken_back.add((judged, _label_of(row)))
+        is_excluded = row.kept and row.kept.excluded and row.annotator in counted
+        is_taken_back = taken_back & {(judged, _label_of(row)), (judged, (None, None))}
+        if row.withdrawn or (row.choice and (is_excluded or is_taken_back)):
+            rows[at] = replace(row, choice=None, chosen_index=None, withdrawn=True)
+
+
+def _label_of(row: Row) -> tuple[str | None, str | None]:
+    return row.choice, None if row.chosen_index is None else row.responses[row.chosen_index]
 
 
 @contextmanager
@@ -231,10 +245,7 @@ def _refuse_unnamed_rivals(readings: dict[Path, Reading]) -> None:
     first_seen: dict[tuple, tuple[Path, tuple]] = {}
     for file, reading in readings.items():
         for row in (row for row in reading.rows if row.choice and not row.annotator):
-            label = (
-                row.choice,
-                None if row.chosen_index is None else row.responses[row.chosen_index],
-            )
+            label = _label_of(row)
             other = first_seen.setdefault((row.prompt, frozenset(row.responses)), (file, label))
             if other[0] != file and other[1] != label:
                 raise StudioError(

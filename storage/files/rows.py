@@ -106,11 +106,14 @@ class RowReader:
         prompt, texts, about = self._questions.read(record)
         columns = self.keeper.sort(record, about)
         withdrawn = is_withdrawn(record, self._status)
-        labels: Iterable[tuple[Sequence[int], Label]] = [(range(len(texts)), UNLABELLED)]
-        if not withdrawn:
+        try:
             labels = self._labels(record, texts, about)
-            if self.choices.is_strength(cell := record.get(layout.get("choice", ""))):
-                columns["strength"] = plain(cell)
+        except StudioError:
+            if not withdrawn:
+                raise
+            labels = [(range(len(texts)), UNLABELLED)]
+        if self.choices.is_strength(cell := record.get(layout.get("choice", ""))):
+            columns["strength"] = plain(cell)
         prompt = self._prompts.get(prompt) or self._checked_prompt(prompt)
         texts = list(map(self._checked, texts))
         annotator = self._name(record)
@@ -200,8 +203,9 @@ class RowReader:
             return BadRow("it has a label but fewer than two responses.")
         missing = [field for field in ("response_a", "response_b") if field not in self.layout]
         return StudioError(
-            f"it has a label, which must compare two responses, but {no_column(missing, self._table)}"
-            f" To import the texts without labels, give {column_flag('choice')}."
+            "it has a label, which must compare two responses, but "
+            f"{no_column(missing, self._table)} "
+            f"To import the texts without labels, give {column_flag('choice')}."
         )
 
     def _name(self, record: Record) -> str | None:

@@ -143,6 +143,6 @@ def _tells_repeats_apart(name: str, labelled: Sequence[Row]) -> bool:
 def _refuse(name: str, seen: set[str], what: str, to_read: str, to_leave: str) -> None:
     ways = f"Read it with {to_read}, or leave" if to_read else "Only numbers can be scores. Leave"
     raise StudioError(
-        f"the column {quote(name)} looks like {what} ({listed(sorted(seen)[:3])}), and would not be "
-        f"read. {ways} it out with {to_leave}."
+        f"the column {quote(name)} looks like {what} ({listed(sorted(seen)[:3])}), and would not "
+        f"be read. {ways} it out with {to_leave}."
     )

@@ -14,10 +14,12 @@ WHERE l.choice <> 'undone' AND NOT s.withdrawn;
 ALTER TABLE questions ADD COLUMN undone BOOLEAN DEFAULT false;
 ALTER TABLE responses ADD COLUMN undone BOOLEAN DEFAULT false;
 
--- A label on any of these counts for nothing.
-CREATE OR REPLACE VIEW retired_responses AS
-SELECT r.id FROM responses r JOIN questions q ON q.id = r.question_id
-WHERE q.retired OR q.undone OR r.undone;
+CREATE VIEW undone_responses AS
+SELECT r.id FROM responses r JOIN questions q ON q.id = r.question_id WHERE q.undone OR r.undone;
+
+CREATE VIEW undone_showings AS
+SELECT DISTINCT id FROM (SELECT id, unnest(response_ids) AS response FROM showings)
+WHERE response IN (FROM undone_responses);
 
 -- A hash for each set that an erased person labelled, by which an import knows their rows.
 CREATE TABLE erased (digest BIGINT NOT NULL);

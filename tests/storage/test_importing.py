@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from fast_core.data import Message, Row, ask
-from storage import exporting, importing, labels, people, questions
+from storage import exporting, imported_labels, importing, labels, people, questions
 from storage.importing import Added
 
 PICK_A = Row(ask("Tea?"), ("Yes.", "No."), "Zoë", "pick", 0, group="drinks")
@@ -19,7 +19,7 @@ ROWS = [
 
 
 def current(study):
-    return [row for row, _ in exporting.label_rows(study, questions.load(study))]
+    return [row for row, _ in exporting.label_rows(study)]
 
 
 def test_rows_come_back_exactly_and_importing_again_changes_nothing(study):
@@ -39,10 +39,12 @@ def test_the_last_of_repeated_labels_counts_and_the_others_are_kept(study):
     assert study.rows("SELECT count(*) FROM labels") == [(3,)]
 
 
-def test_a_corrected_file_wins_and_the_old_one_does_not_win_back(study):
-    for row in (PICK_A, PICK_B, PICK_A):
-        importing.add_rows(study, [row])
-    assert current(study) == [PICK_B]
+def test_the_last_import_has_the_last_word_and_says_what_it_replaced(study):
+    importing.add_rows(study, [PICK_A])
+    for row in (PICK_B, PICK_A, PICK_B, PICK_A):
+        assert importing.add_rows(study, [row]).replaced == 1
+        assert current(study) == [row]
+    assert importing.add_rows(study, [PICK_A]) == Added(known=1)
 
 
 def test_taking_a_name_early_does_not_get_you_its_imported_labels(study):
@@ -54,7 +56,7 @@ def test_taking_a_name_early_does_not_get_you_its_imported_labels(study):
 
 
 def test_an_import_that_fails_half_way_leaves_nothing(study, monkeypatch):
-    monkeypatch.setattr(importing, "_insert_labels", lambda *_: 1 / 0)
+    monkeypatch.setattr(imported_labels, "_insert_labels", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         importing.add_rows(study, ROWS)
     assert questions.load(study).prompts == []

@@ -1,7 +1,7 @@
 """A reader for each tool and data set whose layout is known.
 
 A reader gives None for a table without its format's signature. Otherwise it gives a plain table,
-with the columns and codes that the format defines. To add one, write that function and name it here.
+with the columns and codes that the format defines. To add one, write it and name it here.
 """
 
 from collections.abc import Callable

@@ -66,8 +66,9 @@ def _row_for_each_person(table: Table, headings: Record) -> Table:
     if not questions:
         raise StudioError(
             "it has a row for each person, and its headings do not hold the responses. Word each "
-            "heading as 'PROMPT A: FIRST RESPONSE B: SECOND RESPONSE', or save a row for each label "
-            f"with the columns annotator, prompt, response_a, response_b and choice. It has {all_columns(table)}."
+            "heading as 'PROMPT A: FIRST RESPONSE B: SECOND RESPONSE', or save a row for each "
+            "label with the columns annotator, prompt, response_a, response_b and choice. "
+            f"It has {all_columns(table)}."
         )
 
     def labels(record: Record) -> list[Record]:

@@ -109,7 +109,7 @@ class Device:
 
 def exported(study):
     answers = {}
-    for row, _ in exporting.label_rows(study, study.questionnaire):
+    for row, _ in exporting.label_rows(study):
         picked = None if row.chosen_index is None else row.responses[row.chosen_index]
         answers[frozenset(row.responses)] = row.choice, picked, row.comment
     return answers

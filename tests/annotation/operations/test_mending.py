@@ -1,4 +1,4 @@
-"""Undoing imports, correcting texts and retiring questions."""
+"""Undoing imports, and editing and retiring questions."""
 
 import os
 import random
@@ -8,17 +8,13 @@ import pytest
 from annotation import StudioError, commands
 from annotation.labelling.queues import Vote
 from annotation.operations import importing, mending
-from storage import people, undoing
+from storage import labels, people, undoing
 from storage.files import read_rows
 from storage.study import faults
 
 
 def tables(studio):
     return [studio.table(name).to_json() for name in ("labels", "questions")]
-
-
-def with_typo(rows, field):
-    return [row | {field: row[field].replace("e", "ee", 1)} for row in rows]
 
 
 @pytest.fixture
@@ -38,7 +34,7 @@ def test_undoing_an_import_takes_the_style_models_that_were_taught_since(empty, 
     for folder in (older, newer):
         folder.mkdir(parents=True)
     os.utime(older, (0, 0))
-    mending.undo_import(empty.study, empty.jobs, empty.queues.trails, 1)
+    commands.undo_import(empty, empty.client(), 1, False)
     assert (older.exists(), newer.exists()) == (True, False)
 
 
@@ -89,31 +85,67 @@ def test_undoing_loses_no_click_and_takes_no_click_on_what_went(empty, pairs, br
     cy = label(empty, "Cy", 1)
     waiting = empty.queues.screen(cy).card.showing
     removal = commands.undo_import(empty, empty.client(), 1, False)
-    assert (removal.questions, removal.labelled_questions, removal.people) == (2, 1, 2)
+    assert (removal.questions, removal.labels_set_aside, removal.people) == (3, 1, 2)
     with pytest.raises(StudioError, match="has left the study"):
         empty.queues.click(cy, Vote(waiting.id, waiting.turn, "tie"))
-    assert empty.queues.screen(cy).done == 1
+    [kept] = commands.records(empty, empty.client(), "labels")
+    assert (kept["annotator"], kept["import_undone"]) == ("Cy", True)
+    assert commands.records(empty, empty.client(), "preferences") == []
     assert faults(empty.study) == []
 
-
-@pytest.mark.parametrize("field", ["prompt", "response_a"])
-def test_a_mended_typo_updates_the_question_and_counts_no_label_twice(studio, pairs, field):
-    right = pairs(["chess", "judo"])
-    studio.import_file(with_typo(right, field))
-    before = tables(studio)
-    added = studio.import_file(right).added
-    assert (added.corrected, added.questions, added.responses, added.labels) == (2, 0, 0, 0)
-    assert studio.table()[list(right[0])].to_dict("records") == right
-    assert studio.import_file(right).added.number is None
-    studio.undo_import(2)
-    assert tables(studio) == before
+    bring(empty, pairs(["chess", "judo", "yoga"]))
+    assert empty.queues.screen(cy).done == 1
+    assert "import_undone" not in commands.records(empty, empty.client(), "labels")[0]
 
 
-def test_two_files_that_count_from_one_keep_their_own_questions(studio, pairs):
-    studio.import_file(pairs(["chess"], id=1))
-    other = {"prompt": "Name a bird.", "response_a": "Wren.", "response_b": "Cod."}
-    added = studio.import_file(pairs(["birds"], id=1, **other)).added
-    assert (added.corrected, added.reused_ids, added.questions, added.labels) == (0, 1, 1, 2)
+def test_pairs_from_the_wrong_column_are_not_asked_after_an_undo(empty, pairs, bring, label):
+    right = pairs(["chess", "judo", "yoga"], ["Ada"])
+    bring(empty, [row | {"response_b": "gpt-4"} for row in right])
+    cy = label(empty, "Cy", 2)
+    commands.undo_import(empty, empty.client(), 1, False)
+    bring(empty, right)
+    assert {one.text for one in empty.study.questionnaire.responses} == {
+        row[side] for row in right for side in ("response_a", "response_b")
+    }
+    assert empty.queues.screen(cy).done == 0
+    label(empty, cy, 3)
+    assert [card for card in empty.queues.history(cy) if "gpt-4" in card.responses] == []
+    assert len(labels.choices(empty.study, empty.study.questionnaire, cy.id)) == 3
+    exported = commands.records(empty, empty.client(), "labels")
+    assert [row.get("import_undone") for row in exported].count(True) == 2
+
+
+def test_labels_on_an_undone_import_stay_aside_in_another_study(empty, pairs, bring, label, studio):
+    bring(empty, pairs(["chess"]))
+    label(empty, "Cy", 1)
+    commands.undo_import(empty, empty.client(), 1, False)
+    bring(empty, pairs(["judo"]))
+    studio.import_file(commands.records(empty, empty.client(), "labels"))
+    assert studio.table()["import_undone"].eq(True).tolist() == [True, False, False]
+    assert studio.table("questions")["id"].tolist() == ["judo"]
+
+
+def test_a_second_batch_with_the_same_ids_changes_no_stored_text(studio, pairs):
+    batches = [
+        [row | {"id": at} for at, row in enumerate(pairs(topics, ["Ada"]), 1)]
+        for topics in (["the Oban ferry", "the Oban bus"], ["the Mull ferry", "the Mull bus"])
+    ]
+    for rows in batches:
+        assert studio.import_file(rows).added.questions == 2
+    assert studio.table()[list(rows[0])].to_dict("records") == batches[0] + batches[1]
+
+
+def test_built_in_questions_do_not_mix_with_a_researchers_own(empty, bring):
+    importing.add_everyday(empty.study, empty.queues.trails)
+    first, second = (prompt[-1].content for prompt in empty.study.questionnaire.prompts[:2])
+    own = {"response_a": "Light scatters.", "response_b": "Nobody knows."}
+    bring(empty, [{"prompt": first} | own, {"prompt": f"{second}?"} | own])
+    mending.edit(empty.study, mending.find(empty.study, f"{second}?").key, 0, second)
+    questions = commands.records(empty, empty.client(), "questions")
+    assert questions == [
+        {"annotator": None, "prompt": text, "choice": None} | own for text in (first, second)
+    ]
+    assert bring(empty, questions).number is None
 
 
 def test_an_edit_keeps_the_labels_and_either_wording_finds_them(studio, pairs):
