@@ -3,11 +3,12 @@
 It opens the study itself when the app is down, and goes through the app when it is up.
 """
 
+import copy
 import json
 import os
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, Self, TypeVar
@@ -41,8 +42,9 @@ from storage import backups
 from storage.database import DATABASE
 from storage.features import FeatureSet
 from storage.files import Reading
+from storage.read_only import writable_copy
 from storage.scratch import AlreadyExists, Scratch
-from storage.study import check_not_a_studys
+from storage.study import check_not_a_studys, is_read_only
 from storage.undoing import PastImport, Removal
 
 if TYPE_CHECKING:
@@ -143,6 +145,16 @@ class Studio:
         space = self._open()
         return command(space, space.client(self._report), *arguments, **keywords)
 
+    @contextmanager
+    def _or_copy(self, with_files: bool = False) -> Iterator[Self]:
+        """This, or if the study is read-only, a Studio on a copy that lasts as the block does."""
+        if self._space or not is_read_only(self._folder):
+            yield self
+            return
+        with writable_copy(self._folder, with_files) as folder, copy.copy(self) as studio:
+            studio._folder = folder
+            yield studio
+
     def import_file(
         self,
         path: File | Sequence[File] | Rows,
@@ -185,11 +197,13 @@ class Studio:
     def export(self, path: File, table: str = "labels", *, replace: bool = False) -> int:
         """Write a table in the format that the extension names, and return its number of rows."""
         destination = _replaceable(path, replace)
-        return self._run(commands.export, destination, table, replace)
+        with self._or_copy() as studio:
+            return studio._run(commands.export, destination, table, replace)
 
     def table(self, name: str = "labels") -> "pd.DataFrame":
         """Any table that `export` writes, as a DataFrame."""
-        records = self._run(commands.records, name)
+        with self._or_copy() as studio:
+            records = studio._run(commands.records, name)
         return notebook.data_frame(records, exporting.fields_of(name))
 
     def imports(self) -> list[PastImport]:
@@ -415,7 +429,8 @@ class Studio:
     def backup(self, path: File) -> backups.Contents:
         """Write the whole study, adapters included, as a new zip file. The app may be running."""
         destination = _destination(path)
-        return self._run(commands.back_up, destination)
+        with self._or_copy(with_files=True) as studio:
+            return studio._run(commands.back_up, destination)
 
     def restore(self, path: File) -> backups.Contents:
         """Make this study, whose folder must be new or empty, from a backup."""
@@ -445,6 +460,7 @@ class Studio:
         destination = Path(_replaceable(path, replace))
         if Path(path).suffix.lower() not in ("", ".html", ".htm"):
             raise StudioError(f"A report is an HTML file. Call it {Path(path).stem}.html.")
-        gathered = self._run(commands.gather_report)
+        with self._or_copy() as studio:
+            gathered = studio._run(commands.gather_report)
         with Scratch(self._folder).publishing(destination, replace) as draft:
             write_report(gathered, draft)

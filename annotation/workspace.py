@@ -19,13 +19,14 @@ from annotation.runtime.worker import Priority
 from fast_core.data import Progress, Report, silent
 from fast_core.errors import Cancelled
 from storage.scratch import SCRATCH
+from storage.study import LOGS
 
 
 class Workspace:
     def __init__(self, folder: Path, options: Options | None = None, create: bool = False) -> None:
         self.options = options or Options()
         # The host comes first, so that a cluster which is out of reach leaves no new study behind.
-        log = folder.resolve() / "logs" / "worker.log"
+        log = folder.resolve() / LOGS / "worker.log"
         self.host = ModelHost(log, folder.resolve() / SCRATCH, self.options.ray)
         try:
             self.study = LiveStudy(folder, create)

@@ -26,7 +26,7 @@ from benchmarks.chores import Chore
 from benchmarks.hazards import FullDisk, Hazard, Kill
 from fast_core.errors import StudioError
 from storage import backups
-from storage.study import faults
+from storage.study import ADAPTERS, BACKUPS, ERASING, faults
 
 TIMES = 54
 TIMES_IN_TRAINING = 30  # Each waits for a worker to start.
@@ -100,8 +100,8 @@ def _labels_left(folder: Path) -> int:
         assert clicks["Ada"] == chores.CLICKS
         labels = backups.contents(study).labels
         adapters = {study.adapter_folder(id_) for (id_,) in study.rows("SELECT id FROM adapters")}
-    assert set(folder.glob("adapters/*")) == adapters
-    for pattern in ("erasing", "study.rewriting*", "study.scratch/*", "backups/.*"):
+    assert set(folder.glob(f"{ADAPTERS}/*")) == adapters
+    for pattern in (ERASING, "study.rewriting*", "study.scratch/*", f"{BACKUPS}/.*"):
         assert not list(folder.glob(pattern))
     if chores.ERASED not in clicks:
         for file in filter(Path.is_file, folder.rglob("*")):

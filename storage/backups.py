@@ -2,14 +2,14 @@
 
 import zipfile
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from fast_core.errors import StudioError
-from storage.database import check_place
-from storage.scratch import AlreadyExists, remove
-from storage.study import Study, unpack_archive, write_archive
+from storage.database import DATABASE, check_place
+from storage.scratch import SCRATCH, AlreadyExists, Scratch, remove
+from storage.study import FILES, LOCK, Study, holding, unpack_archive, write_archive
 
 
 @dataclass(frozen=True)
@@ -40,32 +40,46 @@ def back_up(study: Study, path: Path) -> Contents:
 
 
 def restore(path: Path, folder: Path) -> Contents:
-    """Restore a backup. The folder appears only once its study has been opened and found whole."""
+    """Restore a backup. The study appears only once it has been opened and found whole."""
     check_place(folder)
     try:
-        if folder.exists() and any(folder.iterdir()):
-            raise StudioError(
-                f"{folder} is not empty, and restoring never overwrites. "
-                "Name a new folder with --study."
-            )
-        folder = folder.resolve()
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        draft = folder.with_name(f".{folder.name}.restoring")
-        remove(draft)  # That of a restore which was killed.
-        try:
-            draft.mkdir(mode=0o700)
-            unpack_archive(path, draft)
-            with closing(Study(draft)) as study:
-                restored = contents(study)
-            if folder.exists():
-                folder.rmdir()
-            draft.rename(folder)
-        finally:
-            remove(draft)
+        _check_empty(folder)
+        is_new = not folder.exists()
+        with zipfile.ZipFile(path) as zipped, holding(folder):
+            _check_empty(folder)  # Another restore may have finished meanwhile.
+            try:
+                return _install(zipped, folder)
+            except BaseException:
+                with suppress(OSError):
+                    remove(folder / SCRATCH)
+                    remove(folder / LOCK)
+                    if is_new:
+                        folder.rmdir()
+                raise
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
         raise StudioError(
             f"{path} is damaged, or is not a backup ({error}). Nothing was restored."
         ) from None
     except OSError as error:
         raise StudioError(f"Could not restore {path}: {error}. Nothing was restored.") from None
+
+
+def _check_empty(folder: Path) -> None:
+    """Hidden files, and those of a restore that was killed, do not count."""
+    if {entry.name for entry in folder.glob("[!.]*")} - {LOCK, SCRATCH, "lost+found"}:
+        raise StudioError(
+            f"{folder} is not empty, and restoring never overwrites. "
+            "Name a new folder with --study."
+        )
+
+
+def _install(zipped: zipfile.ZipFile, folder: Path) -> Contents:
+    scratch = Scratch(folder)
+    scratch.sweep()
+    with scratch.inside() as draft:
+        unpack_archive(zipped, draft)
+        with closing(Study(draft)) as study:
+            restored = contents(study)
+        for name in (FILES, DATABASE):  # The database is last, as it makes the folder a study.
+            (draft / name).rename(folder / name)
     return restored

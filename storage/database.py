@@ -22,6 +22,8 @@ CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
+_FAILED_WRITES = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
+_SIGNS_OF_DAMAGE = ("Corrupt database file", "Could not read enough bytes", "not a valid DuckDB")
 log = logging.getLogger(__name__)
 
 
@@ -31,6 +33,15 @@ class NotSaved(StudioError):
             "Not saved: the study's disk is full or cannot be written. Try again once it has room."
         )
         log.error("A write failed: %s", cause)
+
+
+def check_damage(error: Exception) -> None:
+    """Say so if an error means a damaged file. DuckDB's classes do not tell it from a full disk."""
+    if any(sign in str(error) for sign in _SIGNS_OF_DAMAGE):
+        raise StudioError(
+            f"The study's database, {DATABASE}, is damaged or cut short. If it is a copy, copy it "
+            "again. Otherwise keep it, and restore a backup into a new folder."
+        ) from error
 
 
 def obstacle_in(folder: Path) -> str:
@@ -101,10 +112,13 @@ class Database:
                 with self._gate:
                     self._open_cursors -= 1
                     self._gate.notify_all()
-        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
-            self.failing = True
+        except duckdb.Error as error:
             if isinstance(error, duckdb.FatalException):
                 self._broken = True
+            check_damage(error)
+            if not isinstance(error, _FAILED_WRITES):
+                raise
+            self.failing = True
             raise NotSaved(error) from error
 
     @contextmanager
@@ -159,6 +173,7 @@ class Database:
             try:
                 self._copy(cursor, file)
             except duckdb.Error as error:
+                check_damage(error)
                 # The copy's disk is at fault, not the study's.
                 raise OSError(str(error)) from error
 
@@ -173,8 +188,8 @@ class Database:
         fresh = self._file.with_suffix(".rewriting")
 
         def remove_copy() -> None:
-            for leftover in fresh.parent.glob(f"{fresh.name}*"):
-                leftover.unlink()
+            fresh.unlink(missing_ok=True)
+            Path(f"{fresh}.wal").unlink(missing_ok=True)
 
         with self._copying, self._writing, self._gate:
             self._gate.wait_for(lambda: not self._open_cursors)

@@ -1,5 +1,6 @@
 """A study's folder: holding it, creating and migrating its database, checking and zipping it."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -9,7 +10,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
-from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -17,16 +17,30 @@ import filelock
 from safetensors import SafetensorError, safe_open
 
 from fast_core.errors import StudioError
-from storage.database import CONFIG, DATABASE, Cursor, Database, NotSaved, check_place, obstacle_in
+from storage import old_layout
+from storage.database import (
+    CONFIG,
+    DATABASE,
+    Cursor,
+    Database,
+    NotSaved,
+    check_damage,
+    check_place,
+    obstacle_in,
+)
 from storage.scratch import SCRATCH, Scratch, remove
 
 LOCK = "study.lock"
-SERVER = "server.json"  # Where the app that holds the study can be reached.
-ERASING = "erasing"  # This file exists while deleted rows may still be in the database's file.
-BACKUPS = "backups"
-STYLE_MODELS = "style-models"
-OWN_FOLDERS = ("adapters", "checkpoints", "logs", STYLE_MODELS, SCRATCH)
-OWN_FILES = (LOCK, ERASING, SERVER)  # And any that start with the database's name.
+# Other work may be put in a study's folder. So all that the study writes and deletes is in here or
+# in its scratch folder, apart from the database and the lock.
+FILES = "study.files"
+SERVER = f"{FILES}/server.json"  # Where the app that holds the study can be reached.
+ERASING = f"{FILES}/erasing"  # It exists while deleted rows may still be in the database's file.
+ADAPTERS = f"{FILES}/adapters"
+BACKUPS = f"{FILES}/backups"
+CHECKPOINTS = f"{FILES}/checkpoints"
+LOGS = f"{FILES}/logs"
+STYLE_MODELS = f"{FILES}/style-models"
 
 
 def migrations() -> list[str]:
@@ -49,22 +63,61 @@ def in_use(folder: Path) -> bool:
         return True
 
 
-def _create(file: Path) -> None:
-    """Create a database under another name first, so that a kill cannot leave half a header."""
-    draft = file.with_suffix(".creating")
-    draft.unlink(missing_ok=True)
-    duckdb.connect(draft, config=CONFIG).close()
-    draft.rename(file)
+def is_read_only(folder: Path) -> bool:
+    file = folder / DATABASE
+    return os.access(file, os.R_OK) and not all(os.access(path, os.W_OK) for path in (folder, file))
 
 
-def _format_of(file: Path) -> int:
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Keep other processes out of a study's folder, which is made if need be."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder.resolve() / LOCK, thread_local=False).acquire(timeout=0)
+    except filelock.Timeout:
+        raise StudioError(
+            f"The study in {folder} is in use by another FaST Studio process. "
+            "Wait for it or stop it, or name another folder with --study."
+        ) from None
+    with held:
+        yield
+
+
+def _check_usable(folder: Path, create: bool) -> None:
+    check_place(folder)
+    if is_read_only(folder):
+        raise StudioError(
+            f"The study in {folder} is read-only, so it can only be exported or backed up. "
+            "For anything else, restore such a backup into a new folder."
+        )
+    if (folder / DATABASE).exists():
+        return
+    if not create:
+        raise StudioError(
+            f"There is no study in {folder}. "
+            f"Make one with `fast-studio import FILE --study {folder}`, "
+            "or name another folder with --study."
+        )
+    if (folder / FILES).exists():  # A new study would clear them away as its own leftovers.
+        raise StudioError(
+            f"{folder} holds {FILES}, but no {DATABASE} to go with it. "
+            "Put that back, or name another folder with --study."
+        )
+
+
+def format_of(cursor: Cursor) -> int:
     """How many migrations a database has had."""
-    # Read-only, because merely opening and closing a database for writing can change its files.
-    with duckdb.connect(file, read_only=True, config=CONFIG) as reader:
-        reader.execute("SELECT 1 FROM duckdb_tables() WHERE table_name = 'migrations'")
-        if not reader.fetchall():
-            return 0
-        return reader.execute("SELECT max(version) FROM migrations").fetchall()[0][0]
+    if not cursor.execute("FROM duckdb_tables() WHERE table_name = 'migrations'").fetchall():
+        return 0
+    return cursor.execute("SELECT max(version) FROM migrations").fetchall()[0][0]
+
+
+def files_in_old_places(cursor: Cursor, folder: Path) -> list[Path]:
+    """The files that belong under `FILES`, in a study of an older version or an unzipped backup."""
+    version = format_of(cursor)
+    is_unzipped = version > max(old_layout.FORMATS) and not (folder / FILES).exists()
+    is_old = version in old_layout.FORMATS
+    return old_layout.own_files(cursor, folder) if is_old or is_unzipped else []
 
 
 @dataclass(frozen=True)
@@ -81,47 +134,42 @@ class Study(Database):
         file = self.folder / DATABASE
         scripts = migrations()
         self.scratch = Scratch(self.folder)
-        check_place(folder)
-        if not create and not file.exists():
-            raise StudioError(
-                f"There is no study in {folder}. "
-                f"Make one with `fast-studio import FILE --study {folder}`, "
-                "or name another folder with --study."
-            )
-        self._lock = filelock.FileLock(self.folder / LOCK, thread_local=False)
         try:
+            _check_usable(folder, create)
             with ExitStack() as undo:
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                undo.enter_context(self._lock.acquire(timeout=0))
-                (self.folder / SERVER).unlink(missing_ok=True)  # That of an app which was killed.
+                undo.enter_context(holding(folder))
                 if not file.exists():
-                    _create(file)
-                if (version := _format_of(file)) > len(scripts):
-                    raise StudioError(
-                        f"The study in {folder} has format {version}, and this FaST Studio knows "
-                        f"formats up to {len(scripts)}. Upgrade FaST Studio; "
-                        "the study was not changed."
-                    )
+                    with self.scratch.inside() as draft:  # So a kill cannot leave half a header.
+                        duckdb.connect(draft / DATABASE, config=CONFIG).close()
+                        (draft / DATABASE).rename(file)
+                # Read-only, as merely opening a database for writing can change its files.
+                with duckdb.connect(file, read_only=True, config=CONFIG) as reader:
+                    version = format_of(reader)
+                    if version > len(scripts):
+                        raise StudioError(
+                            f"The study in {folder} has format {version}, and this FaST Studio "
+                            f"knows formats up to {len(scripts)}. Upgrade FaST Studio; "
+                            "the study was not changed."
+                        )
+                    strays = files_in_old_places(reader, self.folder)
                 self.scratch.sweep()
+                (self.folder / FILES).mkdir(exist_ok=True)
+                old_layout.move(strays, self.folder, self.folder / FILES)
+                (self.folder / SERVER).unlink(missing_ok=True)  # That of an app which was killed.
                 super().__init__(file)
                 undo.callback(super().close)
                 self._migrate(version, scripts)
                 self._finish_erasing()
-                undo.pop_all()
-        except filelock.Timeout:
-            raise StudioError(
-                f"The study in {folder} is in use by another FaST Studio process. "
-                "Wait for it or stop it, or name another folder with --study."
-            ) from None
+                undo.callback(remove, self.scratch.uploads)
+                self._closing = undo.pop_all()
         except (OSError, duckdb.Error) as error:
+            check_damage(error)
             raise StudioError(f"Could not open the study in {folder}: {error}") from error
 
     def _migrate(self, version: int, scripts: list[str]) -> None:
         if 0 < version < len(scripts):
             backups = self.folder / BACKUPS
             backups.mkdir(exist_ok=True)
-            for unfinished in backups.glob("tmp*"):  # Version 0.1.0 left these.
-                shutil.rmtree(unfinished)
             write_archive(self, backups / f"format-{version}.zip", replace=True)
         for number, script in enumerate(scripts[version:], start=version + 1):
             with self.transaction() as cursor:
@@ -186,22 +234,17 @@ class Study(Database):
         return not self.failing
 
     def adapter_folder(self, adapter_id: str) -> Path:
-        return self.folder / "adapters" / adapter_id
+        return self.folder / ADAPTERS / adapter_id
 
     def checkpoint_folder(self, person_id: int) -> Path:
         """Holds a person's unfinished tuning. No backup has it."""
-        return self.folder / "checkpoints" / str(person_id)
+        return self.folder / CHECKPOINTS / str(person_id)
 
     def job_log(self, job_id: int) -> Path:
-        return self.folder / "logs" / f"job-{job_id}.log"
+        return self.folder / LOGS / f"job-{job_id}.log"
 
     def close(self) -> None:
-        try:
-            super().close()
-            if self._lock.is_locked:
-                remove(self.scratch.uploads)
-        finally:
-            self._lock.release()
+        self._closing.close()
 
 
 # Faults
@@ -240,12 +283,10 @@ def faults(study: Study) -> list[str]:
     return [f"{count:,} {fault}" for fault, count in counts.items() if count]
 
 
-# The format of a backup: a zip of the database, the models and the logs, as in the folder.
+# The format of a backup: a zip of the database, and the models and the logs as they lie in FILES.
 # It is here because a migration writes one first.
 
-_ARCHIVE_MEMBER = re.compile(
-    rf"{re.escape(DATABASE)}|((adapters|{STYLE_MODELS})/\w+|logs)/\w[\w.-]*"
-)
+_ARCHIVE_MEMBER = re.compile(rf"{re.escape(DATABASE)}|((adapters|style-models)/\w+|logs)/\w[\w.-]*")
 
 
 def write_archive(study: Study, path: Path, replace: bool = False) -> None:
@@ -262,23 +303,24 @@ def write_archive(study: Study, path: Path, replace: bool = False) -> None:
             zipped.write(place / DATABASE, DATABASE)
             # An adapter's folder is whole before its row is written, so none that the copy names
             # is missed.
-            patterns = ("adapters/*/*", f"{STYLE_MODELS}/*/*", "logs/*")
-            for file in chain.from_iterable(map(study.folder.glob, patterns)):
-                name = file.relative_to(study.folder).as_posix()
+            for file in (study.folder / FILES).rglob("*"):
+                name = file.relative_to(study.folder / FILES).as_posix()
                 if file.is_file() and _ARCHIVE_MEMBER.fullmatch(name):
                     zipped.write(file, name)
 
 
-def unpack_archive(path: Path, folder: Path) -> None:
+def unpack_archive(zipped: zipfile.ZipFile, folder: Path) -> None:
     """Unzip a backup, if it holds only a study's files and the disk has space for them."""
-    with zipfile.ZipFile(path) as zipped:
-        names = zipped.namelist()
-        if DATABASE not in names or not all(map(_ARCHIVE_MEMBER.fullmatch, names)):
-            raise StudioError(f"{path} is a zip file, but not one that `fast-studio backup` wrote.")
-        size = sum(member.file_size for member in zipped.infolist())
-        if size > shutil.disk_usage(folder).free:
-            raise StudioError(f"The study needs {size / 1e9:.1f} GB, and this disk has less.")
-        zipped.extractall(folder)
+    names = zipped.namelist()
+    if DATABASE not in names or not all(map(_ARCHIVE_MEMBER.fullmatch, names)):
+        raise StudioError(
+            f"{zipped.filename} is a zip file, but not one that `fast-studio backup` wrote."
+        )
+    size = sum(member.file_size for member in zipped.infolist())
+    if size > shutil.disk_usage(folder).free:
+        raise StudioError(f"The study needs {size / 1e9:.1f} GB, and this disk has less.")
+    for name in names:
+        zipped.extract(name, folder if name == DATABASE else folder / FILES)
 
 
 def check_not_a_studys(path: Path) -> None:
@@ -286,7 +328,6 @@ def check_not_a_studys(path: Path) -> None:
     target = path.resolve()
     for folder in target.parents:
         name = target.relative_to(folder).parts[0].casefold()
-        own = name.startswith(DATABASE) or name in OWN_FOLDERS + OWN_FILES
-        own = own or (name == BACKUPS and target.exists())
+        own = name.startswith(DATABASE) or name in (LOCK, FILES, SCRATCH)
         if own and (folder / DATABASE).exists():
             raise StudioError(f"{path} belongs to the study in {folder}. Choose another place.")

@@ -22,6 +22,7 @@ from benchmarks.hazards import Kill
 from fast_core.data import ask, silent
 from fast_core.errors import StudioError
 from storage import backups
+from storage.study import ADAPTERS, BACKUPS, LOGS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FLAGS = ("--model", MODEL)  # It wrote the prepared pool, so the app need start no worker.
@@ -39,7 +40,7 @@ def test_an_import_its_undoing_an_erasure_and_a_migration_are_each_all_or_nothin
     for name in ("importing", "undoing an import", "erasing", "migrating"):
         left = kills.interrupt(every[name], tmp_path / "study", Kill(), 2, random.Random(0))
         assert left.total() == 2
-    restored = backups.restore(tmp_path / "study/backups/format-1.zip", tmp_path / "restored")
+    restored = backups.restore(tmp_path / "study" / BACKUPS / "format-1.zip", tmp_path / "restored")
     assert restored.labels == every["migrating"].labels_after
 
 
@@ -50,7 +51,7 @@ def test_a_stop_with_pages_open_logs_no_error_and_a_command_hears_why(folder):
             with pytest.raises(StudioError, match="The app stopped before this finished"):
                 Studio(folder, progress=lambda _: stop_once()).teach()
             assert app.process.wait(60) == 0
-    log = (folder / "logs/app.log").read_text()
+    log = (folder / LOGS / "app.log").read_text()
     assert "Stopped." in log
     assert "ERROR" not in log
 
@@ -163,7 +164,7 @@ def test_the_worker_runs_out_of_memory_labelling_goes_on_and_a_damaged_adapter_i
     assert adapters.latest(space.study, ada).folder == tuning.folder
     assert commands.generate(space, toy_client, "Ada", ask("Tea?"), "adapter").route == "adapter"
 
-    [weights] = space.study.folder.glob("adapters/*/*.safetensors")
+    [weights] = space.study.folder.glob(f"{ADAPTERS}/*/*.safetensors")
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(StudioError, match="missing or damaged"):
         commands.generate(space, toy_client, "Ada", ask("Tea?"), "adapter")
@@ -179,7 +180,7 @@ def test_the_log_and_the_health_route_hold_no_secret_name_or_comment(space, serv
     assert ada.client.post("api/vote", json=too_long).status_code == 400
 
     health = httpx.get(f"{site.url}/api/health").raise_for_status().text
-    log = (space.study.folder / "logs/app.log").read_text()
+    log = (space.study.folder / LOGS / "app.log").read_text()
     for line in ("Serving at", "joined.", "Refused /api/vote with 400"):
         assert line in log
     for private in (secret, site.command_key, "Private"):

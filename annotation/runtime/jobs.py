@@ -17,7 +17,7 @@ from annotation.runtime.worker import Stopped
 from fast_core.data import Progress, Report
 from fast_core.errors import Cancelled, StudioError
 from storage import jobs
-from storage.study import Study, now
+from storage.study import LOGS, Study, now
 
 Result = TypeVar("Result")
 LEAST_TO_ESTIMATE = 0.03  # The share of a job that must be done before its time left is guessed.
@@ -156,7 +156,7 @@ class Jobs:
             raise
         except Exception as error:
             message = (
-                f"The job failed ({type(error).__name__}: {error}). See logs/job-{job.id}.log."
+                f"The job failed ({type(error).__name__}: {error}). See {LOGS}/job-{job.id}.log."
             )
             self._end(job, "failed", message, traceback.format_exc())
             raise StudioError(message) from error

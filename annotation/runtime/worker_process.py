@@ -42,7 +42,7 @@ def _reason(error: Exception) -> str:
         )
     if os.strerror(errno.ENOSPC) in str(error):  # Some libraries keep only the words.
         return "The disk is full. No label was lost. Make room, and try again."
-    return f"The model failed ({type(error).__name__}: {error}). See logs/worker.log."
+    return f"The model failed ({type(error).__name__}: {error}). See study.files/logs/worker.log."
 
 
 class Dispatcher:

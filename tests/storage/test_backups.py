@@ -14,7 +14,7 @@ from fast_core.errors import StudioError
 from storage import backups, people
 from storage import study as module
 from storage.erasing import erase
-from storage.study import Study, faults
+from storage.study import BACKUPS, Study, faults
 
 # One for each released format, written by that release. Add to them; never write one again.
 FIXTURES = sorted(Path(__file__).parent.glob("formats/format-*.zip"))
@@ -135,6 +135,66 @@ def test_of_two_backups_to_one_name_only_one_succeeds(study, tmp_path, monkeypat
     assert backups.restore(path, tmp_path / "restored").people == 1
 
 
+@pytest.mark.parametrize(
+    ("step", "refusal"), [("unpack_archive", "in use"), ("holding", "not empty")]
+)
+def test_of_two_restores_into_one_folder_the_one_that_succeeds_is_there(
+    study, tmp_path, monkeypatch, step, refusal
+):
+    people.add(study, "Bo")
+    backups.back_up(study, tmp_path / "bo.zip")
+    folder = tmp_path / "restored"
+    outcomes = []
+
+    def restore(backup):
+        try:
+            outcomes.append(backups.restore(backup, folder))
+        except StudioError as error:
+            assert refusal in str(error)
+
+    def after_another_restore(*arguments):
+        monkeypatch.undo()
+        restore(tmp_path / "bo.zip")
+        return getattr(backups, step)(*arguments)
+
+    monkeypatch.setattr(backups, step, after_another_restore)
+    restore(FIXTURES[0])
+    with closing(Study(folder)) as restored:
+        assert outcomes == [backups.contents(restored)]
+        assert faults(restored) == []
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bo.zip", "restored", "study"]
+
+
+def test_a_restore_clears_away_one_that_was_killed(tmp_path):
+    (tmp_path / "study.scratch/draft").mkdir(parents=True)
+    (tmp_path / "study.scratch/draft/study.duckdb").write_text("Half")
+    assert backups.restore(FIXTURES[-1], tmp_path).adapters == 1
+    assert list((tmp_path / "study.scratch").iterdir()) == []
+
+
+def test_a_backup_that_was_unzipped_by_hand_opens_whole(tmp_path):
+    backups.restore(FIXTURES[-1], tmp_path / "first")
+    with closing(Study(tmp_path / "first")) as study:
+        backups.back_up(study, tmp_path / "backup.zip")
+        files = adapter_files(study)
+    shutil.unpack_archive(tmp_path / "backup.zip", tmp_path / "unzipped")
+    with closing(Study(tmp_path / "unzipped")) as study:
+        assert adapter_files(study) == files
+
+
+@pytest.mark.parametrize("share", [0, 0.002, 0.5, 0.99])
+@pytest.mark.parametrize("damage", ["cut", "overwritten"])
+def test_a_damaged_database_is_called_damaged(tmp_path, damage, share):
+    backups.restore(FIXTURES[-1], tmp_path / "study")
+    file = tmp_path / "study" / "study.duckdb"
+    whole = file.read_bytes()
+    kept = int(share * len(whole))
+    file.write_bytes(whole[:kept].ljust(0 if damage == "cut" else len(whole), b"x"))
+    with pytest.raises(StudioError, match="is damaged or cut short"), Studio(file.parent) as studio:
+        studio.backup(tmp_path / "backup.zip")
+    assert not (tmp_path / "backup.zip").exists()
+
+
 def test_a_migration_takes_a_backup_first_and_one_that_fails_changes_nothing(tmp_path, monkeypatch):
     folder = tmp_path / "study"
     backups.restore(FIXTURES[-1], folder)
@@ -144,9 +204,9 @@ def test_a_migration_takes_a_backup_first_and_one_that_fails_changes_nothing(tmp
     with pytest.raises(StudioError, match="Could not open"):
         Study(folder)
     monkeypatch.setattr(module, "migrations", lambda: scripts)
-    saved = backups.restore(folder / f"backups/format-{len(scripts)}.zip", tmp_path / "saved")
+    saved = backups.restore(folder / f"{BACKUPS}/format-{len(scripts)}.zip", tmp_path / "saved")
     assert saved.labels > 10
     with closing(Study(folder)) as study:
         assert backups.contents(study) == saved
         erase(study, study.value("SELECT id FROM people WHERE name = 'Ada'"))
-    assert not list((folder / "backups").iterdir())
+    assert not list((folder / BACKUPS).iterdir())

@@ -12,7 +12,7 @@ from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
 from storage import erasing, jobs, people
 from storage.database import Database
-from storage.study import Study
+from storage.study import FILES, Study
 
 
 def files_in(folder):
@@ -38,20 +38,63 @@ def test_files_that_lost_their_rows_go_and_all_others_stay(tmp_path):
         ada = people.add(study, "Ada")
         job = jobs.add(study, "tune", ada.id)
     kept = [
-        "adapters/mine/notes.txt",
         f"checkpoints/{ada.id}/request.json",
-        "checkpoints/500/model.safetensors",
-        "checkpoints/600",
         "logs/app.log",
         f"logs/job-{job}.log",
         "style-models/0a_0b.40/weights",
     ]
     lost = ["checkpoints/99/request.json", "logs/job-99.log", "style-models/0a_0b.partial/weights"]
     for name in [*kept, *lost, f"adapters/{'b' * 32}/weights", "server.json"]:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
+        (tmp_path / FILES / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / FILES / name).touch()
     LiveStudy(tmp_path).close()
-    assert files_in(tmp_path) == sorted([*kept, "study.duckdb", "study.lock"])
+    assert files_in(tmp_path / FILES) == kept
+
+
+@pytest.fixture(params=["hard links", "none"])
+def scratch(request, study, monkeypatch):
+    def refuse(*_):
+        raise PermissionError("Operation not permitted")
+
+    if request.param == "none":
+        monkeypatch.setattr(os, "link", refuse)
+    return study.scratch
+
+
+@pytest.mark.parametrize("inside", ["", "file"], ids=["file", "folder"])
+def test_of_two_drafts_for_one_name_the_first_to_end_is_kept_and_the_other_fails(
+    scratch, tmp_path, inside
+):
+    def write(draft, text):
+        (draft / inside).parent.mkdir(exist_ok=True)
+        (draft / inside).write_text(text)
+
+    destination = tmp_path / "out"
+    with (
+        pytest.raises(StudioError, match="out already exists"),
+        scratch.publishing(destination) as slow,
+        scratch.publishing(destination) as quick,
+    ):
+        write(slow, "slow")
+        write(quick, "quick")
+        assert not destination.exists()
+    assert (destination / inside).read_text() == "quick"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "study"]
+
+
+def test_a_file_is_replaced_only_by_a_whole_draft(study, tmp_path):
+    destination = tmp_path / "out.csv"
+    destination.write_text("old")
+    with (
+        pytest.raises(StudioError, match=r"Cannot write .*out\.csv: No space left"),
+        study.scratch.publishing(destination, replace=True) as draft,
+    ):
+        draft.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert destination.read_text() == "old"
+    with study.scratch.publishing(destination, replace=True) as draft:
+        draft.write_text("new")
+    assert destination.read_text() == "new"
 
 
 @pytest.fixture(params=["hard links", "none"])
@@ -150,7 +193,7 @@ def test_an_erasure_on_a_disk_that_fills_gives_the_room_back_and_ends_at_the_nex
         study.close()
         with closing(Study(study.folder)) as still_full:
             assert [person.name for person in people.annotators(still_full)] == ["Bo"]
-        assert files_in(study.folder) == ["erasing", "study.duckdb", "study.lock"]
+        assert files_in(study.folder) == ["study.duckdb", "study.files/erasing", "study.lock"]
     Study(study.folder).close()
     assert files_in(study.folder) == ["study.duckdb", "study.lock"]
     assert holders_of_her_name(study.folder) == []

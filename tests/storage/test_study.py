@@ -25,7 +25,7 @@ def test_a_study_has_one_holder_at_a_time(tmp_path):
 
 def test_a_file_that_is_no_database_is_refused_untouched(tmp_path):
     (tmp_path / "study.duckdb").write_text("not a database" * 1000)
-    with pytest.raises(StudioError, match="Could not open"):
+    with pytest.raises(StudioError, match="is damaged"):
         Study(tmp_path)
     assert (tmp_path / "study.duckdb").read_text() == "not a database" * 1000
 

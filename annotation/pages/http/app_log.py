@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
+LOGS = "study.files/logs"
 LOGGERS = ("annotation", "storage", "uvicorn.error")
 FILE_BYTES = 5_000_000
 
@@ -14,9 +15,9 @@ FILE_BYTES = 5_000_000
 @contextmanager
 def logging_to(folder: Path) -> Iterator[None]:
     """Log to the study's folder while the block lasts. Warnings also go to the terminal."""
-    (folder / "logs").mkdir(exist_ok=True)
+    (folder / LOGS).mkdir(exist_ok=True)
     file = RotatingFileHandler(
-        folder / "logs" / "app.log", maxBytes=FILE_BYTES, backupCount=2, encoding="utf-8"
+        folder / LOGS / "app.log", maxBytes=FILE_BYTES, backupCount=2, encoding="utf-8"
     )
     formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
     formatter.converter = time.gmtime

@@ -112,7 +112,7 @@ def test_no_command_writes_over_a_studys_own_files(run, jsonl, study, tmp_path, 
     database = tmp_path / "study" / "study.duckdb"
     before = database.read_bytes()
     (tmp_path / "link.html").symlink_to(database)
-    for target in (database, tmp_path / "link.html", tmp_path / "study/logs/../server.json"):
+    for target in (database, tmp_path / "link.html", tmp_path / "study/x/../study.files/a.html"):
         assert "belongs to the study" in run(*command, target, *study, status=1)
     assert database.read_bytes() == before
     run("export", tmp_path / "study" / "labels.csv", *study)

@@ -5,7 +5,7 @@ from pathlib import Path
 from annotation.cli.main import main
 from annotation.operations import doctor
 from storage import backups
-from storage.study import Study
+from storage.study import ADAPTERS, Study
 
 BACKUP = Path(__file__).parents[2] / "storage" / "formats" / "format-4.zip"
 
@@ -13,7 +13,7 @@ BACKUP = Path(__file__).parents[2] / "storage" / "formats" / "format-4.zip"
 def test_the_doctor_reports_and_finds_damage(lent_worker, tmp_path, capsys):
     folder = tmp_path / "study"
     backups.restore(BACKUP, folder)
-    next(folder.glob("adapters/*/*.safetensors")).write_bytes(b"")
+    next(folder.glob(f"{ADAPTERS}/*/*.safetensors")).write_bytes(b"")
     with closing(Study(folder)) as study:
         study.write("DELETE FROM showings WHERE id = 1")
     assert main(["doctor", "--study", str(folder), "--model", "nobody/nothing"]) == 1

@@ -7,6 +7,7 @@ from annotation.answering import adapters
 from fast_core.data import Progress, ask, silent
 from fast_core.errors import Cancelled, StudioError
 from storage import jobs
+from storage.study import ADAPTERS
 
 
 def start_tuning(space, person, until):
@@ -48,7 +49,7 @@ def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(
     assert len(tuning.rounds) == 3
     assert tuning.out_of_date == ()
     assert "Round 2 of 2: training" in study.job_log(job.id).read_text()
-    assert [path.suffix for path in (study.folder / "adapters").iterdir()] == [""]
+    assert [path.suffix for path in (study.folder / ADAPTERS).iterdir()] == [""]
 
     label(space, person, 1, brief)
     answer = commands.generate(space, space.client(), "Ada", typed, "adapter")

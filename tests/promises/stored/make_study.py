@@ -112,7 +112,8 @@ def main(out):
         for table in TABLES:
             run("export", f"{table}.json", "--table", table)
             said[table] = json.loads(Path(f"{table}.json").read_text("utf-8"))
-    Path("study/logs/worker.log").write_text("")  # Libraries' warnings name their own files.
+    # Libraries' warnings name their own files.
+    Path("study/study.files/logs/worker.log").write_text("")
     run("backup", str(out / "backup.zip"))
     shutil.make_archive(str(out / "study"), "zip", "study")
     Path("said.json").write_text(json.dumps(said, indent=1))
