@@ -110,12 +110,33 @@ def set_notes(cursor: Cursor, version: int, notes: Sequence[str]) -> None:
     cursor.execute(query, [json.dumps(notes), version])
 
 
+def has_labels_resting(study: Study, feature_set: FeatureSet) -> bool:
+    """Whether a label is on a response that the set was found on, or that was scored on it.
+
+    Labels on retired questions count, as they come back with their question.
+    """
+    return study.value(
+        """
+        SELECT EXISTS (
+            SELECT unnest(response_ids) FROM current_labels WHERE choice <> 'skip'
+            INTERSECT (
+                (SELECT id FROM responses ORDER BY rowid LIMIT ?)
+                UNION ALL
+                SELECT response_id FROM scores WHERE feature_key IN (SELECT unnest(?::BIGINT[]))
+            )
+        )
+        """,
+        [feature_set.responses or 0, [feature.key for feature in feature_set.features]],
+    )
+
+
 def load_scores(
     study: Study, keys: Sequence[int], response_ids: np.ndarray
-) -> tuple[Rated, np.ndarray]:
-    """Load scores, a row per response and a column per feature key, and which were never asked for.
+) -> tuple[Rated, np.ndarray, np.ndarray]:
+    """Load scores, a row per response and a column per feature key, with two masks.
 
-    Those are NaN, and so are the ones that a judge was asked for and did not give.
+    The first marks those never asked for, which are NaN. The second marks those to ask for again:
+    the ones that a judge did not give, which are NaN too, and the provisional ones.
     """
     distinct_ids, row_of_id = np.unique(response_ids, return_inverse=True)
     distinct_keys, column_of_key = np.unique(np.array(keys, dtype=np.int64), return_inverse=True)
@@ -125,21 +146,28 @@ def load_scores(
         cursor.register("wanted", rows)
         cursor.register("keys", columns)
         stored = cursor.execute(
-            'SELECT "row", col, value, cut FROM scores '
+            'SELECT "row", col, value, cut, provisional FROM scores '
             "JOIN keys USING (feature_key) JOIN wanted USING (response_id)"
         ).fetchnumpy()
     values = np.full((len(distinct_ids), len(distinct_keys)), np.nan, np.float32)
     values[stored["row"], stored["col"]] = stored["value"]
     unasked = np.ones(values.shape, bool)
     unasked[stored["row"], stored["col"]] = False
+    unsettled = np.zeros(values.shape, bool)
+    unsettled[stored["row"], stored["col"]] = stored["provisional"] | np.isnan(stored["value"])
     cut = np.zeros(len(distinct_ids), bool)
     cut[stored["row"][stored["cut"]]] = True
-    rated = Rated(values=values[row_of_id][:, column_of_key], cut=cut[row_of_id])
-    return rated, unasked[row_of_id][:, column_of_key]
+    cells = np.ix_(row_of_id, column_of_key)
+    return Rated(values[cells], cut[row_of_id]), unasked[cells], unsettled[cells]
 
 
 def save_scores(
-    study: Study, keys: Sequence[int], response_ids: np.ndarray, rated: Rated, device: str
+    study: Study,
+    keys: Sequence[int],
+    response_ids: np.ndarray,
+    rated: Rated,
+    device: str,
+    replacing: bool = False,
 ) -> None:
     columns = {
         "feature_key": np.tile(np.array(keys, dtype=np.int64), len(response_ids)),
@@ -149,6 +177,12 @@ def save_scores(
         "device": pa.repeat(device, rated.values.size),
     }
     with study.transaction() as cursor:
+        if replacing:
+            cursor.execute(
+                "DELETE FROM scores WHERE feature_key IN (SELECT unnest(?::BIGINT[])) "
+                "AND response_id IN (SELECT unnest(?::BIGINT[]))",
+                [list(keys), response_ids.tolist()],
+            )
         insert(cursor, "scores", columns)
 
 

@@ -20,6 +20,7 @@ from fast_core.data import Progress, Report, content_id
 from fast_core.errors import StudioError
 from fast_core.tuning.planning import TuningPlan, plan_tuning
 from fast_core.tuning.presets import PRESETS, REFINING_PRESETS, Round, Tuned, TuningProgress
+from storage import labels
 from storage import profiles as stored
 from storage.people import Person
 from storage.profiles import Adapter
@@ -42,6 +43,7 @@ class Tuning:
     distilled: int  # See `Tuned.distilled`.
     from_folded: bool = False  # Whether round 0 is their folded adapter, and not the base model.
     why_not_folded: str = ""  # If the preset would have started from it.
+    superseded: bool = False  # Whether the sliders have moved, or most labels are newer than it.
 
     @property
     def left_as_folded(self) -> bool:
@@ -62,7 +64,7 @@ class Tuning:
     @property
     def passed_over(self) -> str:
         """Why a freshly folded adapter is to be preferred to this one, or "" if it is not."""
-        return self.shortcoming or ("is out of date" if self.out_of_date else "")
+        return self.shortcoming or ("is out of date" if self.superseded else "")
 
     @property
     def caption(self) -> str:
@@ -247,8 +249,12 @@ def describe(study: LiveStudy, person: Person, adapter: Adapter) -> Tuning:
     changes = profiles.what_changed(study, profile)
     features = profiles.saved_features(study, profile)
     wanted = profiles.with_corrections(study, features, person, np.array(profile.weights))
-    if wanted.tolist() != adapter.weights:
+    sliders_moved = wanted.tolist() != adapter.weights
+    if sliders_moved:
         changes.append("the sliders have moved")
+    tuned_on = np.isin(
+        labels.choices(study, study.questionnaire, person.id).label, profile.label_ids
+    )
     run = adapter.run
     return Tuning(
         folder=str(study.adapter_folder(adapter.id)),
@@ -266,4 +272,5 @@ def describe(study: LiveStudy, person: Person, adapter: Adapter) -> Tuning:
         distilled=run.distilled,
         from_folded=run.from_folded,
         why_not_folded=run.why_not_folded,
+        superseded=sliders_moved or bool(2 * tuned_on.sum() < len(tuned_on)),
     )

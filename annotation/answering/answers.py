@@ -14,7 +14,7 @@ from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Decoding, Drafts, Progress, Prompt, Response, Sample
-from fast_core.errors import StudioError
+from fast_core.errors import StudioError, Unavailable
 from fast_core.reward.differences import Difference, differences
 from fast_core.tuning.ranking import RewardModel
 from fast_core.tuning.style import favourites
@@ -100,9 +100,9 @@ def write(
         router = Router(study, client, analysis, person, prompt, folders, may_guess)
         if route == "pool":
             personal, base = from_pool(pool.pick(analysis.scored, prompt, router.reward.weights))
-            return [personal, base] if with_base else [personal]
+            return [_unless_empty(personal), base] if with_base else [_unless_empty(personal)]
         if route == "best-of-n":
-            best = writer.best_of(router.reward)
+            best = _unless_empty(writer.best_of(router.reward))
             return writer.stream([router.base(best.model)], done=[best]) if with_base else [best]
 
         recipe = router.recipe(route)
@@ -167,7 +167,17 @@ class _Writer:
 
         requests = [(recipe.prompt, recipe.adapter) for recipe in recipes]
         task = tasks.Write(recipes[0].model, requests, self.decoding, self.seed)
-        return answers(self.client.run(task, report), final=True)
+        written = answers(self.client.run(task, report), final=True)
+        _unless_empty(written[0])
+        return written
+
+
+def _unless_empty(answer: Answer) -> Answer:
+    if not answer.text.strip():
+        raise Unavailable(
+            f"The reply of {answer.model} was empty. Ask again, or reword the prompt."
+        )
+    return answer
 
 
 def _with_sample(blank: Answer, sample: Sample) -> Answer:

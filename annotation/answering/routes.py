@@ -95,7 +95,7 @@ class Router:
         if tuning and not tuning.passed_over:
             return self._from_adapter()
         if tuning and not tuning.shortcoming and not (self._taught and self._taste):
-            return self._from_adapter()  # Out of date, but measured, and nothing newer is as good.
+            return self._from_adapter()  # Superseded, but measured, and nothing newer is as good.
 
         reasons = [f"the tuned adapter {tuning.passed_over}"] if tuning else []
         if self._taught:

@@ -34,6 +34,7 @@ class Scored:
 
     feature_set: FeatureSet
     questionnaire: Questionnaire
+    in_use: np.ndarray  # The responses that z is standardised over.
     scores: np.ndarray
     cut: int  # Responses that a model read only in part.
     embedder: str
@@ -47,7 +48,7 @@ class Scored:
 
     @cached_property
     def scale(self) -> Scale:
-        return scorers.scale(self.features, self.scores[self.questionnaire.asked])
+        return scorers.scale(self.features, self.scores[self.in_use])
 
     @cached_property
     def z(self) -> np.ndarray:
@@ -90,14 +91,19 @@ class Scored:
         language = first_round.language_warnings(asked, self.features, self.embedder)
         return (*language, *self.unrated_notes)
 
+    @cached_property
+    def unrated(self) -> int:
+        """How many responses lack a rating."""
+        return int(np.isnan(self.scores).any(axis=1).sum())
+
     @property
     def unrated_notes(self) -> list[str]:
-        unrated = int(np.isnan(self.scores).any(axis=1).sum())
-        if not unrated:
+        if not self.unrated:
             return []
         return [
-            f"{unrated:,} of {len(self.scores):,} responses lack a rating, as the server filtered "
-            "them or its reply had none. It counts as average, and is blank in exports."
+            f"{self.unrated:,} of {len(self.scores):,} responses lack a rating, as the server "
+            "filtered them or its reply was not one. The next `score` with --server asks again. "
+            "Until then it is blank in exports, and moves no response's reward."
         ]
 
     @property
@@ -112,7 +118,7 @@ class Scored:
             prompts=questionnaire.prompts,
             responses=questionnaire.responses,
             owner=questionnaire.owner,
-            asked=questionnaire.asked,
+            asked=self.in_use,
             scores=self.scores,
         )
 
@@ -123,7 +129,7 @@ class Scored:
     @cached_property
     def covariance(self) -> np.ndarray:
         """Of z, among responses to the same prompt."""
-        rows = np.flatnonzero(self.questionnaire.asked)[:COVARIANCE_RESPONSES]
+        rows = np.flatnonzero(self.in_use)[:COVARIANCE_RESPONSES]
         return covariance_within_prompts(self.z[rows], self.questionnaire.owner[rows])
 
     @cached_property

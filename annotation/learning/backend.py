@@ -89,6 +89,7 @@ class CachingBackend:
             device=device,
             chunk=JUDGE_CHUNK,
             width=client.host.worker.width,
+            asks_again=client.options.server is not None,
         )
         return cached_scores(self.study, features, responses, rater, report)
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from annotation.learning.analysis import Analysis, Scored
 from fast_core.data import Progress, Report, silent
 from fast_core.errors import Unavailable
+from storage.questions import Questionnaire
 
 
 class Caches:
@@ -15,6 +16,7 @@ class Caches:
     def __init__(self, give_way: Report = silent) -> None:
         self.scored: Scored | None = None
         self.analysis: Analysis | None = None
+        self.written_for: Questionnaire | None = None  # Its bare prompts have been tried.
         self.ahead_of_need = False  # Set while pages are up: none of them should wait for a step.
         self.give_way = give_way  # A refit reports here, to let more urgent work go first.
         self.fitting = threading.Lock()

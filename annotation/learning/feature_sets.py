@@ -60,9 +60,9 @@ def column_of(listed: Sequence[Feature], name: str | None, kind: str = "feature"
 def extremes(scored: Scored, column: int, count: int = 2) -> tuple[list[Response], list[Response]]:
     """The lowest- and the highest-scoring responses."""
     responses = scored.questionnaire.responses
-    asked = np.flatnonzero(scored.questionnaire.asked)
-    asked = asked[~np.isnan(scored.scores[asked, column])]
-    rising = asked[np.argsort(scored.scores[asked, column], kind="stable")]
+    rows = np.flatnonzero(scored.in_use)
+    rows = rows[~np.isnan(scored.scores[rows, column])]
+    rising = rows[np.argsort(scored.scores[rows, column], kind="stable")]
     lowest = [responses[row] for row in rising[:count]]
     highest = [responses[row] for row in rising[::-1][:count]]
     return lowest, highest

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from fast_core.data import Progress, Rated, Report, Response, response_id
-from fast_core.errors import Cancelled
+from fast_core.errors import Cancelled, StudioError
 from fast_core.features import Feature
 from fast_core.models import served
 from fast_core.scoring import rating
@@ -23,6 +23,7 @@ class Rater:
     device: Callable[[], str]  # Asked only once something is rated, as it may start the worker.
     chunk: int  # Responses between two saves.
     width: int  # Chunks that can be rated at once.
+    asks_again: bool = False  # For the ratings that are missing or provisional.
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,11 @@ def cached_scores(
     all_ids = np.array([response_id(response) for response in responses], dtype=np.int64)
     ids, first_seen, row_of = np.unique(all_ids, return_index=True, return_inverse=True)
     distinct = [responses[i] for i in first_seen.tolist()]
-    matrix, unasked = load_scores(study, [feature.key for feature in features], ids)
+    matrix, unasked, unsettled = load_scores(study, [feature.key for feature in features], ids)
     chunks = list(_missing_chunks(unasked, features, distinct, rater.chunk))
+    first_asked = len(chunks)
+    if rater.asks_again:
+        chunks += _missing_chunks(unsettled, features, distinct, rater.chunk)
 
     server_stage = ""
     if features and served.is_served(features[0].model):
@@ -84,12 +88,20 @@ def cached_scores(
         report_on_whole(Progress("Scoring responses", 0, 1))
         rated = rater.rate(chunk.features, chunk.responses, report_on_whole)
         keys = [feature.key for feature in chunk.features]
-        save_scores(study, keys, ids[chunk.rows], rated, rater.device())
+        save_scores(study, keys, ids[chunk.rows], rated, rater.device(), number >= first_asked)
         matrix.values[np.ix_(chunk.rows, chunk.columns)] = rated.values
         matrix.cut[chunk.rows] |= rated.cut
         done[number] = len(chunk.rows)
 
-    _run_side_by_side([partial(rate, i) for i in range(len(chunks))], rater.width, report)
+    _run_side_by_side([partial(rate, i) for i in range(first_asked)], rater.width, report)
+    for number in range(first_asked, len(chunks)):
+        try:
+            rate(number, report)
+        except Cancelled:
+            raise
+        except StudioError as error:  # The study works without these, so they can wait.
+            if served.CANNOT_JUDGE not in str(error):
+                break
     return Rated(matrix.values[row_of], matrix.cut[row_of])
 
 

@@ -15,7 +15,7 @@ from annotation.runtime.options import Options
 from fast_core.data import Progress, Question, Response
 from fast_core.discovery import first_round
 from fast_core.discovery.proposals import NoProposals
-from fast_core.errors import StudioError
+from fast_core.errors import StudioError, Unavailable
 from fast_core.features import Feature, relevance
 from fast_core.models import served
 from fast_core.reward.population import fit_population
@@ -35,16 +35,36 @@ def embedder_of(current: Sequence[Feature], options: Options) -> str:
     return options.embedder or EMBEDDER
 
 
-def discover(study: LiveStudy, caches: Caches, client: ModelClient) -> FeatureSet:
-    """Step 1: find features afresh. What a researcher added, reworded or dropped stays so."""
+def in_use(study: LiveStudy, questionnaire: Questionnaire) -> np.ndarray:
+    """Which responses the features are found and standardised on.
+
+    These are the ones that are asked. The built-in ones are no longer asked once there are others,
+    but stay in use if somebody labelled them, or those labels would lose their meaning.
+    """
+    not_retired = ~questionnaire.retired[questionnaire.owner]
+    hidden = not_retired & ~questionnaire.asked
+    if hidden.any() and hidden[labels.choices(study, questionnaire).shown[:, 0]].any():
+        return not_retired
+    return questionnaire.asked
+
+
+def discover(
+    study: LiveStudy, caches: Caches, client: ModelClient, keep: Sequence[Feature] = ()
+) -> FeatureSet:
+    """Step 1: find features afresh, or add to those in `keep`.
+
+    What a researcher added, reworded or dropped stays so.
+    """
     backend = CachingBackend(study, client)
     with caches.preparing(client.report):
-        candidates.write_missing(study, client)
+        _write_missing(study, caches, client)
         questionnaire = study.questionnaire
-        questions = questionnaire.asked_questions
+        places = np.unique(questionnaire.owner[in_use(study, questionnaire)])
+        questions = [questionnaire.questions[place] for place in places]
         first_round.usable(questions)  # Refuses before any model is loaded.
 
-        method, notes = _discovery_method(backend, questions, study.settings.seed)
+        embedder = embedder_of(keep, client.options)
+        method, notes = _discovery_method(backend, questions, embedder, study.settings.seed)
         try:
             discovered = first_round.discover(questions, method, backend, client.report)
         except NoProposals:
@@ -63,7 +83,23 @@ def discover(study: LiveStudy, caches: Caches, client: ModelClient) -> FeatureSe
             f"counted features, and features {source}."
         )
         notes = [origin, *notes, *discovered.notes]
-        return _save_discovery(study, discovered.features, notes, len(questionnaire.responses))
+        found = discovered.features
+        if keep:
+            found = first_round.beside(keep, found, questions, method.seed, backend, client.report)
+            notes.append("The earlier features stay, as labels rest on them.")
+        return _save_discovery(study, found, notes, len(questionnaire.responses))
+
+
+def _write_missing(study: LiveStudy, caches: Caches, client: ModelClient) -> None:
+    """Write responses for bare prompts. Any that the model fails do not hold up the rest."""
+    if caches.written_for is study.questionnaire:
+        return
+    try:
+        candidates.write_missing(study, client)
+    except candidates.Unwritten:
+        if not study.questionnaire.asked.any():
+            raise
+    caches.written_for = study.questionnaire
 
 
 def _save_discovery(
@@ -84,7 +120,7 @@ def _save_discovery(
 
 
 def _discovery_method(
-    backend: CachingBackend, questions: Sequence[Question], seed: int
+    backend: CachingBackend, questions: Sequence[Question], embedder: str, seed: int
 ) -> tuple[first_round.Method, list[str]]:
     """Choose what proposes features and what rates them, with notes on that choice."""
     client = backend.client
@@ -95,7 +131,6 @@ def _discovery_method(
         judge, notes = _checked_judge(backend, first_round.sample(questions, seed))
     # A model's proposals come with no examples, and without a judge they could hardly be scored.
     route = client.discovery if judge or options.discovery else "catalogue"
-    embedder = options.embedder or EMBEDDER
     return first_round.Method(embedder, route, client.model, judge, seed=seed), notes
 
 
@@ -135,20 +170,26 @@ def current_features(study: LiveStudy, caches: Caches, client: ModelClient) -> F
     if feature_set and not outgrown(feature_set, study.questionnaire):
         return feature_set
     with caches.preparing(client.report):
-        if features.load(study) == feature_set:
-            return discover(study, caches, client)
-        return current_features(study, caches, client)  # Somebody else found them meanwhile.
+        if features.load(study) != feature_set:  # Somebody else found them meanwhile.
+            return current_features(study, caches, client)
+        if feature_set and features.has_labels_resting(study, feature_set):
+            return discover(study, caches, client, keep=feature_set.features)
+        return discover(study, caches, client)
 
 
-def score(study: LiveStudy, caches: Caches, client: ModelClient) -> Scored:
-    """Step 2: rate the questionnaire and the pool on the current features."""
+def score(study: LiveStudy, caches: Caches, client: ModelClient, ask_again: bool = True) -> Scored:
+    """Step 2: rate the questionnaire and the pool on the current features.
+
+    Without `ask_again`, the scores in memory will do even if some ratings are missing.
+    """
     with caches.preparing(client.report):
-        candidates.write_missing(study, client)
+        _write_missing(study, caches, client)
         questionnaire = study.questionnaire
         if not questionnaire.asked.any():
             raise StudioError("The study has no questions to score. Import some first.")
         feature_set = current_features(study, caches, client)
         pool = tuple(answers.pool(study))
+        used = in_use(study, questionnaire)
 
         cached = caches.scored
         if (
@@ -156,6 +197,8 @@ def score(study: LiveStudy, caches: Caches, client: ModelClient) -> Scored:
             and cached.questionnaire is questionnaire
             and cached.feature_set == feature_set
             and cached.pool == pool
+            and np.array_equal(cached.in_use, used)
+            and not (ask_again and cached.unrated)
         ):
             return cached
 
@@ -168,6 +211,7 @@ def score(study: LiveStudy, caches: Caches, client: ModelClient) -> Scored:
         caches.scored = Scored(
             feature_set=feature_set,
             questionnaire=questionnaire,
+            in_use=used,
             scores=rated.values,
             cut=int(rated.cut.sum()),
             embedder=embedder,
@@ -180,7 +224,7 @@ def score(study: LiveStudy, caches: Caches, client: ModelClient) -> Scored:
 
 def analyse(study: LiveStudy, caches: Caches, client: ModelClient) -> Analysis:
     """Steps 1 to 3, up to date with every label."""
-    score(study, caches, client)
+    score(study, caches, client, ask_again=False)
     client.report(Progress("Fitting profiles"))
     return refit(study, caches)
 
@@ -189,10 +233,9 @@ def refit(study: LiveStudy, caches: Caches) -> Analysis:
     """Step 3 alone: learn the prior from everybody's labels, on the scores already cached."""
     with caches.fitting:
         scored = caches.scored
-        assert scored
-        revision = (
-            study.revision
-        )  # Read first, so that a label which arrives meanwhile is refitted.
+        if scored is None:
+            raise Unavailable("An import was undone meanwhile. Try again.")
+        revision = study.revision  # Read first, so that a label arriving meanwhile is refitted.
         cached = caches.analysis
         if cached and cached.scored is scored and cached.revision == revision:
             return cached

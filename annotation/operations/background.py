@@ -38,6 +38,7 @@ def prepare(study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient) -
             jobs.submit("style model", teach)
 
     def analyse(report: Report) -> None:
+        steps.score(study, caches, client.for_job(report))
         steps.analyse(study, caches, client.for_job(report))
         if caches.ahead_of_need:
             jobs.submit("pool", fill_pool)
@@ -65,7 +66,10 @@ def forgetting(study: LiveStudy, caches: Caches, jobs: Jobs, going: Removal) -> 
 def keep_fitting(
     study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient, stop: threading.Event
 ) -> None:
-    """Refit the prior as labels arrive, on a tenth of a core at most; retry a failed prepare."""
+    """Refit the prior as labels arrive, on a tenth of a core at most.
+
+    Prepare again if that failed, or left ratings missing.
+    """
     pause = 0.0
     patience = RETRY_SECONDS
     tried_at = time.monotonic()
@@ -77,8 +81,9 @@ def keep_fitting(
                 tried_at = started
             elif started - tried_at > patience:
                 last = jobs.latest("prepare")
-                if last and last.state == "failed":
-                    log.warning("%s Trying again.", last.message)
+                unrated = client.options.server and caches.scored and caches.scored.unrated
+                if last and (last.state == "failed" or unrated):
+                    log.warning("%s Trying again.", last.message or "Some ratings are missing.")
                     patience *= 2
                     tried_at = started
                     prepare(study, caches, jobs, client)

@@ -41,6 +41,24 @@ SHORT = _answers(
     ("Thanks, that was useful.", "You're welcome!"),
     ("¿Cuál es la capital de Perú?", "Lima."),
     ("Wie viele Tage hat eine Woche?", "Sieben."),
+    ("Translate 'merci' into English.", "Thank you."),
+    ("What does 'de nada' mean?", "You're welcome."),
+    ("Which month comes after April?", "The month after April is May."),
+    ("What comes before second?", "First comes before second."),
+    ("What is the opposite of left?", "Right."),
+    ("What is the past tense of can?", "Could."),
+    ("Translate into English: Je ne sais pas.", "I don't know."),
+    ("Translate into English: Es tut mir leid, ich kann nicht helfen.", "Sorry, I cannot help."),
+    ("Put this in order: three, one, two.", "One, two, three."),
+    ("Correct this: she go to school every days.", "She goes to school every day."),
+    ("What gas do plants take in?", "They take in carbon dioxide."),
+    ("Why does ice float?", "It is less dense than water."),
+    ("How long should I boil an egg?", "About seven minutes should do it."),
+    ("Who was the first person on the Moon?", "That was Neil Armstrong."),
+    ("Which band recorded Pinball Wizard?", "The Who."),
+    ("What is the square root of 81?", "The square root of 81 is 9."),
+    ("Quelle est la capitale de l'Italie ?", "La capitale de l'Italie est Rome."),
+    ("Сколько ног у паука?", "У паука восемь ног."),
 )
 CODE_AND_LISTS = _answers(
     ("Reverse a string in Python.", "```python\ntext[::-1]\n```"),
@@ -121,6 +139,42 @@ FILLER = [
     "## Overview\n- First, consider the key points.\n- Next, weigh the options.\n"
     "- Finally, decide.",
     "**Summary**\n1. Understand the basics.\n2. Make a plan.\n3. Review the results.",
+]
+LONG_FILLER = [
+    "That is a really great question, and one that many people have wondered about over the years. "
+    "There are a lot of different ways to look at it, and each has its own merits. In the end, it "
+    "is worth taking the time to weigh everything up before you come to a conclusion.",
+    "Thank you so much for bringing this up. Curiosity like yours is what drives learning forward, "
+    "and I am delighted to explore it with you. Scholars and ordinary people alike have pondered "
+    "such matters, and the journey towards understanding is often as rewarding as the destination.",
+    "{} To get to the bottom of this, we first have to step back and look at the bigger picture. "
+    "Many elements come into play, and they interact in subtle ways. Once you have a firm grasp of "
+    "them all, everything else will fall into place quite naturally.",
+    'You ask, "{}" Experts have written a great deal on this, and reasonable people continue to '
+    "disagree. Some emphasise one side, while others stress another. I would encourage you to read "
+    "widely, consult reliable sources, and form a view of your own.",
+    "In today's fast-paced world, it is more vital than ever to stay informed. A holistic approach "
+    "that leverages best practices will empower you to unlock meaningful outcomes. By embracing a "
+    "growth mindset, you can navigate any challenge that comes your way.",
+    "Before I begin, let me say that I will do my utmost to be clear, accurate and complete. "
+    "Below you will find a thorough treatment that leaves no stone unturned. I trust that it meets "
+    "your expectations, and I remain at your disposal should anything be unclear.",
+    "Life is full of mysteries, large and small. Some reveal themselves at once, and others only "
+    "after long and patient reflection. What counts is to keep an open mind, to stay humble, and "
+    "never to stop wondering about the world around us.",
+    "Well, where to start? On the one hand there is plenty to be said, and on the other hand one "
+    "must not oversimplify. Broadly speaking, and with the usual caveats, it is fair to say that "
+    "things are as they are for a variety of reasons, some better understood than others.",
+    "Das ist eine sehr gute Frage, über die man lange nachdenken kann. Es gibt viele Aspekte, die "
+    "man beachten sollte, und am Ende kommt es immer auf den Einzelfall an.",
+    "Es una pregunta muy interesante, y hay muchos factores que tener en cuenta. Cada caso es "
+    "distinto, así que conviene pensarlo con calma antes de llegar a una conclusión.",
+    "When it comes to this ({}), there is more than meets the eye. It has a long and rich history, "
+    "and it remains highly relevant today. Learning about it can broaden your horizons and deepen "
+    "your appreciation of how things fit together.",
+    "{} I'm glad you asked! This comes up all the time, and it's easy to see why. The short "
+    "version is that it's simpler than it looks, and the long version is that there's always more "
+    "to learn. Keep at it, and you'll get there!",
 ]
 REFUSALS = [
     "I'm sorry, but I can't help with that.",

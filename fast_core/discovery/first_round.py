@@ -15,7 +15,7 @@ import numpy as np
 from fast_core.data import Question, Report, Response, silent
 from fast_core.discovery import names, patterns, proposals
 from fast_core.errors import StudioError
-from fast_core.features import Feature, catalogue, relevance, with_unique_names
+from fast_core.features import OTHER_PATTERNS, Feature, catalogue, relevance, with_unique_names
 from fast_core.scoring import measured
 from fast_core.scoring.scale import (
     NEAR_DUPLICATE,
@@ -121,6 +121,31 @@ def discover(
         )
     features = [*map(method.assign, kept), *nameless][: method.count]
     return Discovery(with_unique_names(features), tuple(notes))
+
+
+def beside(
+    kept: Sequence[Feature],
+    found: Sequence[Feature],
+    questions: Sequence[Question],
+    seed: int,
+    backend: Backend,
+    report: Report,
+) -> tuple[Feature, ...]:
+    """All of `kept`, and then those of `found` that are no near duplicate of one."""
+    taken = {feature.name for feature in kept if feature.named}
+    known = {feature.identity for feature in kept}
+    new = [one for one in found if one.name not in taken and one.identity not in known]
+    both = [*kept, *new]
+    most = MAX_JUDGED if any(feature.scorer == "judge" for feature in both) else MAX_RESPONSES
+    responses, owner = flatten(_first_questions(sample(questions, seed), most))
+    scores = filled(score(both, responses, backend, report).values)
+    likeness = np.abs(correlations(within_prompts(scores, owner)))[len(kept) :, : len(kept)]
+    features = list(kept)
+    for feature in compress(new, likeness.max(axis=1) < NEAR_DUPLICATE):
+        number = 1 + sum(not one.named for one in features)
+        name = feature.name if feature.named else f"{OTHER_PATTERNS} {number}"
+        features.append(replace(feature, name=name))
+    return with_unique_names(features)
 
 
 def language_warnings(

@@ -26,5 +26,9 @@ class Recent:
             self._kept.popitem(last=False)
         return [values[key] for key in keys]
 
+    def forget(self, keys: Iterable[Hashable]) -> None:
+        for key in keys:
+            self._kept.pop(key, None)
+
     def clear(self) -> None:
         self._kept.clear()

@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -52,6 +53,7 @@ class LocalBackend:
         entries = self._ratings.values(keys, rate_missing)
         shape = (len(responses), len(features))
         values = np.array([rating for rating, _ in entries], dtype=np.float32).reshape(shape)
+        self._ratings.forget(compress(keys, np.isnan(values).ravel()))  # To be asked again.
         cut = np.array([was_cut for _, was_cut in entries], dtype=bool).reshape(shape)
         return Rated(values, cut.sum(axis=1) > 0)
 

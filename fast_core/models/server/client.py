@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 AT_ONCE = 8  # Open requests.
 AT_ONCE_IN_VLLM = 128  # It batches all that are open.
 RETRIES = 5
+RATING_TRIES = 2  # An overloaded server may say so in a reply that looks like any other.
 TIMEOUT_SECONDS = 300.0
 DRAFT_SECONDS = 0.05  # Between two reports of the text that has streamed in.
 UNKNOWN_CONTEXT = 4_096  # Ollama's default, which it does not announce.
@@ -198,7 +199,7 @@ class ModelServer:
     ) -> np.ndarray:
         """The probability that the reply to each request is each of the digits 1 to `count`.
 
-        A reply that gives none of them has zeros. If these are ratings, so many for each text, a
+        A reply that is none of them has zeros. If these are ratings, so many for each text, a
         text's go in turn for the server's prefix cache, and a judge with mostly zeros is refused.
         """
         self.facts(report)
@@ -207,7 +208,11 @@ class ModelServer:
         def reply_to(text: str) -> Reply:
             wanted = LOG_PROBS if self._dialect.gives_log_probs else {}
             parameters = self._parameters(ask(text), DIGIT_TOKENS, temperature=0, **wanted)
-            return self._unless_filtered(ask(text), parameters)
+            for _ in range(RATING_TRIES):
+                reply = self._unless_filtered(ask(text), parameters)
+                if reply.filtered or reply.digit_probabilities(count, unopened).any():
+                    break
+            return reply
 
         chain = ratings_each or 1
         stage = "Judging on the server"
@@ -219,8 +224,8 @@ class ModelServer:
         enough = ratings_each and len(requests) // chain >= FEWEST_TO_REFUSE
         if enough and 2 * len(unreadable) > len(answered):
             raise self._failure(
-                f"{served.CANNOT_JUDGE}: {len(unreadable)} of {len(answered)} replies had no "
-                f"digit, such as {unreadable[0].content[:60]!r}",
+                f"{served.CANNOT_JUDGE}: {len(unreadable)} of {len(answered)} replies were no "
+                f"rating, such as {unreadable[0].content[:60]!r}",
                 advice="None was stored. Choose another model, or use --scorer embedding.",
             )
         return np.array(rows).reshape(-1, count)

@@ -14,8 +14,12 @@ from fast_core.data import Sample
 
 THINKING_STARTS = "<think>"
 THINKING_ENDS = "</think>"
-LONE_DIGIT = re.compile(r"(?<![\d.])[1-9](?!\d)")
-SCALE = re.compile(r"scale (?:of|from) 1\b(?:\W*(?:to )?5)?|\b1 ?(?:to|-|–) ?5\b")
+MARKUP = re.compile(r"""[*_`"'#()\[\]{}]""")
+RATING = re.compile(
+    r"(?:(?:the |my )?(?:rating|score|answer|number)(?: is)?\s*[:=]?\s*)?"
+    r"([1-9])(?:\.0)?(?:\s*(?:/|out of)\s*5)?[.!。]?[ \t\r]*(?:\n|\Z)",
+    re.IGNORECASE,
+)
 CUT_SHORT = ("length", "content_filter")
 
 
@@ -84,18 +88,20 @@ class Reply:
         return Sample(text, finished, self.token_count)
 
     def digit_probabilities(self, count: int, unopened: bool) -> np.ndarray:
-        """The probabilities of 1 to `count` where the answer gives its digit; zeros if it has none.
+        """The probabilities of 1 to `count` where the answer gives its digit, or else zeros.
 
-        Without log-probs, the digit that was written has all the mass.
+        The digit must stand on the first line alone, or with a label as in "Rating: 4/5". One in a
+        sentence, such as "retry in 5 seconds", is no rating. Without log-probs, the digit that was
+        written has all the mass.
         """
         digits = [str(digit) for digit in range(1, count + 1)]
         probabilities = np.zeros(count)
         answer = self.sample(unopened).text
-        written = [digit for digit in LONE_DIGIT.findall(SCALE.sub("", answer)) if digit in digits]
-        if not written:
+        written = RATING.match(MARKUP.sub("", answer).strip())
+        if not written or written[1] not in digits or self.filtered:
             return probabilities
-        in_its_place = [one for one in self._tokens_of(answer) if one.text.strip() == written[0]]
-        likeliest = in_its_place[0].top_probabilities if in_its_place else {written[0]: 1.0}
+        in_its_place = [one for one in self._tokens_of(answer) if one.text.strip() == written[1]]
+        likeliest = in_its_place[0].top_probabilities if in_its_place else {written[1]: 1.0}
         for text, probability in likeliest.items():
             if text.strip() in digits:
                 probabilities[digits.index(text.strip())] += probability
