@@ -44,3 +44,38 @@ FROM last_showings JOIN counts USING (person_id) SEMI JOIN standing_labels USING
 WHERE (code <> '' OR url <> '')
   AND (answers >= quota OR (NOT awaits_responses AND 100 * answers >= code_percent * least(quota, sets)))
 ORDER BY person_id;
+
+-- Earlier formats took any digit in a server's reply for its rating, and which of those were right
+-- is not known. They stay in use until that server is named again, and are then asked for anew.
+ALTER TABLE scores ADD COLUMN provisional BOOLEAN DEFAULT false;
+UPDATE scores SET provisional = true WHERE device = 'a model server';
+
+-- Undoing an import deletes the results that are not known to be older than it.
+ALTER TABLE benchmark ADD COLUMN created_at TIMESTAMP;
+ALTER TABLE benchmark_runs ADD COLUMN created_at TIMESTAMP;
+
+-- An import took its label back, or corrected it. The row stays, so that the import can be undone.
+ALTER TABLE showings ADD COLUMN withdrawn BOOLEAN DEFAULT false;
+
+CREATE OR REPLACE VIEW standing_labels AS
+SELECT l.*, s.set_id, s.response_ids, s.reason,
+       l.choice = 'skip' AND s.reason = 'repeated' AND NOT l.amends AS yields
+FROM (
+    SELECT * FROM labels QUALIFY row_number() OVER (PARTITION BY person_id, showing_id ORDER BY id DESC) = 1
+) l
+JOIN showings s ON s.id = l.showing_id AND s.person_id = l.person_id
+WHERE l.choice <> 'undone' AND NOT s.withdrawn;
+
+-- Its import was undone, and it stays only because somebody labelled it in the app.
+ALTER TABLE questions ADD COLUMN undone BOOLEAN DEFAULT false;
+ALTER TABLE responses ADD COLUMN undone BOOLEAN DEFAULT false;
+
+CREATE VIEW undone_responses AS
+SELECT r.id FROM responses r JOIN questions q ON q.id = r.question_id WHERE q.undone OR r.undone;
+
+CREATE VIEW undone_showings AS
+SELECT DISTINCT id FROM (SELECT id, unnest(response_ids) AS response FROM showings)
+WHERE response IN (FROM undone_responses);
+
+-- A hash for each set that an erased person labelled, by which an import knows their rows.
+CREATE TABLE erased (digest BIGINT NOT NULL);
