@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from annotation.learning.profiles import Profile
 from fast_core.errors import StudioError
@@ -69,7 +69,7 @@ def _items(source: Any) -> list:
         )
     items = _frame_records(source) if hasattr(source, "itertuples") else list(source)
     if hasattr(source, "cache_files"):  # A `Dataset`.
-        classes = class_names(source.features.to_dict())
+        classes = class_names(cast(Any, source).features.to_dict())
         items = [with_class_names(item, classes) for item in items]
     if not items:
         raise StudioError("There is nothing to read. Name a file, or give a table that has rows.")

@@ -20,7 +20,8 @@ def writable_copy(folder: Path, with_files: bool) -> Iterator[Path]:
         try:
             # DuckDB refuses a reader while there is a writer, and so the copy is of one moment.
             with duckdb.connect(folder / DATABASE, read_only=True, config=CONFIG) as reader:
-                files = [ADAPTERS, STYLE_MODELS, LOGS, *files_in_old_places(reader, folder)]
+                old = map(str, files_in_old_places(reader, folder))
+                files = [ADAPTERS, STYLE_MODELS, LOGS, *old]
                 # The database is last, as closing it for the copy lets go of DuckDB's lock.
                 for name in [*(files if with_files else []), f"{DATABASE}.wal", DATABASE]:
                     _copy(folder / name, Path(copy, name))

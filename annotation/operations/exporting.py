@@ -11,14 +11,17 @@ from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Kept, prompt_text
 from fast_core.errors import StudioError
-from storage import exporting
+from storage import exporting, people
 from storage.files import preference_records, row_record, write_records
 from storage.files.kept import as_columns
 from storage.files.writing import with_kept
 
 Record = dict[str, object]
 
-TABLES = ("labels", "preferences", "questions", "features", "scores", *result_tables.FIELDS)
+TABLES = (
+    *("labels", "preferences", "questions", "consents", "features", "scores"),
+    *result_tables.FIELDS,
+)
 # The columns of a table with no rows.
 LABEL_FIELDS = ("annotator", "prompt", "response_a", "response_b", "choice")
 PREFERENCE_FIELDS = ("prompt", "chosen", "rejected")
@@ -27,6 +30,8 @@ PREFERENCE_FIELDS = ("prompt", "chosen", "rejected")
 def fields_of(table: str) -> tuple[str, ...]:
     if table == "preferences":
         return PREFERENCE_FIELDS
+    if table == "consents":
+        return people.CONSENT_FIELDS
     return result_tables.FIELDS.get(table, LABEL_FIELDS)
 
 
@@ -63,6 +68,8 @@ def records(
                 questions = exporting.question_rows(study, study.questionnaire)
             kept = [as_columns(row.kept or Kept()) for row in questions]
             return with_kept([*map(row_record, questions)], kept)
+        case "consents":
+            return people.consent_records(study)
         case "features":
             scored = analyse().scored
             return [asdict(feature) | scored.provenance for feature in scored.features]

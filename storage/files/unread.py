@@ -79,7 +79,7 @@ def check_unread(table: Table, reader: RowReader, rows: Sequence[Row]) -> None:
 def _unread_values(reader: RowReader, rows: Sequence[Row]) -> dict[str, set[str]]:
     """Up to a dozen values of each unread column, and of each key inside the responses."""
     ours = {*_OUR_EXPORTS, MODEL}
-    columns = {}  # By the name under which it is kept.
+    columns: dict[str, str] = {}  # By the name under which it is kept.
     for column in reversed(reader.keeper.unread):
         names = {
             column.removeprefix(KEPT_PREFIX),

@@ -97,52 +97,6 @@ def test_a_file_is_replaced_only_by_a_whole_draft(study, tmp_path):
     assert destination.read_text() == "new"
 
 
-@pytest.fixture(params=["hard links", "none"])
-def scratch(request, study, monkeypatch):
-    def refuse(*_):
-        raise PermissionError("Operation not permitted")
-
-    if request.param == "none":
-        monkeypatch.setattr(os, "link", refuse)
-    return study.scratch
-
-
-@pytest.mark.parametrize("inside", ["", "file"], ids=["file", "folder"])
-def test_of_two_drafts_for_one_name_the_first_to_end_is_kept_and_the_other_fails(
-    scratch, tmp_path, inside
-):
-    def write(draft, text):
-        (draft / inside).parent.mkdir(exist_ok=True)
-        (draft / inside).write_text(text)
-
-    destination = tmp_path / "out"
-    with (
-        pytest.raises(StudioError, match="out already exists"),
-        scratch.publishing(destination) as slow,
-        scratch.publishing(destination) as quick,
-    ):
-        write(slow, "slow")
-        write(quick, "quick")
-        assert not destination.exists()
-    assert (destination / inside).read_text() == "quick"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "study"]
-
-
-def test_a_file_is_replaced_only_by_a_whole_draft(study, tmp_path):
-    destination = tmp_path / "out.csv"
-    destination.write_text("old")
-    with (
-        pytest.raises(StudioError, match=r"Cannot write .*out\.csv: No space left"),
-        study.scratch.publishing(destination, replace=True) as draft,
-    ):
-        draft.write_text("half")
-        raise OSError(errno.ENOSPC, "No space left on device")
-    assert destination.read_text() == "old"
-    with study.scratch.publishing(destination, replace=True) as draft:
-        draft.write_text("new")
-    assert destination.read_text() == "new"
-
-
 @pytest.fixture
 def ada(study):
     """Her name is in the database, an upload and an adapter."""

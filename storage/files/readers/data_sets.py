@@ -25,7 +25,7 @@ def oasst(table: Table) -> Table | None:
             yield from compared(reply, turns, tree)
 
     def nested(messages: list[Record]) -> Iterator[Record]:
-        by_id = {one["message_id"]: one | {"replies": []} for one in messages}
+        by_id: dict[str, Record] = {one["message_id"]: one | {"replies": []} for one in messages}
         for message in by_id.values():
             if message["parent_id"] in by_id:
                 by_id[message["parent_id"]]["replies"].append(message)
@@ -100,6 +100,7 @@ def helpsteer(table: Table) -> Table | None:
 
     def signed(record: Record) -> list[Record]:
         strength = as_score(record.get(column))
+        choices: dict[float | None, str | None]
         choices = {None: None, 0: "tie", -100: "both_bad"}  # The last: neither response is valid.
         return [record | {"choice": choices.get(strength, "ab"[(strength or 0) > 0])}]
 
