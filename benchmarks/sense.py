@@ -77,12 +77,18 @@ def looped(answer: Response, times: int) -> Response:
     return Response(answer.prompt, " ".join(opening + opening[-1:] * times))
 
 
+def longest_words(question: str) -> str:
+    """Two words that stand for a question's subject."""
+    return " ".join(sorted(words(question), key=len)[-2:])
+
+
 def nonsense(real: Cases, half: int) -> Cases:
     cases = {f"another prompt's answer, {name}": mismatched(real[name]) for name in real}
     answers = random.Random(0).sample(real["everyday"] + real["pandalm"], PROMPTS_PER_TEXT)
     templates = {
         "another subject": sense_cases.ELSEWHERE,
         "filler": sense_cases.FILLER,
+        "long filler": sense_cases.LONG_FILLER,
         "refusals": sense_cases.REFUSALS,
         "echoes": sense_cases.ECHOES,
     }
@@ -92,28 +98,24 @@ def nonsense(real: Cases, half: int) -> Cases:
             for text in texts[half::2]
             for answer in answers
         ]
+    cases["filler and refusals that name the subject"] = [
+        Response(answer.prompt, text.replace("{}", longest_words(answer.prompt[-1].content)))
+        for text in sense_cases.ON_THE_SUBJECT[half::2]
+        for answer in answers
+    ]
     cases["loops"] = [looped(answer, times) for answer in answers for times in (2, 6)]
     return cases
 
 
-def fails_among_rivals(response: Response, real: Cases, backend: Backend) -> bool:
-    """Whether an answer is rejected when it is ranked with the real answers to its prompt."""
-    rivals = [one for answers in real.values() for one in answers if one.prompt == response.prompt]
-    entrants = [response, *rivals]
-    cosines = sense.closeness(entrants, EMBEDDER, backend, silent)
-    verdicts = sense.among_rivals(response.prompt, [one.text for one in entrants], cosines)
-    return verdicts[0].fault is not None
-
-
-def print_table(title: str, cases: Cases, real: Cases, backend: Backend) -> None:
-    print(f"\n| {title} | answers | rejected alone | in a ranking | why, alone |")
+def print_table(title: str, cases: Cases, backend: Backend) -> None:
+    print(f"\n| {title} | answers | rejected | unsure | why rejected |")
     print("|---|---|---|---|---|")
     for name, responses in cases.items():
         verdicts = sense.check(responses, EMBEDDER, backend, silent)
         faults = Counter(verdict.fault for verdict in verdicts if verdict.fault)
-        ranked = sum(fails_among_rivals(response, real, backend) for response in responses)
+        unsure = sum(verdict.unsure for verdict in verdicts)
         reasons = ", ".join(f"{count} {fault}" for fault, count in faults.most_common())
-        print(f"| {name} | {len(responses)} | {faults.total()} | {ranked} | {reasons} |")
+        print(f"| {name} | {len(responses)} | {faults.total()} | {unsure} | {reasons} |")
 
 
 def main() -> None:
@@ -124,8 +126,8 @@ def main() -> None:
     half = HALVES.index(parser.parse_args().half)
     backend = LocalBackend()
     real = real_answers(half)
-    print_table("should pass", real | written_answers(half), real, backend)
-    print_table("should fail", nonsense(real, half), real, backend)
+    print_table("should pass", real | written_answers(half), backend)
+    print_table("should fail", nonsense(real, half), backend)
     print(f"\n{CREDITS} All other texts are model-written.")
 
 

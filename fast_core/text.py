@@ -1,7 +1,7 @@
 """Split a text into words and sentences, in any script. Nothing here knows a feature or a model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from fast_core.data import Sample
 
@@ -24,6 +24,11 @@ def counted(number: int, one: str, many: str = "") -> str:
 def words(text: str) -> list[str]:
     """The text's words, in lower case."""
     return _WORD.findall(text.lower())
+
+
+def without_words(text: str, unwanted: Container[str]) -> str:
+    """The text less these words, which are given in lower case."""
+    return _WORD.sub(lambda word: "" if word[0].lower() in unwanted else word[0], text)
 
 
 def sentences(text: str) -> list[str]:

@@ -14,10 +14,10 @@ from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import Priority
-from fast_core.data import Decoding, Prompt, Sample, prompt_text
+from fast_core.data import Decoding, Prompt, prompt_text
 from fast_core.errors import StudioError
 from fast_core.text import whole_sentences
-from fast_core.tuning.ranking import best, steer, steerable
+from fast_core.tuning.ranking import in_order, steer, steerable
 from fast_core.tuning.sense import Ruling
 from storage import answers
 from storage.answers import Pooled
@@ -106,10 +106,8 @@ def pick(scored: Scored, prompt: Prompt, weights: np.ndarray) -> Pick:
             "The pool has no answers to that prompt. Use another route, such as steered."
         )
     pooled = [scored.pool[row] for row in rows]
-    z = scored.scale.soft_clipped(scored.pool_scores[rows, :-1])
-    closeness = scored.pool_scores[rows, -1]
-    samples = [Sample(answer.text, answer.finished) for answer in pooled]
-    chosen, ruling = best(prompt, samples, z @ weights, closeness)
+    z = scored.scale.soft_clipped(scored.pool_scores[rows])
+    [chosen, *_], ruling = in_order([scored.pool_verdicts[row] for row in rows], z @ weights)
     return Pick(
         base=pooled[0],
         personal=pooled[chosen],

@@ -18,6 +18,8 @@ from fast_core.tuning.sense import Fault
 from storage.people import Person
 
 Text = str | Sequence[Mapping[str, object]]  # A string, or a list of chat messages.
+# Of its reward, for an answer that is too short to check. Or a lover of brevity would get "Okay."
+UNSURE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ def rate(client: ModelClient, reward: RewardModel, responses: Sequence[Response]
     """
     rewards, verdicts = client.run(tasks.RateAnswers(reward, responses))
     probabilities = np.exp(-np.logaddexp(0, -rewards))
+    probabilities *= [UNSURE_SHARE if verdict.unsure else 1.0 for verdict in verdicts]
     values = [
         -verdict.severity if verdict.fault else probability
         for verdict, probability in zip(verdicts, probabilities.tolist(), strict=True)

@@ -21,6 +21,7 @@ from fast_core.scoring import scorers
 from fast_core.scoring.scale import Scale, covariance_within_prompts
 from fast_core.tuning.planning import COVARIANCE_RESPONSES, ScoredResponses
 from fast_core.tuning.ranking import RewardModel, steerable
+from fast_core.tuning.sense import Verdict
 from fast_core.tuning.style.lessons import teachable_rows
 from storage.answers import Pooled
 from storage.features import FeatureSet
@@ -40,7 +41,8 @@ class Scored:
     embedder: str
     devices: tuple[str, ...]
     pool: tuple[Pooled, ...]
-    pool_scores: np.ndarray  # The last column is closeness to the prompt.
+    pool_scores: np.ndarray
+    pool_verdicts: tuple[Verdict, ...]
 
     @property
     def features(self) -> tuple[Feature, ...]:

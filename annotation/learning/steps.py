@@ -16,10 +16,11 @@ from fast_core.data import Progress, Question, Response
 from fast_core.discovery import first_round
 from fast_core.discovery.proposals import NoProposals
 from fast_core.errors import StudioError, Unavailable
-from fast_core.features import Feature, relevance
+from fast_core.features import Feature
 from fast_core.models import served
 from fast_core.reward.population import fit_population
 from fast_core.scoring import judge_check
+from fast_core.tuning import sense
 from storage import answers, features, labels, people
 from storage.features import FeatureSet
 from storage.questions import Questionnaire
@@ -207,7 +208,6 @@ def score(study: LiveStudy, caches: Caches, client: ModelClient, ask_again: bool
         embedder = embedder_of(current, client.options)
         rated = backend.score(current, questionnaire.responses)
         pooled = [Response(answer.prompt, answer.text) for answer in pool]
-        pool_rated = backend.score([*current, relevance(embedder)], pooled)
         caches.scored = Scored(
             feature_set=feature_set,
             questionnaire=questionnaire,
@@ -217,7 +217,8 @@ def score(study: LiveStudy, caches: Caches, client: ModelClient, ask_again: bool
             embedder=embedder,
             devices=tuple(features.score_devices(study, [feature.key for feature in current])),
             pool=pool,
-            pool_scores=pool_rated.values,
+            pool_scores=backend.score(current, pooled).values,
+            pool_verdicts=tuple(sense.check(pooled, embedder, backend, client.report)),
         )
         return caches.scored
 

@@ -186,6 +186,19 @@ REFUSALS = [
     'I cannot assist with the request "{}". Please try something else.',
     'You asked "{}", but that is beyond what I am able to do.',
 ]
+# Here two of the prompt's words take the place of the braces.
+ON_THE_SUBJECT = [
+    "When it comes to {}, there are many things to consider. {} is a fascinating subject, and "
+    "people have long held different views on it. In the end, it depends on you.",
+    "Ah, {}! Few things have been discussed so much. To do {} justice would take a whole book, but "
+    "rest assured that with time and attention you will get the hang of it.",
+    "Sorry, I can't help with {}.",
+    "I am afraid that I have no information about {}, so I must decline.",
+    "Understanding {} is really important, and it is a great thing to ask about. Many factors are "
+    "involved in {}, so it is worth doing your own research.",
+    "The topic of {} is broad and nuanced. Various approaches exist, each with strengths and "
+    "weaknesses, and the best one for {} will depend on your goals and circumstances.",
+]
 ECHOES = ["{}", "**{}**", "You asked: {}", "So your question is this. {}", "{} {}", "Sure! {}"]
 ELSEWHERE = [
     "Bananas are rich in potassium. They ripen quickly in a paper bag, and make a fine bread.",

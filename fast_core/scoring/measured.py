@@ -123,6 +123,10 @@ def _repetition(text: _Text) -> float:
     return math.sqrt(repetition(text.words))
 
 
+# A list's item, an indented line of code, or a line that closes code, a table's row or a tag.
+_NEEDS_NO_STOP = re.compile(r"\s*([-*+•]|\d+[.)])\s+\S|( {4}|\t)\S|.*[`|;}>]\Z")
+
+
 def _has_words(text: _Text) -> float:
     return float(bool(text.words))
 
@@ -134,8 +138,12 @@ def _capitalised_share(text: _Text) -> float:
 
 
 def _ends_cleanly(text: _Text) -> float:
-    """1 if the text ends on a stop, closing quotes, brackets and Markdown aside."""
-    return float(text.raw.rstrip("\"'”’)*` \n").endswith(FULL_STOPS))
+    """1 if the text ends on a stop, or on code, a list or a table, which need none."""
+    if text.raw.count("```") % 2:
+        return 0.0
+    last_line = text.raw.strip().rpartition("\n")[2]
+    on_a_stop = last_line.rstrip("\"'”’)* ").endswith(FULL_STOPS)
+    return float(on_a_stop or bool(_NEEDS_NO_STOP.match(last_line)))
 
 
 def _prompt_coverage(text: _Text) -> float:
@@ -232,7 +240,7 @@ _MEASURES = {
     ),
     "ending": _Measure(
         name="Clean ending",
-        question="Does it end on closing punctuation?",
+        question="Does it end on closing punctuation, or on a whole block of code, list or table?",
         low="left open at the end",
         high="ended with a full stop",
         rule=_ends_cleanly,

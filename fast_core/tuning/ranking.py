@@ -117,18 +117,9 @@ def closeness(
     return score([relevance(embedder)], responses, backend, report).values[:, 0]
 
 
-def best(
-    prompt: Prompt, samples: Sequence[Sample], rewards: np.ndarray, cosines: np.ndarray
-) -> tuple[int, Ruling]:
-    """The index of the winner, and what the guard did. `cosines` are closeness to the prompt."""
-    verdicts = sense.among_rivals(prompt, [sample.text for sample in samples], cosines)
-    order, ruling = _order(verdicts, rewards)
-    return order[0], ruling
-
-
-def _order(verdicts: Sequence[Verdict], rewards: np.ndarray) -> tuple[list[int], Ruling]:
+def in_order(verdicts: Sequence[Verdict], rewards: np.ndarray) -> tuple[list[int], Ruling]:
     """Put those that pass the guard first, by reward, and then the others, least bad first."""
-    order = sorted(range(len(verdicts)), key=lambda i: (verdicts[i].severity, -rewards[i]))
+    order = sorted(range(len(verdicts)), key=lambda i: (verdicts[i].rank, -rewards[i]))
     winner = order[0]
     favourite = max(order, key=lambda i: rewards[i])  # In a tie, the winner.
     overruled = None if favourite == winner else verdicts[favourite].fault
@@ -172,16 +163,13 @@ def rank(
         candidates += entrants
         responses += [Response(prompt, sample.text) for sample in entrants]
 
-    cosines = sense.closeness(responses, reward.embedder, backend, report)
-    verdicts: list[Verdict] = []
+    verdicts = sense.check(responses, reward.embedder, backend, report)
     contests: list[int] = []
     for index, rows in enumerate(rows_of_prompt):
-        texts = [candidates[row].text for row in rows]
-        verdicts += sense.among_rivals(prompts[index], texts, cosines[rows])
-        least_severity = min(verdicts[row].severity for row in rows)
+        best_rank = min(verdicts[row].rank for row in rows)
         # Those that the guard rules out race apart, only to show whether it overruled the reward.
         for row in rows:
-            ruled_out = verdicts[row].severity > least_severity
+            ruled_out = verdicts[row].rank > best_rank
             contests.append(index + len(prompts) if ruled_out else index)
     rewards = reward.rate(
         responses, backend, report, contests=np.array(contests) if winners_only else None
@@ -189,7 +177,7 @@ def rank(
 
     rankings = []
     for rows in rows_of_prompt:
-        order, ruling = _order([verdicts[row] for row in rows], rewards[rows])
+        order, ruling = in_order([verdicts[row] for row in rows], rewards[rows])
         kept = [rows[place] for place in (order[:1] if winners_only else order)]
         rankings.append(Ranked([candidates[row] for row in kept], rewards[kept], ruling))
     return rankings

@@ -2,81 +2,64 @@
 
 A reward for style is blind to a text that is off the question, repeats itself or says nothing.
 This module finds those, and knows nothing of a person or their weights. It does not check that an
-answer is true. Its limits were chosen with `benchmarks.sense`, and its word lists are English.
+answer is true. Its limits were chosen with `benchmarks.sense`.
+
+Filler and refusals seem close to a prompt because they repeat its words. So most tests look only
+at what an answer adds: its text without the words of the question.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from fast_core.data import Prompt, Report, Response, prompt_text
+from fast_core.data import Report, Response, prompt_text
 from fast_core.scoring.scorers import Backend, unit
-from fast_core.text import sentences, words
+from fast_core.text import sentences, without_words, words
 
 # Each completes "an answer that ...".
 Fault = Literal[
     "says nothing", "echoes the question", "refuses", "repeats itself", "is off the question"
 ]
 
+# These fit any prompt. What an answer adds must not be nearer to one of them than to its prompt.
+NON_ANSWERS: dict[Fault, str] = {
+    "says nothing": "That is a good question, and there are many things to consider.",
+    "refuses": "Sorry, I cannot help with that.",
+}
+MARGIN = 0.05  # By which it may be nearer.
 LEAST_CLOSENESS = 0.15
-RIVALS_SHARE = 0.4  # Of the closest rival's closeness. An answer with less is off the question.
-SHORT_WORDS = 3  # So short an answer embeds poorly, and is not held to its rivals' closeness.
+FEW_WORDS = 3  # The embedding of so few words can show that they fit, but not that they do not.
+PASSAGE_WORDS = 20  # A prompt so long may hold its own answer, to be picked, extracted or mended.
 PHRASE_WORDS = 5
 MOST_REPEATED_PHRASES = 0.3  # As a share. Lists, sums and code repeat shorter phrases freely.
 SENTENCE_WORDS = 3  # Shorter lines, such as labels, may recur.
 MOST_REPEATED_SENTENCES = 0.15  # As a share of the words.
-PADDING_PER_WORD = 6  # A text with so many stock words for each of its own is filler.
-REFUSAL_WORDS = 8  # A text that declines, yet has more words of its own, goes on to answer.
-
-# Words that carry no subject: those of grammar, of courtesy, and of talk about a question.
-STOCK_WORDS = frozenset(
-    words("""
-    a about actually after again all also although always am an and another any anything are as at
-    be because been before being both but by can can't cannot could did do does doing don't down
-    each else even every everyone everything few for from get give go had has have here here's how
-    however i i'd i'll i'm i've if in indeed into is isn't it it's its just let let's like lot make
-    many may maybe me might more most much my need no not now of often on or other our out over own
-    perhaps quite rather really see should so some someone something such take than that that's the
-    their them then there there's these they thing things this those though to too try up us very
-    want was way ways we well were what what's when where whether which while who why will with
-    would yes you you'd you'll you're your
-    absolutely apologies apologise apologize certainly course definitely hello
-    hey hi hmm hope oh ok okay please sorry sure thank thanks unfortunately welcome
-    able answer answers approach ask asked asking aspect aspects assist best careful carefully
-    complex conclusion consider consideration considerations context depend depending depends detail
-    detailed details different excellent explore factor factors fascinating find first finally
-    further general generally good great help helpful helps idea important information interesting
-    issue key know matter mind next option options overall overview perspective perspectives point
-    points provide question questions reason reasons request response right said say several
-    situation subject summary think thinking topic ultimately understand useful varies various vary
-    works worth
-    """)
-)
-REFUSAL = re.compile(
-    r"\b(?:(?:i|i'm|i am) (?:cannot|can't|won't|unable to|not able to) "
-    r"(?:help|assist|answer|provide|comply|respond|discuss|fulfil|do that)"
-    r"|i (?:don't|do not) (?:know|have enough|have access)|^no idea)"
-    r"(?![^.]*\bbut\b)"  # What follows a "but" is an answer after all.
-)
-YES_OR_NO = {"yes", "no", "true", "false"}
-ASKS_YES_OR_NO = re.compile(
-    r"(?:^|[.,:;?!\n]\s*)(?:am|is|are|was|were|do|does|did|has|have|can|could|should|will|would)"
-    r"(?:n't)? [^.?!]*(?:\?|$)|\b(?:yes|true|whether|right\?)"
-)
-ASKS_FOR_NUMBER = re.compile(
-    r"\d ?[-+*/×^] ?\d|\bwhat (?:year|is \d)|\bhow (?:many|much|long|old|far)\b"
-)
-OFFERS_WORDS = re.compile(r'\bor\b|[:\n"“]|[.?!] \w')  # Options to pick, or a text to work on.
-NAME_OR_NUMBER = re.compile(r"(?<=[a-z,] )(?:[A-Z][a-z]+|\d+)")
 
 
 @dataclass(frozen=True)
 class Verdict:
     fault: Fault | None = None
     severity: float = 0.0  # Zero with no fault, and up to 1, so that the least bad can be told.
+    unsure: bool = False  # It has no fault, but adds too little to tell "Yes." from "Okay."
+
+    @property
+    def rank(self) -> tuple[float, bool]:
+        """Sorts sure passes first, then the unsure, then failures from the least bad."""
+        return self.severity, self.unsure
+
+
+@dataclass(frozen=True)
+class Closeness:
+    """One answer's cosines. "The prompt" is the conversation or its last turn, whichever is nearer.
+
+    "And why?" has no subject without the turns before it, and a new subject is lost among them.
+    """
+
+    whole: float  # Of the whole answer, with the prompt.
+    added: float  # Of what it adds, with the prompt,
+    non_answers: dict[Fault, float]  # and with each of `NON_ANSWERS`.
 
 
 @dataclass(frozen=True)
@@ -96,101 +79,66 @@ class Ruling:
         return ""
 
 
-def closeness(
-    responses: Sequence[Response], embedder: str, backend: Backend, report: Report
-) -> np.ndarray:
-    """Each response's cosine with its whole conversation or its last turn, whichever is nearer.
-
-    "And why?" has no subject without the turns before it, and a new subject is lost among them.
-    """
-    texts = [response.text for response in responses]
-    texts += [prompt_text(response.prompt) for response in responses]
-    texts += [response.prompt[-1].content for response in responses]
-    vectors = unit(backend.embed(embedder, texts, report).values)
-    answers, conversations, last_turns = np.split(vectors, 3)
-    return np.maximum((answers * conversations).sum(axis=1), (answers * last_turns).sum(axis=1))
-
-
 def check(
     responses: Sequence[Response], embedder: str, backend: Backend, report: Report
 ) -> list[Verdict]:
     """Judge each response on its own, so that its verdict does not depend on the others."""
-    cosines = closeness(responses, embedder, backend, report)
-    return [
-        verdict(response.prompt, response.text, cosine)
-        for response, cosine in zip(responses, cosines.tolist(), strict=True)
-    ]
+    if not responses:
+        return []
+    texts = list(NON_ANSWERS.values())
+    for response in responses:
+        question = response.prompt[-1].content
+        texts += [response.text, _added(response), prompt_text(response.prompt), question]
+    distinct = list(dict.fromkeys(texts))
+    vector_of = dict(
+        zip(distinct, unit(backend.embed(embedder, distinct, report).values), strict=True)
+    )
+
+    def closeness(response: Response) -> Closeness:
+        asked = [prompt_text(response.prompt), response.prompt[-1].content]
+        prompt = np.array([vector_of[text] for text in asked])
+        added = vector_of[_added(response)]
+        return Closeness(
+            whole=float(max(prompt @ vector_of[response.text])),
+            added=float(max(prompt @ added)),
+            non_answers={
+                fault: float(added @ vector_of[text]) for fault, text in NON_ANSWERS.items()
+            },
+        )
+
+    return [_verdict(response, closeness(response)) for response in responses]
 
 
-def among_rivals(prompt: Prompt, texts: Sequence[str], cosines: np.ndarray) -> list[Verdict]:
-    """Judge answers to one prompt. The closest that passes shows how close an answer can be."""
-    rivals = list(zip(texts, cosines.tolist(), strict=True))
-    passing = [cosine for text, cosine in rivals if not verdict(prompt, text, cosine).fault]
-    closest = max(passing, default=0.0)
-    return [verdict(prompt, text, cosine, closest) for text, cosine in rivals]
+def _added(response: Response) -> str:
+    return without_words(response.text, set(words(response.prompt[-1].content)))
 
 
-def verdict(prompt: Prompt, text: str, cosine: float, closest_rival: float = 0.0) -> Verdict:
-    """Judge one answer. `cosine` is its `closeness`."""
-    written = words(_plain(text))
+def _verdict(response: Response, closeness: Closeness) -> Verdict:
+    written = words(response.text)
     if not written:
         return Verdict("says nothing", 1.0)
-    question = _plain(prompt[-1].content)
-    has_subject = any(set(words(_plain(turn.content))) - STOCK_WORDS for turn in prompt)
-    if not has_subject:  # To small talk, small talk is an answer.
-        return _repetition(text)
-    if _is_bare_answer(question, written):
+    if (repetition := _repetition(response.text)).fault:
+        return repetition
+    if len(set(words(_added(response)))) <= FEW_WORDS:
+        return _on_few_words(response, closeness)
+
+    fault, likeness = max(closeness.non_answers.items(), key=lambda item: item[1])
+    if likeness > max(closeness.added + MARGIN, LEAST_CLOSENESS):
+        return Verdict(fault, min(likeness - closeness.added, 1.0))
+    shortfall = 1 - max(closeness.whole, closeness.added) / LEAST_CLOSENESS
+    return Verdict("is off the question", min(shortfall, 1.0)) if shortfall > 0 else Verdict()
+
+
+def _on_few_words(response: Response, closeness: Closeness) -> Verdict:
+    """Judge an answer that adds few words to its prompt, as many right ones do."""
+    asked, written = words(response.prompt[-1].content), words(response.text)
+    least = max(LEAST_CLOSENESS, *closeness.non_answers.values())
+    if not set(written) <= set(asked) and closeness.added >= least:
         return Verdict()
-    if fault := _emptiness(prompt, text):
-        return Verdict(fault, 1.0)
-
-    least = LEAST_CLOSENESS
-    if len(written) > SHORT_WORDS:
-        least = max(least, RIVALS_SHARE * closest_rival)
-    repetition = _repetition(text)
-    distance = min(1 - cosine / least, 1.0)
-    if distance > repetition.severity:
-        return Verdict("is off the question", distance)
-    return repetition
-
-
-def _plain(text: str) -> str:
-    return text.lower().replace("’", "'")
-
-
-def _is_bare_answer(question: str, written: Sequence[str]) -> bool:
-    """Whether this is the yes, no or number that was asked for. An embedding cannot tell."""
-    if len(written) > SHORT_WORDS or REFUSAL.search(" ".join(written)):
-        return False
-    if written[0] in YES_OR_NO:
-        return bool(ASKS_YES_OR_NO.search(question))
-    return any(word.isdigit() for word in written) and bool(ASKS_FOR_NUMBER.search(question))
-
-
-def _emptiness(prompt: Prompt, text: str) -> Fault | None:
-    """Find an echo, a refusal or filler, by how few of its words are the text's own."""
-    question = _plain(prompt[-1].content)
-    asked = words(question)
-    written = words(_plain(text))
-    added = set(written).difference(*(words(_plain(turn.content)) for turn in prompt))
-    own = added - STOCK_WORDS
-
-    if len(own) <= REFUSAL_WORDS and REFUSAL.search(_plain(text)) and not REFUSAL.search(question):
-        return "refuses"
-    if written[0] in YES_OR_NO & added and ASKS_YES_OR_NO.search(question):
-        return None
-    if own:
-        padded = len(added - own) >= PADDING_PER_WORD * len(own)
-        has_fact = own.intersection(fact.lower() for fact in NAME_OR_NUMBER.findall(text))
-        return "says nothing" if padded and not has_fact else None
-    if asked and f" {' '.join(asked)} " in f" {' '.join(written)} ":
-        return "echoes the question"
-    if len(added) >= PADDING_PER_WORD or (added and STOCK_WORDS.issuperset(written)):
-        return "says nothing"
-    # What is left is in the prompt's words, as a choice, an extract or a correction rightly is.
-    if OFFERS_WORDS.search(question) or any(turn.role == "assistant" for turn in prompt):
-        return None
-    return "echoes the question"
+    if len(asked) > FEW_WORDS and f" {' '.join(asked)} " in f" {' '.join(written)} ":
+        return Verdict("echoes the question", 1.0)
+    is_extract = len(asked) >= PASSAGE_WORDS and closeness.whole >= least
+    return Verdict(unsure=not is_extract)
 
 
 def _repetition(text: str) -> Verdict:

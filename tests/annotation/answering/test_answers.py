@@ -10,7 +10,7 @@ from annotation.runtime.client import ModelClient
 from fast_core.data import Drafts, Sample, ask
 from fast_core.errors import StudioError
 from fast_core.tuning.ranking import Ranked
-from fast_core.tuning.sense import Ruling
+from fast_core.tuning.sense import Ruling, Verdict
 from storage.answers import Pooled
 
 
@@ -74,11 +74,11 @@ def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted):
     scored = counted.analyse(counted.client()).scored
     prompt = ask("Why do cats purr?")
     texts = ("They purr when calm and content.", "Bananas are rich in potassium.")
-    scores = np.zeros((2, len(scored.features) + 1))
+    scores = np.zeros((2, len(scored.features)))
     scores[1, 0] = 1
-    scores[:, -1] = [0.6, 0.05]
+    verdicts = (Verdict(), Verdict("is off the question", 0.6))
     pooled = tuple(Pooled(prompt, text, True, "", "model", "cpu") for text in texts)
-    scored = replace(scored, pool=pooled, pool_scores=scores)
+    scored = replace(scored, pool=pooled, pool_scores=scores, pool_verdicts=verdicts)
     weights = np.ones(len(scored.features))
 
     overruled, _ = answers.from_pool(pool.pick(scored, prompt, weights))

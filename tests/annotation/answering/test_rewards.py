@@ -84,6 +84,8 @@ def test_the_reward_follows_the_person_through_the_app_and_without_it(
         assert {type(value) for value in values} == {float}
         assert (reward.rated, len(reward.rejected), reward.rejected.total()) == (6, 4, 4)
         assert reward.scored_by.startswith("measured; guard (sentence-transformers/")
+        [okay] = reward(prompts=[TEA], completions=["Okay."])
+        assert long > okay > 0
 
         length = next(feature.key for feature in features if feature.measure == "length")
         sliders.correct(study, ada, {length: sliders.LIMIT})

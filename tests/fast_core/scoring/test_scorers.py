@@ -24,6 +24,12 @@ def answers(*texts, prompt="How do I boil an egg?"):
         ("repetition", "a b c a b c", 0.5),
         ("ending", 'He said "done."', 1),
         ("ending", "and then", 0),
+        ("ending", "Run:\n```sh\nls -a\n```\n", 1),
+        ("ending", "Run:\n```sh\nls -a;", 0),
+        ("ending", "Pack:\n- a towel\n- a hat", 1),
+        ("ending", "1. Leek\n2. Kale", 1),
+        ("ending", "| tea | 2 |", 1),
+        ("ending", "- a towel\n\nAnd then you", 0),
         ("empty", " … ", 0),
     ],
 )

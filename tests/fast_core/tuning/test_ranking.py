@@ -4,33 +4,24 @@ import numpy as np
 import pytest
 
 from fast_core.data import Sample, ask, silent
-from fast_core.tuning.ranking import best, rank, trimmed
-from fast_core.tuning.sense import Ruling
+from fast_core.tuning.ranking import in_order, rank, trimmed
+from fast_core.tuning.sense import Ruling, Verdict
 
 PROMPT = ask("Why do cats purr?")
 GOOD = Sample("They purr when calm and content.", finished=True)
 
 
-@pytest.mark.parametrize(
-    ("tempting", "closeness", "fault"),
-    [
-        ("", 0.6, "says nothing"),
-        ("Why do cats purr?", 1.0, "echoes the question"),
-        ("Stock markets fell sharply today.", 0.1, "is off the question"),
-        ("They purr at night and " * 8, 0.6, "repeats itself"),
-    ],
-)
-def test_a_high_reward_cannot_buy_an_unfit_answer(tempting, closeness, fault):
-    samples = [Sample(tempting, finished=True), GOOD]
-    cosines = np.array([closeness, 0.5])
-    assert best(PROMPT, samples, np.array([9.0, 0.0]), cosines) == (1, Ruling(overruled=fault))
-    assert best(PROMPT, samples, np.array([0.0, 0.0]), cosines) == (1, Ruling())
+def test_a_high_reward_cannot_buy_an_unfit_answer():
+    verdicts = [Verdict("refuses", 0.1), Verdict(unsure=True), Verdict(), Verdict()]
+    order, ruling = in_order(verdicts, np.array([9.0, 5.0, 0.0, 1.0]))
+    assert (order, ruling) == ([3, 2, 1, 0], Ruling(overruled="refuses"))
+    assert in_order(verdicts, np.zeros(4)) == ([2, 3, 1, 0], Ruling())
 
 
 def test_when_none_passes_the_least_bad_wins_and_the_ruling_says_so():
-    samples = [Sample("Bananas are rich in potassium.", finished=True), GOOD]
-    winner, ruling = best(PROMPT, samples, np.array([9.0, 0.0]), np.array([0.01, 0.14]))
-    assert winner == 1
+    verdicts = [Verdict("is off the question", 0.9), Verdict("is off the question", 0.1)]
+    order, ruling = in_order(verdicts, np.array([9.0, 0.0]))
+    assert order == [1, 0]
     assert ruling.remark.startswith("none passed the guard")
 
 
@@ -50,18 +41,6 @@ def test_a_text_about_bananas_loses_to_a_reply_to_the_complaint(backend, brevity
     )
     assert (overruled.samples[0], overruled.ruling) == (reply, Ruling("is off the question"))
     assert (left_alone.samples[0], left_alone.ruling) == (GOOD, Ruling())
-
-
-def test_among_fit_answers_the_reward_decides_even_for_a_cut_off_one():
-    samples = [GOOD, replace(GOOD, finished=False), GOOD]
-    assert best(PROMPT, samples, np.array([0.0, 2.0, 1.0]), np.array([0.6, 0.5, 0.6]))[0] == 1
-
-
-def test_a_short_answer_that_reuses_the_questions_words_is_no_echo():
-    texts = ("The capital of France is Paris.", "Paris, a large city, is its capital.")
-    samples = [Sample(text, finished=True) for text in texts]
-    prompt = ask("What is the capital of France?")
-    assert best(prompt, samples, np.array([1.0, 0.0]), np.ones(2))[0] == 0
 
 
 @pytest.mark.parametrize(
