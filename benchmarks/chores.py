@@ -70,7 +70,7 @@ def _first_format(new: Path, old: Path) -> None:
         target.transaction() as cursor,
     ):
         for table, columns in contents.items():
-            names = cursor.table(table).columns
+            names = set(cursor.table(table).columns) & set(columns.column_names)
             database.insert(cursor, table, {name: columns[name] for name in names})
         cursor.execute("SELECT max(nextval('person_ids')) FROM people")
 

@@ -47,9 +47,9 @@ def _keep_voting(annotator: room.Annotator) -> None:
 def while_voting(folder: Path, hazard: Hazard, times: int, rng: random.Random, *flags: str) -> int:
     """Return how many labels were acknowledged. A server with a full disk is then killed too."""
     acknowledged: list[int] = []
-    for _ in range(times):
+    for run in range(times):
         with room.app(folder, *flags) as app, ThreadPoolExecutor(VOTERS) as threads:
-            voters = [room.Annotator.join(app.url, f"Voter {i}") for i in range(VOTERS)]
+            voters = [room.Annotator.join(app.url, f"Voter {run}.{i}") for i in range(VOTERS)]
             voting = [threads.submit(_keep_voting, voter) for voter in voters]
             while not any(voter.acknowledged for voter in voters) and not voting[0].done():
                 time.sleep(0.01)

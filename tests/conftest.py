@@ -21,7 +21,6 @@ from threadpoolctl import threadpool_limits
 from annotation.answering import answers, pool
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.learning import candidates
 from annotation.operations import importing
 from annotation.runtime.options import Options
 from annotation.runtime.worker import Worker
@@ -123,7 +122,6 @@ def small_runs():
         patch.setattr(pool, "PROMPTS", 6)
         patch.setattr(pool, "DECODING", replace(pool.DECODING, max_tokens=48))
         patch.setattr(answers, "DECODING", Decoding(max_tokens=40))
-        patch.setattr(candidates, "DECODING", short)
         patch.setattr(lessons, "FEWEST_RESPONSES", 1_000)  # Or every served study would teach one.
         yield
 

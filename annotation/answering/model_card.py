@@ -48,6 +48,7 @@ _UNTUNED = {
     "cut": 0,
     "rounds": [],
     "out_of_date": [],
+    "superseded": False,
     "kept": None,
     "held_out": 0,
     "warnings": [],

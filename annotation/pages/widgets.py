@@ -27,10 +27,14 @@ def heading(title: str, remark: str = "") -> gr.HTML:
 def person_picker(label: str) -> gr.Dropdown:
     """A list of names whose value is the very text in its box.
 
-    A list that takes only its own choices keeps the last one while another name is typed over it,
-    and on Enter takes the first that contains the text.
+    A list that takes only its own choices keeps the last one while another name is typed over it.
     """
     return gr.Dropdown([], value=None, label=label, allow_custom_value=True)
+
+
+def typing_order(name: str) -> tuple[int, str]:
+    """Sorts a list of names. Enter takes the first that contains what was typed, so short first."""
+    return len(name), name.casefold()
 
 
 def plot(name: str) -> gr.Plot:

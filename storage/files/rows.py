@@ -111,7 +111,7 @@ class RowReader:
         except StudioError:
             if not withdrawn:
                 raise
-            labels = [(range(len(texts)), UNLABELLED)]
+            labels = [(range(len(texts)), ("skip", None))]  # A failed attempt may hold anything.
         if self.choices.is_strength(cell := record.get(layout.get("choice", ""))):
             columns["strength"] = plain(cell)
         prompt = self._prompts.get(prompt) or self._checked_prompt(prompt)

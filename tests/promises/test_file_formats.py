@@ -141,10 +141,10 @@ def test_a_preview_imports_nothing(add, study):
     assert not study.exists()
 
 
-def test_a_row_seen_before_changes_nothing_even_once_overruled(add, exported, study):
+def test_the_last_import_has_the_last_word(add, exported, study):
     for choice in "aba":
         add([WREN | {"choice": choice}])
-    assert holds(exported(study), [WREN | {"choice": "b"}])
+        assert holds(exported(study), [WREN | {"choice": choice}])
 
 
 def test_preferences_are_in_the_form_that_trl_loads(add, exported, study):

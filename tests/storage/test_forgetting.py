@@ -16,7 +16,7 @@ from fast_core.scoring.measured import MEASURED
 from storage import answers, benchmarks, features
 from storage import profiles as stored
 from storage.answers import Pooled
-from storage.study import now
+from storage.study import BACKUPS, now
 
 MARKER = "zqxjkv"
 LENGTH, *OTHER_COUNTS = MEASURED
@@ -159,7 +159,7 @@ def test_an_undone_text_stays_only_while_a_click_rests_on_it(empty, label, tmp_p
 @pytest.mark.parametrize("upgraded_since", [False, True])
 def test_an_upgrades_backup_goes_if_it_holds_the_import(empty, upgraded_since):
     bring(empty, rows(0, 1))
-    (backup := empty.study.folder / "backups" / "format-6.zip").parent.mkdir()
+    (backup := empty.study.folder / BACKUPS / "format-6.zip").parent.mkdir()
     backup.touch()
     if upgraded_since:
         empty.study.write("UPDATE migrations SET applied_at = ?", [now()])

@@ -52,7 +52,8 @@ def test_taking_a_name_early_does_not_get_you_its_imported_labels(study):
     importing.add_rows(study, [PICK_A])
     assert study.rows("SELECT count(*) FROM labels WHERE person_id = ?", [squatter.id]) == [(0,)]
     assert [row.annotator for row in current(study)] == ["Zoë (2)"]
-    assert importing.add_rows(study, [PICK_A, *current(study)]).labels == 0
+    assert importing.add_rows(study, [PICK_A]).labels == 0
+    assert importing.add_rows(study, current(study)).labels == 0
 
 
 def test_an_import_that_fails_half_way_leaves_nothing(study, monkeypatch):

@@ -61,7 +61,7 @@ def test_nothing_that_a_study_does_touches_the_other_files(tmp_path, open_space,
 
     space = open_space(folder)
     study = space.study
-    person = people.join(study, "Cy")
+    person = people.join(study, "Dee")
     saved = Checkpoints(study, person.id)
     saved.save_request(Request("quick", None))
     with app_log.logging_to(study.folder), remote.announce(study.folder, "http://127.0.0.1"):

@@ -7,7 +7,7 @@ import gradio as gr
 from annotation.pages.charts import accuracy, people
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
-from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press
+from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press, typing_order
 from annotation.service import Failed, Finished
 from fast_core.evaluation.tastes import Tastes
 
@@ -46,8 +46,8 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
         first_row = names.index(one) if one in names else 0
         second_row = names.index(other) if other in names else 1
         return {
-            first: gr.Dropdown(names, value=names[first_row]),
-            second: gr.Dropdown(names, value=names[second_row]),
+            first: gr.Dropdown(sorted(names, key=typing_order), value=names[first_row]),
+            second: gr.Dropdown(sorted(names, key=typing_order), value=names[second_row]),
             both: drawn(people.side_by_side(tastes, first_row, second_row), tastes.fingerprint),
         }
 

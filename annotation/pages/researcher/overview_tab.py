@@ -7,7 +7,7 @@ import gradio as gr
 from annotation.pages.http import address
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
-from annotation.pages.widgets import note, on, panel, person_picker, press
+from annotation.pages.widgets import note, on, panel, person_picker, press, typing_order
 from annotation.service import Person
 
 REFRESH_SECONDS = 3
@@ -49,7 +49,7 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
             seen: overview.revision,
         }
         # The list is left alone unless it changed, or it would close under the researcher's hand.
-        people = [annotator.person.name for annotator in overview.annotators]
+        people = sorted((one.person.name for one in overview.annotators), key=typing_order)
         if people != listed_people:
             updates |= {who: gr.Dropdown(people), listed: people}
         return updates

@@ -6,7 +6,7 @@ from annotation.pages.charts import accuracy
 from annotation.pages.charts import person as charts
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
-from annotation.pages.widgets import drawn, heading, note, on, panel, plot
+from annotation.pages.widgets import drawn, heading, note, on, panel, plot, typing_order
 from annotation.service import Person, SavedProfile
 from fast_core.data import prompt_text
 from fast_core.errors import StudioError
@@ -89,7 +89,8 @@ def build(site: Site, tab: gr.Tab) -> None:
         person = view.person
         names = [weight.feature for weight in view.profile.weights]
         prompts = [(prompt_text(turns)[:140], number) for number, turns in view.questions.items()]
-        people = [(_marked_name(other), other.id) for other in view.everybody]
+        everybody = sorted(view.everybody, key=lambda other: typing_order(other.name))
+        people = [(_marked_name(other), other.id) for other in everybody]
         about = html("research.standing", person) + html("profile.summary", view.profile, own=False)
         can_fold = site.service.personal.can_fold(person)
         return {

@@ -17,7 +17,8 @@ THINKING_ENDS = "</think>"
 MARKUP = re.compile(r"""[*_`"'#()\[\]{}]""")
 RATING = re.compile(
     r"(?:(?:the |my )?(?:rating|score|answer|number)(?: is)?\s*[:=]?\s*)?"
-    r"([1-9])(?:\.0)?(?:\s*(?:/|out of)\s*5)?[.!。]?[ \t\r]*(?:\n|\Z)",
+    r"([1-9])(?:\.0)?(?:\s*(?:/|out of)\s*5)?"
+    r"(?:[.!。]?[ \t\r]*(?:\n|\Z)|(?: [-–—]|[:,]|(?<!1)\.) [^\W\d])",  # "1. " opens a list.
     re.IGNORECASE,
 )
 CUT_SHORT = ("length", "content_filter")
@@ -90,9 +91,9 @@ class Reply:
     def digit_probabilities(self, count: int, unopened: bool) -> np.ndarray:
         """The probabilities of 1 to `count` where the answer gives its digit, or else zeros.
 
-        The digit must stand on the first line alone, or with a label as in "Rating: 4/5". One in a
-        sentence, such as "retry in 5 seconds", is no rating. Without log-probs, the digit that was
-        written has all the mass.
+        The digit must open the answer and stand apart, as in "Rating: 4/5" or "4 - quite formal".
+        One in a sentence, such as "retry in 5 seconds", is no rating. Without log-probs, the digit
+        that was written has all the mass.
         """
         digits = [str(digit) for digit in range(1, count + 1)]
         probabilities = np.zeros(count)

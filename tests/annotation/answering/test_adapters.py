@@ -141,7 +141,8 @@ def tune_tab(space, person):
         ({"from_folded": True, "kept": START}, "did not clearly beat the folded one"),
         ({"kept": replace(BETTER, reward=1.0)}, "did no better than the base model"),
         ({"warnings": ("answers loop",)}, "has a fault: answers loop"),
-        ({"out_of_date": ("the labels have changed",)}, "is out of date"),
+        ({"out_of_date": ("the labels have changed",)}, ""),
+        ({"superseded": True}, "is out of date"),
     ],
 )
 def test_an_adapter_is_passed_over_for_what_was_measured(changes, reason):

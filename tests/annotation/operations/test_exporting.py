@@ -56,7 +56,7 @@ def test_every_table_exports_in_every_format_with_no_formula_or_secret(
     space.study.change_settings(order="fixed")  # Or too few picks would be fit to evaluate on.
     label(space, "Cy", 6)
     count = export(space, tmp_path / "out.jsonl", table)
-    assert (count == 0) == (table in ("groups", "personal", "models"))  # This study has none.
+    assert (count == 0) == (table in ("consents", "groups", "personal", "models"))  # It has none.
     assert export(space, tmp_path / "out.csv", table) == count
     assert export(space, tmp_path / "out.parquet", table) == count
     assert len(pyarrow.parquet.read_table(tmp_path / "out.parquet")) == count

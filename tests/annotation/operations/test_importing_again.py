@@ -5,7 +5,7 @@ import pytest
 from annotation import commands
 from annotation.labelling import people as joining
 from annotation.labelling.queues import Vote
-from storage.files import read_rows
+from storage.files import read_rows, write_records
 from storage.study import faults
 
 OTHER = {"a": "b", "b": "a"}
@@ -43,8 +43,6 @@ def test_a_files_sam_and_a_browsers_sam_both_keep_their_label(empty, bring, expo
 def test_a_corrected_download_corrects_the_people_who_clicked(
     empty, bring, exported, pairs, label, tmp_path, ending
 ):
-    from storage.files import write_records
-
     bring(pairs(["chess", "judo", "yoga"], [""], choice=""))
     ann, _ = (label(empty, name, 3) for name in ("Ann", "Bob"))
     before, corrected = exported(), exported()
@@ -52,12 +50,15 @@ def test_a_corrected_download_corrects_the_people_who_clicked(
         row["choice"] = OTHER[row["choice"]]
     write_records(file := tmp_path / f"labels.{ending}", corrected)
 
-    imported = commands.import_reading(empty, empty.client(), read_rows(file), file.name)
+    def import_it():
+        return commands.import_reading(empty, empty.client(), read_rows(file), file.name)
+
+    imported = import_it()
     assert (imported.added.people, imported.added.replaced) == (0, 2)
     assert picks(exported()) == picks(corrected)
     assert empty.queues.screen(ann).done == 3
     assert faults(empty.study) == []
-    assert bring(corrected).added.labels == 0
+    assert import_it().added.number is None
     commands.undo_import(empty, empty.client(), imported.added.number, False)
     assert exported() == before
 

@@ -10,7 +10,7 @@ from annotation.labelling.queues import Vote
 from annotation.operations import importing, mending
 from storage import labels, people, undoing
 from storage.files import read_rows
-from storage.study import faults
+from storage.study import STYLE_MODELS, faults
 
 
 def tables(studio):
@@ -30,7 +30,7 @@ def bring(jsonl):
 
 def test_undoing_an_import_takes_the_style_models_that_were_taught_since(empty, bring):
     bring(empty, [{"prompt": "Tea?", "response_a": "Yes.", "response_b": "No."}])
-    older, newer = (empty.study.folder / "style-models" / name for name in ("a_1", "a_2"))
+    older, newer = (empty.study.folder / STYLE_MODELS / name for name in ("a_1", "a_2"))
     for folder in (older, newer):
         folder.mkdir(parents=True)
     os.utime(older, (0, 0))

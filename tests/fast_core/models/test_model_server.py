@@ -181,7 +181,7 @@ def test_a_real_llama_server_judges_and_samples_as_the_local_model_does(backend,
         [streamed] = write(served, name, [(prompts[0], None)], greedy, [0], silent)
         assert (streamed, streamed.tokens) == (samples[0], samples[0].tokens)
 
-        request = "Pick a digit from 1 to 5. Reply with the digit alone."
+        request = "Repeat this number and nothing else: 3"
         probabilities = served.choose(name, [request], 5, silent)
         assert 0 < probabilities.sum() <= 1
         assert np.count_nonzero(probabilities) > 1
