@@ -290,3 +290,12 @@ def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
     space.options = replace(space.options, model="another/model")
     with pytest.raises(StudioError, match="no style model has been taught for another/model"):
         download(space, "Ada", tmp_path / "another")
+
+
+def test_an_adapter_stays_in_use_until_most_labels_are_newer_than_it(teachable, ada, label, brief):
+    tune(teachable, "Ada", "paper")
+    label(teachable, ada, 1, brief)
+    tuning = adapters.latest(teachable.study, ada)
+    assert (bool(tuning.out_of_date), tuning.superseded) == (True, False)
+    label(teachable, ada, 20, brief)
+    assert adapters.latest(teachable.study, ada).superseded

@@ -2,9 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from annotation.learning import steps
+from annotation.learning import profiles, steps
 from annotation.learning.backend import CachingBackend
+from annotation.operations import importing
 from annotation.runtime.options import Options
+from fast_core.data import Row, ask
 from fast_core.scoring import judge_check
 from fast_core.scoring.judge_check import JudgeCheck
 
@@ -62,3 +64,18 @@ def test_a_model_that_names_nothing_gives_way_to_the_catalogue_and_the_notes_say
     sources = {feature.source for feature in feature_set.features}
     assert "catalogue" in sources
     assert "language model" not in sources
+
+
+def test_importing_a_pair_takes_away_no_feature_that_labels_rest_on(space, label):
+    study = space.study
+    ada = label(space, "Ada", 16)
+    before = profiles.profile(study, space.analyse(space.client()), ada)
+    importing.add_rows(study, space.queues.trails, [Row(ask("Tea?"), ("Yes.", "No, thank you."))])
+    after = profiles.profile(study, space.analyse(space.client()), ada)
+
+    weights = {weight.feature: weight.weight for weight in after.weights}
+    assert len(before.weights) > 20
+    assert [weights[old.feature] for old in before.weights] == pytest.approx(
+        [old.weight for old in before.weights], abs=0.1
+    )
+    assert (after.labels, after.weights[0].feature) == (16, "Length")

@@ -1,5 +1,6 @@
 import csv
 import json
+from datetime import datetime
 
 import pyarrow.parquet
 import pytest
@@ -71,3 +72,18 @@ def test_every_table_exports_in_every_format_with_no_formula_or_secret(
     assert len(rows) == count
     for row in [header, *rows]:
         assert not [cell for cell in row if cell.startswith(("=", "+", "@", "- "))]
+
+
+def test_every_consent_is_exported_with_its_text_and_time(empty, tmp_path):
+    study = empty.study
+    study.change_settings(consent="We keep your labels.")
+    ada = people.join(study, "Ada", agreed_to=study.settings.consent_id)
+    study.change_settings(consent="We publish your labels.")
+    people.consent(study, ada, study.settings.consent_id)
+    export(empty, tmp_path / "consents.json", "consents")
+    rows = json.loads((tmp_path / "consents.json").read_text())
+    assert [(row["annotator"], row["consent"]) for row in rows] == [
+        ("Ada", "We keep your labels."),
+        ("Ada", "We publish your labels."),
+    ]
+    assert all(datetime.fromisoformat(row["agreed_at"]).year > 2000 for row in rows)

@@ -1,3 +1,4 @@
+import itertools
 import json
 import zipfile
 from contextlib import closing
@@ -12,13 +13,16 @@ from annotation import commands
 from annotation.answering import answers
 from annotation.learning import profiles, steps
 from annotation.learning.backend import CachingBackend
+from annotation.operations import importing
 from annotation.service import Service
-from fast_core.data import ask
+from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 from fast_core.features import Feature
+from fast_core.models.server.replies import Reply
 from storage import features
 from storage.study import Study
 
+OVERLOADED = "Upstream overloaded, please retry in 5 seconds"
 SIZE = Feature("Size", "How big?", "small", "big", scorer="judge", model="m (served)")
 
 
@@ -88,3 +92,72 @@ def test_the_threes_that_an_earlier_format_kept_for_unread_replies_are_forgotten
             study.rows("SELECT feature_key FROM scores WHERE feature_key IN (-1, -2)")
             == [(-2,)] * 2
         )
+
+
+@pytest.mark.parametrize(
+    ("content", "rating"),
+    [
+        ("4", 4),
+        (" **Rating:** 2/5", 2),
+        ("3\n\nIt is middling.", 3),
+        ("4 - quite formal", 4),
+        ("5. It is", 5),
+        ("Upstream overloaded, please retry in 5 seconds", None),
+        ("5 seconds to go", None),
+        ("1. Read the answer", None),
+        ("503", None),
+        ("4.5", None),
+        ("7", None),
+        ("", None),
+    ],
+)
+def test_only_a_reply_that_is_a_rating_is_one(content, rating):
+    probabilities = Reply(content, "stop").digit_probabilities(5, unopened=False)
+    assert probabilities.tolist() == [float(digit == rating) for digit in range(1, 6)]
+
+
+@pytest.mark.parametrize("overloaded_for", ["every response", "one response"])
+def test_what_an_overloaded_server_said_is_no_score_and_is_asked_again(
+    served, service, overloaded_for
+):
+    study = served.study
+    rate = service.manners.reply
+    texts = [response.text for response in study.questionnaire.responses]
+    marker = texts[5] if overloaded_for == "one response" else ""
+    service.behave(reply=lambda text: OVERLOADED if marker in text else rate(text))
+    size = replace(SIZE, question=f"How big is {overloaded_for}?")  # The worker remembers ratings.
+    features.save(study, [size, *features.load(study).features], [])
+    if marker:
+        commands.score(served, served.client())
+        assert np.argwhere(np.isnan(served.caches.scored.scores)).tolist() == [[5, 0]]
+    else:
+        with pytest.raises(StudioError, match=r"no rating, such as 'Upstream"):
+            commands.score(served, served.client())
+        assert study.rows("FROM scores WHERE feature_key = ?", [size.key]) == []
+
+    service.behave(reply=lambda text: "2")
+    commands.score(served, served.client())
+    scores = served.caches.scored.scores[:, 0]
+    assert not np.isnan(scores).any()
+    assert scores[5] == pytest.approx(0.75 * 2 + 0.25 * 3)
+
+
+@pytest.mark.parametrize("reply", ["", " \n", "and on " * 600], ids=["empty", "blank", "cut off"])
+def test_write_stores_no_reply_that_is_not_whole_and_says_so(served, service, reply):
+    study, numbers = served.study, itertools.count()
+    importing.add_rows(study, served.queues.trails, [Row(ask("Kelp?")), Row(ask("Samphire?"))])
+    service.behave(reply=lambda text: reply if "Kelp?" in text else f"Take {next(numbers)}.")
+    with pytest.raises(StudioError, match=r"for 1 of 2 prompts, such as .*Kelp"):
+        commands.write(served, served.client())
+    assert [len(question.responses) for question in study.questionnaire.questions[-2:]] == [0, 4]
+
+    service.behave(reply=lambda text: f"Take {next(numbers)}.")
+    assert commands.write(served, served.client()).prompts == 1
+
+
+@pytest.mark.parametrize("route", [None, "favourites", "steered", "best-of-n"])
+def test_an_empty_answer_is_an_error(served, service, label, route):
+    label(served, "Ada", 12)
+    service.behave(reply=lambda text: "")
+    with pytest.raises(StudioError, match="was empty"):
+        commands.generate(served, served.client(), "Ada", ask("Tea?"), route)
