@@ -1,3 +1,3 @@
 """The FaST method as a library. It knows nothing of pages or SQL."""
 
-VERSION = "0.2.0"  # Part of every result's fingerprint, so raise it when results change.
+VERSION = "0.3.0"  # Part of every result's fingerprint, so raise it when results change.

@@ -1,6 +1,6 @@
 """A study's style model: teach it once, in stretches, and fold anybody's adapter from it.
 
-It lives in `style-models/`, in a folder named for its base model and for all that it was taught
+It lives in a folder of the study that is named for its base model and for all that it was taught
 from. So one that is out of date, or was made for another base model, is simply not found.
 """
 
