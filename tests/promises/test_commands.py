@@ -216,8 +216,27 @@ def test_evaluate(run, demo, assert_fields):
     evaluation = json.loads(run("evaluate", "--json").out)
     assert_shape(evaluation, EVALUATION)
     assert evaluation["people"] == 2
+    longer = [row["accuracy"] for row in evaluation["results"] if "longer" in row["method"]]
+    assert longer[0]["value"] == pytest.approx(0.5, abs=0.1)  # Ben picks it, and Ada never does.
     with Studio(demo.study) as studio:
         assert_fields(studio.evaluate(), evaluation)
+
+
+def test_population(run):
+    findings = json.loads(run("population", "--json").out)
+    assert (findings["people"], findings["labels"]) == (2, 60)
+    [length] = [row["mean"] for row in findings["features"] if row["feature"] == "Length"]
+    assert length["low"] < 0 < length["high"]  # Ada and Ben cancel out.
+
+
+def test_prompt_words_the_persons_taste(run):
+    [length] = [
+        weight
+        for weight in json.loads(run("profile", "Ada", "--json").out)["weights"]
+        if weight["feature"] == "Length"
+    ]
+    assert length["prefers"] in run("prompt", "Ada").out
+    assert length["prefers"] not in run("prompt", "Ben").out
 
 
 def test_predict_prints_a_line_for_each_row_and_stores_no_label(run, exported, demo):
@@ -237,7 +256,7 @@ def test_predict_prints_a_line_for_each_row_and_stores_no_label(run, exported, d
 
 def test_the_method_given_to_fit_becomes_the_studys(run):
     try:
-        assert run("fit", "--method", "paper").out
+        assert "paper" in run("fit", "--method", "paper").out
         run("fit")
         assert json.loads(run("profile", "Ben", "--json").out)["method"] == "paper"
     finally:
@@ -253,7 +272,7 @@ def test_discover_and_score(run, exported, demo):
 
 def test_write_adds_responses_to_a_bare_prompt(run, exported, demo):
     run("import", write_rows([{"prompt": "How do I peel a pear?", "responses": ["Slowly."]}]))
-    assert run("write").out
+    assert "1 prompt" in run("write").out
     [pear] = [row for row in exported(demo.study, "questions") if "pear" in row["prompt"]]
     assert pear["responses"][0] == "Slowly."
     assert len(pear["responses"]) > 2

@@ -70,6 +70,7 @@ def test_its_weights_are_fitted_afresh_and_say_what_they_said(studio, said, asse
     now = {(row["annotator"], row["feature"]): row for row in rows}
     assert len(now) == len(said["weights"])
     pairs = [(old, now[old["annotator"], old["feature"]]) for old in said["weights"]]
+    assert any(old["low"] * old["high"] > 0 for old in said["weights"])
     ada = {weight.feature: vars(weight) for weight in studio.profile("Ada").weights}
     pairs += [(old, ada[old["feature"]]) for old in said["profile"]["weights"]]
     for old, new in pairs:

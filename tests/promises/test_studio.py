@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -128,6 +129,42 @@ def test_import_file_and_export(tmp_path):
         assert studio.export(str(tmp_path / "pairs.jsonl"), "preferences") == 4
 
 
+def test_a_file_is_replaced_only_on_request(labels_file, tmp_path):
+    (file := tmp_path / "labels.jsonl").write_text("Mine")
+    with Studio(tmp_path / "study") as studio:
+        studio.import_file(labels_file)
+        with pytest.raises(StudioError, match="already exists"):
+            studio.export(file)
+        assert file.read_text() == "Mine"
+        assert studio.export(file, replace=True) == len(file.read_text().splitlines()) == 60
+
+
+def test_an_import_is_listed_mended_and_undone(tmp_path):
+    label = {"annotator": "Ann", "response_a": "Yes.", "response_b": "No.", "choice": "a"}
+    with Studio(tmp_path / "study") as studio:
+        for prompt in ["Teaa?", "Milk?"]:
+            studio.import_file([label | {"prompt": prompt}])
+        assert [(one.number, one.labels) for one in studio.imports()] == [(1, 1), (2, 1)]
+        assert studio.edit_question("Teaa?", "Tea?").responses == ("Yes.", "No.")
+        assert studio.retire_question("Milk?").retired
+        assert list(studio.table("questions")["prompt"]) == ["Tea?"]
+        removal = studio.undo_import(2)
+        assert (removal.questions, removal.responses, removal.labels) == (1, 2, 1)
+        assert studio.table().to_dict("records") == [label | {"prompt": "Tea?"}]
+
+
+def test_features_are_added_renamed_dropped_and_brought_back(studio):
+    def names(feature_set):
+        return [feature.name for feature in feature_set.features]
+
+    first = studio.discover()
+    assert "Salt" in names(studio.add_feature("Salt", low="bland", high="salty"))
+    assert "Brine" in names(studio.edit_feature("Salt", name="Brine"))
+    assert names(studio.drop_feature("Brine")) == names(first)
+    assert "Brine" in names(studio.undo_features())
+    assert names(studio.undo_features(to=first.version)) == names(first)
+
+
 def test_closing_lets_go_of_the_study(labels_file, tmp_path):
     first = Studio(tmp_path / "study")
     first.import_file(labels_file)
@@ -139,7 +176,9 @@ def test_closing_lets_go_of_the_study(labels_file, tmp_path):
 def test_discover(studio):
     found = studio.discover()
     assert found.version >= 1
-    assert all(isinstance(note, str) for note in found.notes)
+    assert "catalogue" in found.notes[0]
+    [length] = [feature for feature in found.features if feature.name == "Length"]
+    assert (length.scorer, length.source) == ("measured", "built in")
     for feature in found.features:
         assert feature.name and feature.question and feature.low and feature.high and feature.source
     assert {feature.scorer for feature in found.features} == {"measured", "embedding"}
@@ -147,12 +186,14 @@ def test_discover(studio):
     assert {f.name for f in again.features} >= {f.name for f in found.features}
 
 
-def test_score(studio, tmp_path):
+def test_score(studio, models, tmp_path):
     scoring = studio.score()
     assert scoring.responses == studio.export(tmp_path / "scores.csv", "scores")
     assert scoring.features == studio.export(tmp_path / "features.csv", "features")
+    assert scoring.responses >= 30
+    assert scoring.features >= 2
     assert scoring.cut == 0
-    assert isinstance(scoring.scored_by, str)
+    assert str(models.embedder_folder) in scoring.scored_by
 
 
 def test_fit(studio):
@@ -168,17 +209,23 @@ def test_write(studio, models, tmp_path):
     assert written.prompts == 2
     assert str(models.chat_folder) in written.model
     assert studio.write().prompts == 0
+    for responses in studio.table("questions")["responses"][-2:]:
+        assert len(responses) >= 2
+        assert all(text.strip() for text in responses)
 
 
 def test_tune(tuning, models):
     assert Path(tuning.folder, "adapter_model.safetensors").is_file()
     assert tuning.model == str(models.chat_folder)
-    assert isinstance(tuning.device, str)
+    assert tuning.device.startswith(("cpu", "cuda"))
+    assert len(tuning.rounds) >= 2
     assert [each.number for each in tuning.rounds] == list(range(len(tuning.rounds)))
     assert tuning.kept in tuning.rounds
-    for figure in ["reward", "words", "finished", "repetition", "closeness", "drift"]:
-        assert isinstance(getattr(tuning.kept, figure), float)
-    assert all(isinstance(warning, str) for warning in tuning.warnings)
+    kept = tuning.kept
+    assert math.isfinite(kept.reward) and math.isfinite(kept.drift)
+    assert kept.words > 0
+    assert 0 <= kept.finished <= 1 and 0 <= kept.repetition <= 1 and -1 <= kept.closeness <= 1
+    assert ("the reward fell" in tuning.warnings) == (kept.reward < tuning.rounds[0].reward)
 
 
 def test_tune_many_answers_in_order(studio, tmp_path):
@@ -207,7 +254,7 @@ def test_generate(studio, tuning, route):
 
 def test_key(studio):
     old = studio.key()
-    assert isinstance(old, str)
+    assert len(old) >= 20
     assert old == studio.key() != studio.key(renew=True) == studio.key()
 
 
@@ -224,6 +271,7 @@ def test_doctor(studio):
     assert {finding.topic for finding in findings} >= {"device", "model", "disk", "study"}
     assert {finding.state for finding in findings} <= {"ok", "note", "problem"}
     assert all(finding.text for finding in findings)
+    assert {finding.state for finding in findings if finding.topic == "study"} == {"ok"}
 
 
 def test_report(studio, tmp_path):

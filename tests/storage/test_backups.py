@@ -85,6 +85,14 @@ def test_format_6_keeps_what_undo_goes_back_to(tmp_path, open_space):
     assert space.queues.history(person)[0].showing.comment == "First."
 
 
+def test_format_7_keeps_consents_and_an_earned_code(tmp_path, open_space):
+    zipfile.ZipFile(Path(__file__).parent / "formats/format-7.zip").extractall(tmp_path)
+    space = open_space(tmp_path)
+    consents = [row["consent"] for row in people.consent_records(space.study) if row["agreed_at"]]
+    assert consents == ["We keep your labels.", "We publish your labels."]
+    assert space.queues.screen(space.study.person_named("Paid")).completion.code == "DONE-7"
+
+
 def test_a_backup_restores_every_row_and_file_and_the_folder_can_be_moved(tmp_path):
     backup = tmp_path / "it's.zip"
     backups.restore(FIXTURES[-1], tmp_path / "first")
