@@ -77,14 +77,15 @@ class Batch:
 
 def gather(rows: Sequence[Row], wordings: Wordings) -> Batch:
     # Many people label the same texts, and each is hashed once.
-    id_of_prompt = cache(wordings.question)
+    id_of_prompt: dict[int, int] = {}  # By the object, which a file's rows share.
     built_in_question = cache(wordings.built_in_question)
     id_of_response = cache(wordings.response)
 
     batch = Batch()
     items: dict[tuple[int, tuple[str, ...]], Item] = {}
     for row in rows:
-        question = id_of_prompt(row.prompt)
+        if (question := id_of_prompt.get(id(row.prompt))) is None:
+            question = id_of_prompt[id(row.prompt)] = wordings.question(row.prompt)
         if wordings.built_in:
             question = built_in_question(row.prompt, row.responses) or question
         if item := items.get((question, row.responses)):

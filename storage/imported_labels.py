@@ -54,7 +54,7 @@ def add(
 ) -> LabelCounts:
     """Add labels and, if their import has a number, note that it stated them."""
     counts = LabelCounts()
-    clicks = _clicks(cursor) if any(label.clicked_at for label in labels) else {}
+    clicks = _clicks(cursor) if any(one.row.kept and one.clicked_at for one in labels) else {}
     in_app = {
         label.name: _Owner(person, f"\0{person}")
         for label in (labels if clicks else ())
@@ -76,7 +76,8 @@ def add(
     withdrawn = _settle(stated, owners, stored, known, clicks, counts)
     withdrawn += _taken_back(labels, owners, stored, clicks, counts)
     edits.apply(cursor, "withdrawn", dict.fromkeys(_showings(cursor, withdrawn), "true"), number)
-    new = {row_id: label for row_id, label in stated.items() if row_id not in known}
+    new = {row_id: stated[row_id] for row_id in stated if row_id not in known} if known else stated
+    counts.repeats = len(new) - len({(label.name, label.item.set_id) for label in new.values()})
     _insert_labels(cursor, new, owners)
     if number:
         _insert_statements(cursor, number, stated, owners)
@@ -85,7 +86,6 @@ def add(
     counts.excluded = edits.apply(cursor, "excluded", dict.fromkeys(marked, "true"), number)
     counts.labels = len(new)
     counts.known = len(given) - len(new)
-    counts.repeats = len(new) - len({(label.name, label.item.set_id) for label in new.values()})
     return counts
 
 
@@ -177,15 +177,19 @@ def _known_row_ids(cursor: Cursor) -> set[int]:
 
 def _statement(label: Label, owners: dict[str, _Owner]) -> str:
     """Who said what of which responses. With a count, it is the row's id."""
-    return "\0".join(map(str, (owners[label.name].key, label.item.set_id, *label.answer)))
+    choice, picked = label.answer
+    return f"{owners[label.name].key}\0{label.item.set_id}\0{choice}\0{picked}"
 
 
 def _by_row_id(labels: Iterable[Label], owners: dict[str, _Owner]) -> dict[int, Label]:
-    occurrences = Counter[str]()  # So that "A, then B, then A again" does not end on B.
-    by_row_id = {}
+    repeats = Counter[int]()  # So that "A, then B, then A again" does not end on B.
+    by_row_id: dict[int, Label] = {}
     for label in labels:
-        occurrences[statement := _statement(label, owners)] += 1
-        by_row_id[content_id(statement, occurrences[statement])] = label
+        statement = _statement(label, owners)
+        if (row_id := content_id(statement, 1)) in by_row_id:
+            repeats[row_id] += 1
+            row_id = content_id(statement, 1 + repeats[row_id])
+        by_row_id[row_id] = label
     return by_row_id
 
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fast_core.data import Message, Prompt, Question, Response, content_id
-from storage.database import fetch_records
 from storage.study import Study
 
 BUILT_IN = "built in (model-written)"  # The author of the questionnaire that ships with the app.
@@ -130,33 +129,37 @@ class Questionnaire:
 
 def load(study: Study, with_undone: bool = False) -> Questionnaire:
     """Texts of an undone import stay while labels rest on them, but only an export needs them."""
-    queries = {
-        "questions": "NOT undone",
-        "responses": "id NOT IN (FROM undone_responses)",
-        "response_sets": "id NOT IN (SELECT id FROM (SELECT id, unnest(response_ids) AS response "
-        "FROM response_sets) WHERE response IN (FROM undone_responses))",
-    }
-    for table, condition in queries.items():
-        queries[table] = f"FROM {table} WHERE {with_undone} OR {condition} ORDER BY rowid"
+
+    def query(columns: str, table: str, in_study: str) -> str:
+        return f"SELECT {columns} FROM {table} WHERE {with_undone} OR {in_study} ORDER BY rowid"
+
+    whole_set = (
+        "id NOT IN (SELECT id FROM (SELECT id, unnest(response_ids) AS response "
+        "FROM response_sets) WHERE response IN (FROM undone_responses))"
+    )
+    of_questions = query("id, prompt, retired, group_name", "questions", "NOT undone")
+    of_responses = query(
+        "id, question_id, text, author", "responses", "id NOT IN (FROM undone_responses)"
+    )
     with study.cursor() as cursor:
         cursor.begin()  # One snapshot, in case an import lands meanwhile.
-        questions = fetch_records(cursor.execute(queries["questions"]))
-        responses = fetch_records(cursor.execute(queries["responses"]))
-        sets = cursor.sql(queries["response_sets"]).to_arrow_table()
-    prompts = [load_prompt(question["prompt"]) for question in questions]
-    places = {question["id"]: place for place, question in enumerate(questions)}
-    owners = [places[response["question_id"]] for response in responses]
+        questions = cursor.sql(of_questions).to_arrow_table().to_pydict()
+        responses = cursor.sql(of_responses).to_arrow_table().to_pydict()
+        sets = cursor.sql(query("response_ids", "response_sets", whole_set)).to_arrow_table()
+    prompts = list(map(load_prompt, questions["prompt"]))
+    places = {question: place for place, question in enumerate(questions["id"])}
+    owners = [places[question] for question in responses["question_id"]]
     return Questionnaire(
         prompts=prompts,
-        question_ids=[question["id"] for question in questions],
-        retired=np.array([question["retired"] for question in questions], dtype=bool),
-        group_names=[question["group_name"] for question in questions],
+        question_ids=questions["id"],
+        retired=np.array(questions["retired"], dtype=bool),
+        group_names=questions["group_name"],
         responses=[
-            Response(prompts[owner], response["text"])
-            for owner, response in zip(owners, responses, strict=True)
+            Response(prompts[owner], text)
+            for owner, text in zip(owners, responses["text"], strict=True)
         ],
-        authors=[response["author"] for response in responses],
-        ids=np.array([response["id"] for response in responses], dtype=np.int64),
+        authors=responses["author"],
+        ids=np.array(responses["id"], dtype=np.int64),
         owner=np.array(owners, dtype=int),
         _sets=sets["response_ids"],
     )

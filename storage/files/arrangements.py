@@ -105,7 +105,7 @@ def row_for_each_response(table: Table) -> Table | None:
             raise BadRow("it has no response.")
         as_score(record.get(score))
         person = as_name(record.get(layout.get("annotator", "")))
-        place = [as_id(record.get(column)) for column in (conversation, turn)]
+        place = [as_id(record.get(column)) for column in (conversation, turn) if column]
         return person, place, list(map(record.get, shared)), is_withdrawn(record, status)
 
     best: dict[str, dict[int, list]] = defaultdict(dict)  # By conversation and turn.

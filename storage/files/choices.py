@@ -4,6 +4,7 @@ import math
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from string import ascii_lowercase
 from typing import Any
 
@@ -117,7 +118,7 @@ class ChoiceReader:
 
     def is_strength(self, cell: object) -> bool:
         """Whether a number says more than its pick does, as 1.8, or -2 on a longer scale."""
-        if isinstance(cell, list | dict) or not str(cell)[-1:].isdigit():
+        if not str(cell)[-1:].isdigit():
             return False
         key = choice_key(cell)
         return bool(re.fullmatch(r"1[.,]\d+", key)) or (self._is_scale and key in self._meanings)
@@ -171,6 +172,11 @@ def _meaning(meaning: str) -> Label:
 
 def as_score(value: object, name: str = "") -> Score:
     """A score, of which more is better. If its name says that it is a rank, less is."""
+    return _score(as_text(value), name)
+
+
+@lru_cache(maxsize=1024)  # A file has few distinct scores.
+def _score(value: str, name: str) -> Score:
     text = choice_key(value)
     if text in ("", "na", "n/a", "nan", "null", "none"):
         return None

@@ -70,6 +70,8 @@ def as_conversation(value: object) -> Prompt | None:
     """The conversation in a list of messages, or in a text that names its speakers."""
     items = parsed(value)
     if isinstance(items, str):
+        if not may_hold_turns(items):
+            return None
         pieces = _SPEAKER.split(items)
         if pieces[:2] != ["", "Human"]:
             pieces = ["", "User", *_HELPSTEER_SPEAKER.split(items)]
@@ -148,8 +150,10 @@ def _as_response(turns: Prompt) -> str:
 
 
 def _is_message(value: object) -> bool:
-    spellings = ({"role", "content"}, {"role", "text"}, {"from", "value"})
-    return isinstance(value, dict) and any(keys <= value.keys() for keys in spellings)
+    if not isinstance(value, dict):
+        return False
+    has_role = "role" in value and ("content" in value or "text" in value)
+    return has_role or ("from" in value and "value" in value)
 
 
 def _read_message(item: dict[str, object]) -> Message:

@@ -115,7 +115,7 @@ class RowReader:
         if self.choices.is_strength(cell := record.get(layout.get("choice", ""))):
             columns["strength"] = plain(cell)
         prompt = self._prompts.get(prompt) or self._checked_prompt(prompt)
-        texts = list(map(self._checked, texts))
+        texts = [self._texts.get(text) or self._checked(text) for text in texts]
         annotator = self._name(record)
         group = self._checked(as_id(record.get(layout["group"]))) if "group" in layout else ""
         comment = as_text(record.get(layout["comment"])) if "comment" in layout else ""

@@ -14,7 +14,6 @@ from storage.files.columns import field_of
 from storage.files.table import (
     MAX_RECORD_CHARACTERS,
     MAX_SHEET_ROWS,
-    NOTES,
     BadRow,
     Record,
     Records,
@@ -62,7 +61,7 @@ def _records(rows: _Rows, header_at: int) -> Records:
             yield place, BadRow(f"it has {len(row)} cells and the header has {width}; {advice}.")
         elif any(map(str.strip, row)) and not (width > 1 and row[1:] == header[1:]):
             record: Record = {name: cell or None for name, cell in zip(names, row, strict=False)}
-            yield place, apply_notes(record) if NOTES in record else record
+            yield place, apply_notes(record)
 
 
 def read_csv(top: list[str], rest: Iterator[str], named: Collection[str]) -> Table:

@@ -142,6 +142,8 @@ def check_text(text: str, what: str = "a text", limit: int = MAX_TEXT_CHARACTERS
 
 def apply_notes(record: Record) -> Record | BadRow:
     """Give an exported row's cells the values that they had, as its `NOTES` cell describes."""
+    if NOTES not in record:
+        return record
     try:
         for name, note in dict(json.loads(record.pop(NOTES, None) or "{}")).items():
             if name in record:
