@@ -27,7 +27,9 @@ CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def say(text: str) -> None:
     """Print a result. People's text cannot send escape codes to the terminal."""
-    print(CONTROLS.sub("\ufffd", text), flush=True)
+    encoding = sys.stdout.encoding or "utf-8"  # A pipe on Windows cannot take every character.
+    shown = CONTROLS.sub("\ufffd", text).encode(encoding, "backslashreplace").decode(encoding)
+    print(shown, flush=True)
 
 
 def note(*lines: str) -> None:

@@ -19,7 +19,7 @@ MARKS = ("excluded", "questionretired", "importundone")
 # Best first. An id of the row tells more than an id of its question.
 ID_NAMES = (
     "id", "rowid", "pairid", "comparisonid", "itemid", "exampleid", "sampleid", "instanceid",
-    "recordid", "taskid", "uuid", "questionid", "promptid", "qid",
+    "recordid", "taskid", "uuid", "questionid", "promptid", "qid", "annotationid",
 )  # fmt: skip
 SCORE_NAMES = (
     "overallscore", "overallrating", "overall", "score", "rating", "rank", "reward", "grade",

@@ -116,7 +116,7 @@ def _check_no_labels(
         return
     for name, seen in values.items():
         keys = set(map(choice_key, seen))
-        are_words = all(map(reader.choices.is_word, seen))
+        are_words = 2 * sum(map(reader.choices.is_word, seen)) >= len(seen)
         is_judged = all(map(_JUDGEMENT.fullmatch, keys)) and keys != {"false"}
         is_judged &= len(keys) > 1 or any(row.annotator for row in rows)
         if (most and (are_words or is_judged or _is_named_as_labels(name))) or (

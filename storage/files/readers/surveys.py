@@ -17,12 +17,13 @@ _NOT_IN_EARNEST = re.compile(r".*(preview|test|spam).*|1|2|8|9|12|17")
 
 def qualtrics(table: Table) -> Table | None:
     """Below the header come the questions' wordings, and in CSV a row of `ImportId`s."""
-    if not (table.has("ResponseId") and table.column("StartDate", "RecordedDate", "Finished")):
-        return None
     person, status = table.column("ResponseId"), table.column("Status")
-    extra = [
-        one for one in table.top[:2] if re.match(r'Response ID|\{"ImportId', str(one.get(person)))
-    ]
+    if any('{"ImportId"' in str(cell) for row in table.top[1:2] for cell in row.values()):
+        extra = table.top[:2]
+    elif person and table.column("StartDate", "RecordedDate", "Finished"):
+        extra = [row for row in table.top[:1] if row.get(person) == "Response ID"]
+    else:
+        return None
     headings = extra[0] if extra else {}
 
     def response(record: Record) -> list[Record]:
@@ -32,26 +33,25 @@ def qualtrics(table: Table) -> Table | None:
     table = replace(table, records=islice(table.records, len(extra), None)).expand(response)
     if "prompt" not in find_layout(table):
         table = _row_for_each_person(table, headings)
-    named = "annotator" in find_layout(table)
+    named = not person or "annotator" in find_layout(table)
     return with_its_one_choice(table if named else table.assuming(annotator=person))
 
 
 def google_forms(table: Table) -> Table | None:
-    if table.header[:1] != [table.column("Timestamp")] or find_layout(table).keys() & {
-        "prompt",
-        "rejected",
-        "response_b",
-    }:
+    """A time, and then a column for each question, which has the question as its heading."""
+    time = table.column("Timestamp")
+    if not (time and any("?" in name or _OPTION.search(name) for name in table.header)):
         return None
-    if (
-        not table.column("Username", "Email Address", "Your name", "Name")
-        and "annotator" not in table.columns
-    ):
+    if find_layout(table).keys() & {"prompt", "rejected", "response_b"}:
+        return None
+    person = table.column("Username", "Email Address", "Your name", "Name")
+    if not (table.values(person) or "annotator" in table.columns):
         numbers = count(1)
-        time = table.header[0]
-        table = table.expand(
-            lambda one: [one | {"annotator": f"Respondent {next(numbers)}, {one[time]}"}]
-        )
+
+        def numbered(record: Record) -> list[Record]:
+            return [record | {"annotator": f"Respondent {next(numbers)}, {record[time]}"}]
+
+        table = table.expand(numbered)
     return _row_for_each_person(table, {name: name for name in table.header})
 
 

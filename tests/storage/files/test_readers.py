@@ -84,6 +84,14 @@ def test_a_named_reader_gives_the_picks_and_says_that_it_read_them(save, name):
     assert name in reading.reader
 
 
+def test_qualtrics_is_known_by_its_import_ids_once_its_own_columns_are_deleted(save):
+    ids = ",".join(['"{""ImportId"":""x""}"'] * 5)
+    wordings = "Who are you?,prompt,response_a,response_b,Which is better?"
+    rows = f"Ann,{CELLS[0]},A\nAnn,{CELLS[1]},B\n"
+    path = save(f"rater,prompt,response_a,response_b,Q1\n{wordings}\n{ids}\n{rows}")
+    assert picks(read_rows(path)) == PICKS
+
+
 def test_oasst_gives_the_same_pick_flat_and_as_a_tree(save):
     root = message("q", None, "Tea?")
     replies = [message("a", "q", "No.", 1), message("b", "q", "Yes.", 0)]
@@ -124,6 +132,15 @@ def test_a_class_label_is_read_by_its_name(tmp_path, saved):
         (
             f"rater,prompt,Eins,Zwei,choice\nAnn,{CELLS[0]},a\nAnn,{CELLS[1]},b\n",
             {"response_a=COLUMN": "response_a=Eins", "response_b=COLUMN": "response_b=Zwei"},
+        ),
+        (
+            f"Timestamp,rater,Frage,a,b,choice\n9:00,Ann,{CELLS[0]},a\n9:01,Ann,{CELLS[1]},b\n",
+            {},
+        ),
+        (
+            "annotation_id,annotator,lead_time,prompt,a,b,mine\n"
+            f"501,Ann,3.5,{CELLS[0]},0\n502,Ann,4.5,{CELLS[1]},1\n",
+            {},
         ),
         (f"Subject,prompt,a,b,choice\nAnn,{CELLS[0]},a\nAnn,{CELLS[1]},b\n", {}),
         (f"rater,prompt,a,b,choice\nAnn,{CELLS[0]},0\nAnn,{CELLS[1]},1\n", {}),
@@ -181,6 +198,11 @@ def test_the_limits_on_names_ids_and_comments_hold(save, refusal, column, limit)
     assert read_rows(save([TEA | {"choice": "a", column: "x" * limit}])).labels == 1
     too_long = save([TEA | {"choice": "a", column: "x" * (limit + 1)}])
     assert f"the limit is {limit:,}" in refusal(too_long)
+
+
+def test_one_odd_value_does_not_hide_a_column_of_labels(save, refusal):
+    path = save([TEA | {"mine": "left"}, JAM | {"mine": "not sure"}])
+    assert "--column choice=mine" in refusal(path)
 
 
 def test_a_name_that_cannot_be_seen_is_refused(save, refusal):
