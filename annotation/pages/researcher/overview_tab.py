@@ -27,7 +27,7 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
             with gr.Column(visible=False, variant="panel") as asking:
                 question = panel(elem_id="question")
                 with gr.Row():
-                    confirm = gr.Button("Yes, do it", variant="stop", size="md")
+                    confirm = gr.Button("Yes, do it", variant="primary", size="md")
                     keep = gr.Button("No", size="md")
             with gr.Accordion("Erase for good", open=False):
                 confirmation = gr.Textbox(label="Type their name to confirm")
