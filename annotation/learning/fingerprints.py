@@ -1,6 +1,6 @@
 """A line that says exactly what a result rests on, so that it can be cited and checked.
 
-    labels:3fa2c1d0 texts:91be22aa features:0c7d55e1 models:7d01b3c9 seed:0 version:0.2.0
+    labels:3fa2c1d0 texts:91be22aa features:0c7d55e1 models:7d01b3c9 seed:0 version:0.3.0
 
 It is made from content alone, so the same files imported into another study give the same line.
 """

@@ -47,7 +47,7 @@ FAULTS = {
     "content": 1,
     "repetition": -1,
     "copied": -1,
-    "ending": 1,
+    "whole": 1,
     "tidy": 1,
 }
 FAULT_LEAN = 0.2

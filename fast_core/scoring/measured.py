@@ -44,7 +44,7 @@ def for_language_of(responses: Sequence[Response]) -> list[Feature]:
 
 def measure(features: Sequence[Feature], responses: Sequence[Response]) -> np.ndarray:
     """Score responses on counted features: a row per response and a column per feature."""
-    rules = [_MEASURES[feature.measure].rule for feature in features]
+    rules = [RULES[feature.measure] for feature in features]
     scores = np.zeros((len(responses), len(rules)))
     for row, response in enumerate(responses):
         text = _Text(response)
@@ -137,13 +137,17 @@ def _capitalised_share(text: _Text) -> float:
     return 1 - in_lower_case / max(len(text.sentences), 1)
 
 
-def _ends_cleanly(text: _Text) -> float:
+def _ends_on_a_stop(text: _Text) -> float:
+    """1 if the text ends on a stop, closing quotes, brackets and Markdown aside."""
+    return float(text.raw.rstrip("\"'”’)*` \n").endswith(FULL_STOPS))
+
+
+def _ends_whole(text: _Text) -> float:
     """1 if the text ends on a stop, or on code, a list or a table, which need none."""
     if text.raw.count("```") % 2:
         return 0.0
     last_line = text.raw.strip().rpartition("\n")[2]
-    on_a_stop = last_line.rstrip("\"'”’)* ").endswith(FULL_STOPS)
-    return float(on_a_stop or bool(_NEEDS_NO_STOP.match(last_line)))
+    return 1.0 if _NEEDS_NO_STOP.match(last_line) else _ends_on_a_stop(text)
 
 
 def _prompt_coverage(text: _Text) -> float:
@@ -238,12 +242,12 @@ _MEASURES = {
         high="properly capitalised",
         rule=_capitalised_share,
     ),
-    "ending": _Measure(
+    "whole": _Measure(
         name="Clean ending",
         question="Does it end on closing punctuation, or on a whole block of code, list or table?",
         low="left open at the end",
-        high="ended with a full stop",
-        rule=_ends_cleanly,
+        high="brought to an end",
+        rule=_ends_whole,
     ),
     "code": _Measure(
         name="Code",
@@ -412,3 +416,6 @@ MEASURED = tuple(
     )
     for key, entry in _MEASURES.items()
 )
+# Profiles that were saved before version 0.3.0 have a weight on "ending", so it keeps its rule.
+RULES: dict[str, Rule] = {key: entry.rule for key, entry in _MEASURES.items()}
+RULES["ending"] = _ends_on_a_stop

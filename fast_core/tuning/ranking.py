@@ -16,7 +16,9 @@ from fast_core.tuning import sense
 from fast_core.tuning.sense import Ruling, Verdict
 
 # These make poor instructions: either nobody wants their low end, or they name no style.
-UNSTEERABLE = ("relevance", "empty", "ending", "repetition", "copied", "overlap", "content", "tidy")
+UNSTEERABLE = (
+    "relevance", "empty", "whole", "ending", "repetition", "copied", "overlap", "content", "tidy",
+)  # fmt: skip
 HINT_FEATURES = 3  # At most.
 HINT_SHARE = 0.4  # Of the largest weight, which a feature must pass to be in a hint.
 # These two are for a model's answers on average. The limits on one answer are in `sense`.

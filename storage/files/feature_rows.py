@@ -5,13 +5,14 @@ from dataclasses import fields, replace
 from pydantic import TypeAdapter, ValidationError
 
 from fast_core.errors import StudioError
-from fast_core.features import Feature, relevance
-from fast_core.scoring.measured import MEASURED
+from fast_core.features import Feature, Scorer
+from fast_core.scoring.measured import RULES
 from storage.files.conversations import parsed
 from storage.files.table import BadRow, Record, Table, check_text, compact, is_blank, quote
 
 _FIELDS = {compact(field.name): field.name for field in fields(Feature)}
-_SCORER_OF_RULE = {rule.measure: rule.scorer for rule in (*MEASURED, relevance(""))}
+_SCORER_OF_RULE: dict[str, Scorer] = dict.fromkeys(RULES, "measured")
+_SCORER_OF_RULE["relevance"] = "embedding"
 _FEATURE = TypeAdapter(Feature)
 
 

@@ -79,6 +79,3 @@ WHERE response IN (FROM undone_responses);
 
 -- A hash for each set that an erased person labelled, by which an import knows their rows.
 CREATE TABLE erased (digest BIGINT NOT NULL);
-
--- The feature "Clean ending" took code and lists for cut off. Its scores are counted again.
-DELETE FROM scores WHERE feature_key = 6886684409506055454;

@@ -65,7 +65,7 @@ def test_it_holds_all_that_it_held(studio, said, assert_fields, tmp_path):
 
 def test_its_weights_are_fitted_afresh_and_say_what_they_said(studio, said, assert_fields):
     """Weights are worked out from the labels, not stored, so a corrected fit may move them."""
-    fitted = {"weight", "low", "high", "prefers"}
+    fitted = {"weight", "low", "high", "prefers", "fingerprint"}  # The last holds the version.
     rows = studio.table("weights").to_dict("records")
     now = {(row["annotator"], row["feature"]): row for row in rows}
     assert len(now) == len(said["weights"])

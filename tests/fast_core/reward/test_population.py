@@ -35,7 +35,7 @@ def posteriors(z, choices, population):
 
 def test_before_any_label_what_is_noticed_first_is_wide_open_and_only_faults_lean(z, labels):
     by_measure = {feature.measure: feature for feature in MEASURED}
-    start = Start.of([by_measure[name] for name in ("length", "lists", "repetition", "ending")])
+    start = Start.of([by_measure[name] for name in ("length", "lists", "repetition", "whole")])
     no_labels = labels(np.ones((1, 8)))[:0]
     prior = fit_population(z[:, :4], no_labels, start).prior()
     assert prior.weights == pytest.approx([0, 0, -0.2, 0.2])
