@@ -132,6 +132,7 @@ def test_the_worker_gives_way_for_one_task_and_the_next_starts_afresh(kept_worke
         if is_idle():
             raise StudioError("It has given way.")
 
+    kept_worker.call(write("Warm?", model=toy), silent)  # Thread pools keep their first priority.
     with pytest.raises(StudioError, match="given way"):
         kept_worker.call(write("Long?", model=toy, tokens=9_000), give_way)
     for _ in range(2):  # The first may start before the last message to give way has come.
