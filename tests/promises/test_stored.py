@@ -27,14 +27,15 @@ def said(release):
         return json.loads(zipped.read("said.json"))
 
 
-@pytest.fixture(params=["folder", "backup"])
-def studio(request, release, models, tmp_path, monkeypatch):
-    """The study as its folder was left, or as its backup restores."""
-    for name, value in models.environment.items():
-        monkeypatch.setenv(name, value)
-    with Studio(tmp_path / "study") as studio:
+@pytest.fixture(scope="module", params=["folder", "backup"])
+def studio(request, release, models, tmp_path_factory):
+    """The study as its folder was left, or as its backup restores. Tests leave its labels so."""
+    folder = tmp_path_factory.mktemp("stored") / "study"
+    with pytest.MonkeyPatch.context() as patch, Studio(folder) as studio:
+        for name, value in models.environment.items():
+            patch.setenv(name, value)
         if request.param == "folder":
-            shutil.unpack_archive(release / "study.zip", tmp_path / "study")
+            shutil.unpack_archive(release / "study.zip", folder)
         else:
             studio.restore(release / "backup.zip")
         yield studio
@@ -100,6 +101,7 @@ def test_it_knows_its_old_rows_and_takes_new_ones(studio, labels_file, tmp_path)
     added = studio.import_file(tmp_path / "new.jsonl").added
     assert (added.questions, added.responses, added.people, added.labels) == (0, 0, 0, 1)
     assert studio.profile("Zoë").labels == before + 1
+    assert studio.undo_import(added.number).labels == 1
 
 
 def test_its_adapter_answers_on_the_model_that_it_was_tuned_for(served, said, models):
