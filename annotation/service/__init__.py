@@ -31,10 +31,12 @@ from storage.files import FIELDS
 from storage.files.advice import Controls
 from storage.people import Person
 from storage.profiles import SavedProfile
+from storage.study import LOGS
 
 __all__ = [
     "FIELDS",
     "FINGERPRINT",
+    "LOGS",
     "MOST_TOKENS",
     "SLIDER_COUNT",
     "SLIDER_LIMIT",

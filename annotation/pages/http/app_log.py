@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-LOGS = "study.files/logs"
+from annotation.service import LOGS
+
 LOGGERS = ("annotation", "storage", "uvicorn.error")
 FILE_BYTES = 5_000_000
 
