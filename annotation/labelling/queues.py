@@ -214,7 +214,8 @@ class Queues:
         return [Card.of(one, questionnaire) for one in reversed(showings) if one.id in current]
 
     def may_see_profile(self, person: Person) -> bool:
-        return self._standing(person).may_see_profile
+        # Only a plain study needs the person's trail, which may have to be loaded.
+        return not self._study.settings.plain or self._standing(person).may_see_profile
 
     def has_finished(self, person: Person) -> bool:
         return self._standing(person).finished
