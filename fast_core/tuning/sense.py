@@ -85,19 +85,20 @@ def check(
     """Judge each response on its own, so that its verdict does not depend on the others."""
     if not responses:
         return []
+    additions = list(map(_added, responses))
     texts = list(NON_ANSWERS.values())
-    for response in responses:
+    for response, addition in zip(responses, additions, strict=True):
         question = response.prompt[-1].content
-        texts += [response.text, _added(response), prompt_text(response.prompt), question]
+        texts += [response.text, addition, prompt_text(response.prompt), question]
     distinct = list(dict.fromkeys(texts))
     vector_of = dict(
         zip(distinct, unit(backend.embed(embedder, distinct, report).values), strict=True)
     )
 
-    def closeness(response: Response) -> Closeness:
+    def closeness(response: Response, addition: str) -> Closeness:
         asked = [prompt_text(response.prompt), response.prompt[-1].content]
         prompt = np.array([vector_of[text] for text in asked])
-        added = vector_of[_added(response)]
+        added = vector_of[addition]
         return Closeness(
             whole=float(max(prompt @ vector_of[response.text])),
             added=float(max(prompt @ added)),
@@ -106,20 +107,22 @@ def check(
             },
         )
 
-    return [_verdict(response, closeness(response)) for response in responses]
+    return [
+        _verdict(response, addition, closeness(response, addition))
+        for response, addition in zip(responses, additions, strict=True)
+    ]
 
 
 def _added(response: Response) -> str:
     return without_words(response.text, set(words(response.prompt[-1].content)))
 
 
-def _verdict(response: Response, closeness: Closeness) -> Verdict:
-    written = words(response.text)
-    if not written:
+def _verdict(response: Response, addition: str, closeness: Closeness) -> Verdict:
+    if not words(response.text):
         return Verdict("says nothing", 1.0)
     if (repetition := _repetition(response.text)).fault:
         return repetition
-    if len(set(words(_added(response)))) <= FEW_WORDS:
+    if len(set(words(addition))) <= FEW_WORDS:
         return _on_few_words(response, closeness)
 
     fault, likeness = max(closeness.non_answers.items(), key=lambda item: item[1])
