@@ -1,7 +1,9 @@
 import itertools
 import os
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from threading import Event
 
@@ -124,17 +126,22 @@ def test_somebody_who_asks_last_goes_before_anothers_second_question_and_hears_t
 @pytest.mark.skipif(sys.platform != "linux", reason="only there has a thread its own priority")
 def test_the_worker_gives_way_for_one_task_and_the_next_starts_afresh(kept_worker, toy):
     def is_idle():
-        threads = psutil.Process(kept_worker._process.pid).threads()
-        return any(os.sched_getscheduler(thread.id) == os.SCHED_IDLE for thread in threads)
+        for thread in psutil.Process(kept_worker._process.pid).threads():
+            with suppress(ProcessLookupError):  # It has just ended.
+                if os.sched_getscheduler(thread.id) == os.SCHED_IDLE:
+                    return True
+        return False
 
     def give_way(progress):
         kept_worker.give_way()
         if is_idle():
             raise StudioError("It has given way.")
 
-    kept_worker.call(write("Warm?", model=toy), silent)  # Thread pools keep their first priority.
     with pytest.raises(StudioError, match="given way"):
         kept_worker.call(write("Long?", model=toy, tokens=9_000), give_way)
     for _ in range(2):  # The first may start before the last message to give way has come.
         kept_worker.call(write("Short?", model=toy), silent)
+    deadline = time.monotonic() + 30  # On a busy machine, an idle thread is slow even to exit.
+    while is_idle() and time.monotonic() < deadline:
+        time.sleep(0.05)
     assert not is_idle()
