@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import hashlib
 import os
+import platform
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -57,6 +59,42 @@ def venv_works() -> bool:
         return False
 
 
+def check_system() -> None:
+    """Say what pip would otherwise take minutes to find, and then word as a missing version."""
+    if sys.version_info < (3, 11):  # noqa: UP036  This file is run by whichever Python is there.
+        sys.exit("FaST Studio needs Python 3.11 or newer.")
+    if sys.platform == "darwin":
+        if platform.machine() != "arm64":
+            sys.exit(
+                "PyTorch is no longer built for Intel Macs. On Apple silicon, use an arm64 Python. "
+                "Otherwise run FaST Studio on another machine, and open it in this one's browser."
+            )
+        if int(platform.mac_ver()[0].partition(".")[0]) < 14:
+            sys.exit("The PyTorch that FaST Studio installs needs macOS 14 or newer.")
+
+
+def torch_build() -> str | None:
+    """The build of PyTorch that this machine's NVIDIA card needs, if the usual one will not do.
+
+    The usual one has no CUDA on Windows, and on Linux drops cards before Turing, such as the V100.
+    """
+    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    try:
+        oldest = min(map(float, subprocess.check_output(query, text=True, timeout=30).split()))
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+    if oldest < 7.5:
+        return "cu126"
+    return "auto" if sys.platform == "win32" else None
+
+
+def install_torch(build: str) -> None:
+    """uv knows where each build is kept, and for "auto" which one the driver can run."""
+    call(PYTHON, "-m", "pip", "install", "uv")
+    options = ["--python", PYTHON, "--constraint", "requirements.txt", "--torch-backend", build]
+    call(PYTHON, "-m", "uv", "pip", "install", *options, "torch")
+
+
 def pip_install(project: str) -> None:
     options = ["--constraint", "requirements.txt"]
     if not sys.dont_write_bytecode:
@@ -74,6 +112,8 @@ def install(testing: bool) -> None:
             print(".venv is outdated or broken, so it is built again.", file=sys.stderr)
         call(sys.executable, "-m", "venv", "--clear", str(VENV))
     print("Installing into .venv. This takes a few minutes, once.", file=sys.stderr)
+    if not usable and (build := torch_build()):
+        install_torch(build)
     pip_install(".[dev]" if testing else ".")
     APP_STAMP.write_text(fingerprint())
     if testing:
@@ -109,9 +149,14 @@ def install_browser() -> None:
         call(PYTHON, "-m", "playwright", "install", "chromium")
 
 
+def run_to_its_end(command: list[str]) -> int:
+    """Ctrl+C reaches both processes. Python would kill the other before it stops its worker."""
+    signal.signal(signal.SIGINT, lambda *_: None)
+    return subprocess.call(command)
+
+
 def main(arguments: list[str]) -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036  This file is run by whichever Python is there.
-        sys.exit("FaST Studio needs Python 3.11 or newer.")
+    check_system()
     testing = arguments[:1] == ["test"]
     install(testing)
     if testing:
@@ -121,7 +166,7 @@ def main(arguments: list[str]) -> None:
     else:
         command = [PYTHON, str(ROOT / "app.py"), *arguments]
     if os.name == "nt":  # Windows has no real exec.
-        sys.exit(subprocess.call(command))
+        sys.exit(run_to_its_end(command))
     os.execv(PYTHON, command)
 
 

@@ -2,10 +2,15 @@
 
 import importlib.util
 import shutil
+import signal
+import subprocess
+import sys
 import venv
 from pathlib import Path
 
 import pytest
+
+import run
 
 ROOT = Path(__file__).parents[1]
 
@@ -14,16 +19,18 @@ class Checkout:
     def __init__(self, folder):
         self.folder = folder
         self.installs = []
+        self.torch_build = None
 
     def install(self, testing=False):
         """Run the set-up of this checkout's `run.py`, and return what it asked pip for."""
         spec = importlib.util.spec_from_file_location("run", self.folder / "run.py")
-        run = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(run)
-        run.PROBE = "import a_library"
-        run.call = self._call
+        copy = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(copy)
+        copy.PROBE = "import a_library"
+        copy.call = self._call
+        copy.torch_build = lambda: self.torch_build
         self.installs.clear()
-        run.install(testing)
+        copy.install(testing)
         return self.installs
 
     def _call(self, *command):
@@ -79,3 +86,45 @@ def test_an_outdated_or_broken_environment_is_built_from_nothing(checkout, harm)
     assert checkout.install() == ["."]
     assert not (checkout.folder / ".venv/left-over").exists()
     assert checkout.install() == []
+
+
+@pytest.mark.parametrize(
+    ("system", "cards", "build"),
+    [
+        ("linux", "8.6\n", None),
+        ("linux", "9.0\n7.0\n", "cu126"),
+        ("win32", "8.9\n", "auto"),
+        ("win32", "No devices were found\n", None),
+    ],
+)
+def test_torch_is_a_build_that_the_card_can_run(monkeypatch, system, cards, build):
+    monkeypatch.setattr(sys, "platform", system)
+    monkeypatch.setattr(subprocess, "check_output", lambda *_, **__: cards)
+    assert run.torch_build() == build
+
+
+def test_such_a_build_is_installed_before_the_rest(checkout):
+    checkout.torch_build = "cu126"
+    change_a_pin(checkout)
+    assert checkout.install() == ["uv", "torch", "."]
+
+
+@pytest.mark.parametrize(
+    ("processor", "release", "words"), [("x86_64", "15.1", "Intel"), ("arm64", "13.6", "macOS 14")]
+)
+def test_a_mac_that_torch_is_not_built_for_is_told_at_once(monkeypatch, processor, release, words):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr("platform.machine", lambda: processor)
+    monkeypatch.setattr("platform.mac_ver", lambda: (release, (), ""))
+    with pytest.raises(SystemExit, match=words):
+        run.check_system()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
+def test_ctrl_c_leaves_the_app_time_to_stop_by_itself():
+    slow_to_stop = "import os, time; os.kill(os.getppid(), 2); time.sleep(0.5); os._exit(7)"
+    before = signal.getsignal(signal.SIGINT)
+    try:
+        assert run.run_to_its_end([sys.executable, "-c", slow_to_stop]) == 7
+    finally:
+        signal.signal(signal.SIGINT, before)
