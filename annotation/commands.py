@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from annotation.answering import adapters, answers, model_card, rewards, style_models, styles
 from annotation.answering.checkpoints import Checkpoints, Request
+from annotation.answering.writing import Answer
 from annotation.benchmark import running
 from annotation.benchmark.results import Results
 from annotation.learning import (
@@ -30,7 +31,7 @@ from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Running
 from annotation.runtime.worker import Priority
 from annotation.workspace import Workspace
-from fast_core.data import Prompt, Report, Response
+from fast_core.data import Notice, Prompt, Report, Response
 from fast_core.errors import StudioError
 from fast_core.tuning.presets import DEFAULT_PRESET
 from fast_core.tuning.ranking import RewardModel
@@ -340,11 +341,23 @@ def resume_tuning(space: Workspace) -> list[Running[adapters.Tuning]]:
     return resumed
 
 
+def _say_what_is_trained(client: ModelClient) -> None:
+    local = client.without_server
+    if model := local.other_tuned_model:
+        client.report(
+            Notice(
+                f"{local.model} cannot be trained here, so this trains {model}. Its adapters "
+                "answer only by the adapter route, and can be downloaded."
+            )
+        )
+
+
 @command
 def tune(
     space: Workspace, client: ModelClient, names: Sequence[str], preset: str | None
 ) -> list[adapters.Tuning]:
     everybody = [_with_labels(space, name) for name in names]
+    _say_what_is_trained(client)
     jobs: dict[Person, Running[adapters.Tuning]] = {}
     try:
         for person in dict.fromkeys(everybody):
@@ -358,7 +371,8 @@ def tune(
 @command
 def teach(space: Workspace, client: ModelClient) -> style_models.Taught:
     scored = steps.score(space.study, space.caches, client)
-    style_model = style_models.require(space.study, scored, client.local_model)
+    style_model = style_models.require(space.study, scored, client.tuned_model)
+    _say_what_is_trained(client)
     return style_models.teach(space.study, replace(client, priority=Priority.TUNING), style_model)
 
 
@@ -386,7 +400,7 @@ def rate(
 @command
 def generate(
     space: Workspace, client: ModelClient, name: str, prompt: Prompt, route: str | None
-) -> answers.Answer:
+) -> Answer:
     person = _with_labels(space, name)
     urgent = replace(client, priority=Priority.TYPED, person=person.id)
     [answer] = answers.write(space.study, urgent, space.analyse(urgent), person, prompt, route)

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from annotation import commands, notebook
 from annotation.answering.adapters import Tuning
-from annotation.answering.answers import Answer
 from annotation.answering.rewards import GuardedReward, Ratings
 from annotation.answering.style_models import Taught
+from annotation.answering.writing import Answer
 from annotation.benchmark.results import Results
 from annotation.benchmark.running import Request
 from annotation.commands import FileToImport, Fit, Scoring, Written
@@ -339,7 +339,7 @@ class Studio:
         return self._run(commands.tune, list(names), preset)
 
     def teach(self) -> Taught:
-        """Teach the study's style model, or finish teaching it. The running app does so itself."""
+        """Teach the study's style model, or finish teaching it."""
         return self._run(commands.teach)
 
     def prompt(self, name: str, *, examples: bool = False) -> str:

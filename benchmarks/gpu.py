@@ -57,6 +57,7 @@ class Parts:
         self.preset = paper
         self.backend = NoEmbedder()
         self.model = self.backend.models.language_model(name)
+        self.engine = self.backend.models.engine(name, silent)
         self.features = plain.judged_features(name)
         self.questions = random_models.questions("explain")
         warm_up = partial(self._write, [None], Decoding(max_tokens=4))
@@ -94,7 +95,7 @@ class Parts:
         responses = self._study_responses
         ratings = self._study_ratings  # It warms ours up too.
         theirs = seconds(partial(self._plain_judge.judge, self.features, responses, silent))
-        ours = seconds(partial(judge.rate, self.model, self.features, responses, silent))
+        ours = seconds(partial(judge.rate, self.engine, self.features, responses, silent))
         gaps = np.abs([self._plain_judge.ratings[one] for one in responses] - ratings)
         remark = f"Ratings differ by {gaps.mean():.3f} on average, and {gaps.max():.3f} at most."
         plain.print_pair(f"judging {len(responses)} responses", theirs, ours, remark)
@@ -168,7 +169,7 @@ class Parts:
 
     @cached_property
     def _study_ratings(self) -> np.ndarray:
-        return judge.rate(self.model, self.features, self._study_responses, silent).values
+        return judge.rate(self.engine, self.features, self._study_responses, silent).values
 
     @cached_property
     def _reward(self) -> SkippingReward:
@@ -193,8 +194,6 @@ def main() -> None:
         parts = Parts(random_models.write(Path(scratch), random_models.QWEN3_4B), Path(scratch))
         for part in flags.parts:
             getattr(parts, part)()
-            if parts.model.why_slow:
-                print(f"  {parts.model.why_slow}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A full room on the real server, while somebody tunes and a researcher watches.
+"""A full room on the real server, while the model works and a researcher watches.
 
     python -m benchmarks.load [--people N ...] [--seconds S] [--million]
 
@@ -11,19 +11,24 @@ import json
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import cycle, takewhile
 from pathlib import Path
 
 import httpx
 import numpy as np
 import psutil
 
-from annotation import commands
+from annotation import Studio, commands
 from annotation.operations import importing
+from annotation.service import Writing
 from annotation.workspace import Workspace
 from benchmarks import crowd, room
+from benchmarks.instruments import facts
 from storage import importing as stored
 from storage.study import Study
 
@@ -64,8 +69,8 @@ async def fill_room(app: room.App, people: int, seconds: float) -> list[int]:
     record = crowd.Record()
     voters = [await crowd.Voter().join(app.url, number, record) for number in range(people)]
     server = psutil.Process(app.process.pid)
-    [worker] = server.children()
-    processes = {"server": server, "model": worker, "this script": psutil.Process()}
+    processes = dict(zip(("worker", "llama.cpp"), server.children(recursive=True), strict=False))
+    processes |= {"server": server, "this script": psutil.Process()}
     megabytes: list[float] = []
     refresh_overview = overview_refresher(app)
 
@@ -101,20 +106,50 @@ async def fill_room(app: room.App, people: int, seconds: float) -> list[int]:
     return record.acknowledged
 
 
-def full_room(folder: Path, people: int, seconds: float) -> None:
+@contextmanager
+def tuning(folder: Path) -> Iterator[None]:
     command = [*room.APP, "tune", *TUNED, "--study", str(folder)]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as process:
+        assert process.stderr
+        next(line for line in process.stderr if "Teaching" in line or "Round 1" in line)
+        yield
+        print(f"  still tuning at the end: {process.poll() is None}")
+        process.kill()
+
+
+@contextmanager
+def answering(folder: Path) -> Iterator[None]:
+    """Keep one answer after another being written."""
+    started, stop = threading.Event(), threading.Event()
+    tokens = []
+
+    def note(progress: object) -> None:
+        if isinstance(progress, Writing):
+            started.set()
+
+    def keep_asking() -> None:
+        with Studio(folder, progress=note) as studio:
+            for question in takewhile(lambda _: not stop.is_set(), cycle(facts.DEVELOPMENT)):
+                tokens.append(studio.generate(TUNED[0], f"{question} Answer at length.").tokens)
+
+    with ThreadPoolExecutor(1) as thread:
+        asking = thread.submit(keep_asking)
+        while not (started.wait(0.1) or asking.done()):
+            pass
+        began = time.perf_counter()
+        yield
+        stop.set()
+        asking.result()
+    print(f"  wrote {sum(tokens) / (time.perf_counter() - began):.1f} tokens a second meanwhile")
+
+
+def full_room(folder: Path, people: int, seconds: float, work: str) -> None:
     with room.app(folder) as app:
         room.wait_for_features(app.url)
-        with subprocess.Popen(
-            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-        ) as tuning:
-            assert tuning.stderr
-            for line in tuning.stderr:
-                if "Teaching" in line or "Round 1" in line:
-                    break
+        with tuning(folder) if work == "tuning" else answering(folder):
             acknowledged = asyncio.run(fill_room(app, people, seconds))
-            print(f"  still tuning at the end: {tuning.poll() is None}")
-            tuning.kill()
     wrong = room.lost_or_doubled(folder, acknowledged)
     print(f"  of {len(acknowledged):,} acknowledged, lost or doubled: {wrong}")
 
@@ -163,6 +198,7 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--people", type=int, nargs="*", default=[500])
     parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--work", choices=["tuning", "answering"], default="tuning")
     parser.add_argument("--million", action="store_true")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -170,7 +206,7 @@ def main() -> None:
         prepare(small)
         for people in flags.people:
             copy = shutil.copytree(small, Path(scratch, str(people)))
-            full_room(copy, people, flags.seconds)
+            full_room(copy, people, flags.seconds, flags.work)
         if flags.million:
             large = shutil.copytree(small, Path(scratch, "large"))
             with closing(Study(large)) as study:

@@ -2,7 +2,7 @@
 
     python -m benchmarks.paired [PART ...]
 
-Parts are decoding, judge, server, scale, rft and people. They use this machine's default model.
+Parts are judge, server, scale, rft and people. They use this machine's trainable model.
 """
 
 import argparse
@@ -10,27 +10,26 @@ import gc
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
 import numpy as np
 import torch
-from peft import PeftModel
 
 from annotation.learning import built_in
 from benchmarks import llama_server
 from benchmarks.instruments import plain, public_data
 from benchmarks.instruments.memory import peak_memory
 from benchmarks.instruments.plain import FEATURES, print_pair
-from fast_core.data import Decoding, Rated, Report, Response, Sample, ask, silent
+from fast_core.data import Rated, Report, Response, ask, silent
 from fast_core.features import Feature
-from fast_core.models import sampling
+from fast_core.models.torch_engine import TorchEngine
 from fast_core.scoring import judge
 from fast_core.scoring.local_backend import LocalBackend
 from fast_core.tuning import rft
@@ -41,7 +40,7 @@ from fast_core.tuning.skipping import SkippingReward
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RESPONSES_A_PROMPT = 3
 PEOPLE_REPLAYED = 200
-PARTS = ["decoding", "judge", "server", "scale", "rft", "people"]
+PARTS = ["judge", "server", "scale", "rft", "people"]
 
 
 @dataclass
@@ -72,44 +71,17 @@ class Pairs:
         self.backend = LocalBackend()
         machine = self.backend.models.machine
         self.on_gpu = machine.device == "cuda"
-        self.name = machine.default_model
+        self.name = machine.tuned_model
         self.model = self.backend.models.language_model(self.name)
         self.features = plain.judged_features(self.name)
         self.questions = built_in.questions("explain")
 
         # Warm both models up before any clock starts.
         self.backend.embed(EMBEDDER, ["Loaded."], silent)
-        judge.rate(self.model, self.features[:2], [Response(ask("Warm?"), "Yes.")], silent)
+        judge.rate(
+            TorchEngine(self.model), self.features[:2], [Response(ask("Warm?"), "Yes.")], silent
+        )
         print(f"{self.name} on {machine}, {FEATURES} features", flush=True)
-
-    def decoding(self) -> None:
-        """Our decoder against `generate`, both under an adapter, in tokens written a second."""
-        model = self.model
-        prompt = ask("Describe, at length, how a loaf of bread is made.")
-        tokens = model.encode_prompt(prompt)
-        decoding = Decoding(max_tokens=64)
-
-        def generate(policy: PeftModel, count: int) -> list[Sample]:
-            return plain.generate(model, policy, [prompt], count, decoding)[0]
-
-        def tokens_a_second(write: Callable[[int], list[Sample]], count: int) -> float:
-            stopwatch = Stopwatch()
-            with stopwatch.running():
-                samples = write(count)
-            return sum(len(model.encode(sample.text)) for sample in samples) / stopwatch.seconds
-
-        with model.fresh_adapter(rank=8, seed=0) as adapter:
-            ways: dict[str, Callable[[int], list[Sample]]] = {
-                "generate in fp32": partial(generate, plain.new_policy(model, rank=8).float()),
-                "generate": partial(generate, plain.new_policy(model, rank=8)),
-                "ours": lambda n: sampling.sample(model, [tokens] * n, decoding, 0, adapter),
-            }
-            ways["ours"](1)  # Warms up.
-            for count in (1, 2, 16):
-                # In turns, as the machine's speed drifts.
-                runs = [[tokens_a_second(way, count) for way in ways.values()] for _ in range(3)]
-                rates = map("{} {:.1f}".format, ways, np.median(runs, axis=0))
-                print(f"{count} at once, tokens a second:", "; ".join(rates), flush=True)
 
     def judge(self) -> None:
         """Our judge against one prompt for each response and feature."""
@@ -137,7 +109,7 @@ class Pairs:
             command = ["vllm", "serve", self.name, "--gpu-memory-utilization", "0.5"]
             server = llama_server.serve(command)
         else:
-            server = llama_server.llama_server(self.name, self.scratch, "--parallel", "1")
+            server = llama_server.llama_server(self.name, "F32", self.scratch, "--parallel", "1")
         requests_by_response = [
             plain.requests(self.model, self.features, [response]) for response in ours.responses
         ]
@@ -216,7 +188,7 @@ class Pairs:
     def _judge(self, responses: Sequence[Response]) -> Judged:
         stopwatch = Stopwatch()
         with stopwatch.running():
-            ratings = judge.rate(self.model, self.features, responses, silent).values
+            ratings = judge.rate(TorchEngine(self.model), self.features, responses, silent).values
         return Judged(responses, ratings, stopwatch.seconds)
 
     @cached_property

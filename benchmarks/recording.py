@@ -53,7 +53,7 @@ def walk_the_path(page: Page, film: Film) -> None:
     page.click("text=Show me my answer")
     page.wait_for_selector("#reveal .pair")
     for _ in range(WRITING_FRAMES):
-        page.wait_for_timeout(1_200)
+        page.wait_for_timeout(4_000)
         film.hold(300)
     page.wait_for_selector("#reveal .fold")
     film.hold(6_000)

@@ -81,10 +81,8 @@ def first_start(browser: Browser, study: Path) -> None:
         room.wait_for_features(app.url)
         print(f"start to features ready: {time.perf_counter() - started:.0f} s")
         press_keys(page, app.url, "built-in questionnaire")
-        while "Writing sample answers" in httpx.get(f"{app.url}api/status").json()["html"]:
-            time.sleep(1)
-        print(f"start to pool ready: {time.perf_counter() - started:.0f} s")
         wait_until_idle(app.url)
+        print(f"start to model ready: {time.perf_counter() - started:.0f} s")
         press_keys(join(browser, app.url), app.url, "built-in questionnaire")
 
 

@@ -92,7 +92,8 @@ class Rated:
 class Machine:
     device: str
     dtype: str
-    default_model: str
+    default_model: str  # It answers, writes candidates and proposes features.
+    tuned_model: str  # Adapters are trained for this one.
     capable: bool  # Whether the default model is strong enough to discover and judge features.
     unused_gpu: str = ""  # Why the CPU does the work, on a machine that has an NVIDIA card.
 
@@ -110,7 +111,6 @@ class Speeds:
     sampled_tokens: float  # Over a batch.
     ratings: float
     trained_tokens: float
-    why_slow: str  # If the fast decoder is not in use.
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +126,11 @@ class Drafts(Progress):
     """The progress of writing: each answer as far as it has got."""
 
     samples: tuple[Sample, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Notice(Progress):
+    """Something to know before the work goes on. A terminal keeps it in view."""
 
 
 Report = Callable[[Progress], None]

@@ -18,7 +18,7 @@ import pytest
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
-from annotation.answering import answers, pool
+from annotation.answering import answers, own_questions, pool
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from annotation.operations import importing
@@ -29,9 +29,13 @@ from annotation.workspace import Workspace
 from fast_core.data import Decoding
 from fast_core.tuning.presets import PRESETS
 from fast_core.tuning.style import lessons
+from storage.answers import Pooled, replace_pool
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPTIONS = Options(MODEL, scorer="embedding", discovery="catalogue")  # The same with a GPU.
+
+# Model-written, as sentences: an answer to each of the first unseen everyday questions.
+PREPARED_ANSWERS = json.loads(Path(__file__).with_name("prepared_answers.json").read_text())
 
 PROCESSES = os.environ.get("PYTEST_XDIST_WORKER_COUNT")
 if PROCESSES:  # Torch crawls when its threads outnumber the cores.
@@ -67,9 +71,9 @@ SLOW_PATHS = [
     "fast_core/evaluation/comparison/test_generators.py",
     "fast_core/evaluation/comparison/test_tuned_reward.py",
     "fast_core/models/test_architectures.py",
-    "fast_core/models/test_decoders.py",
+    "fast_core/models/test_decoder.py",
     "fast_core/models/test_device.py",
-    "fast_core/models/test_eight_bit.py",
+    "fast_core/models/test_llama_cpp.py",
     "fast_core/models/test_packing.py",
     "fast_core/models/test_sampling.py",
     "fast_core/models/test_threads.py",
@@ -119,10 +123,9 @@ def small_runs():
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1, "blas"):
         short = replace(PRESETS["quick"].decoding, max_tokens=24)
         patch.setitem(PRESETS, "quick", replace(PRESETS["quick"], prompts=4, decoding=short))
-        patch.setattr(pool, "PROMPTS", 6)
-        patch.setattr(pool, "DECODING", replace(pool.DECODING, max_tokens=48))
+        patch.setattr(own_questions, "COUNT", len(PREPARED_ANSWERS))
         patch.setattr(answers, "DECODING", Decoding(max_tokens=40))
-        patch.setattr(lessons, "FEWEST_RESPONSES", 1_000)  # Or every served study would teach one.
+        patch.setattr(lessons, "FEWEST_RESPONSES", 1_000)  # Or all tuning would teach one first.
         yield
 
 
@@ -169,6 +172,21 @@ def workspace(kept_worker):
     return open_workspace
 
 
+def write_pool(space):
+    """Stand in for a demo's preparation, with a model that follows hints on length alone."""
+    client = space.client()
+    scored = space.analyse(client).scored
+    [length] = [feature for feature in scored.features if feature.measure == "length"]
+    prompts = own_questions.choose(space.study.questionnaire, 0)
+    pooled = []
+    for prompt, sentences in zip(prompts, PREPARED_ANSWERS, strict=True):
+        for hint in pool.hints(scored):
+            text = " ".join(sentences[: {length.low: 1, length.high: 6}.get(hint, 3)])
+            pooled.append(Pooled(prompt, text, True, hint, MODEL, client.device_of(MODEL)))
+    replace_pool(space.study, pooled)
+    space.analyse(client)
+
+
 @pytest.fixture(scope="session")
 def prepared(tmp_path_factory, small_runs, workspace):
     """The built-in questionnaire, discovered, scored and pooled."""
@@ -177,7 +195,7 @@ def prepared(tmp_path_factory, small_runs, workspace):
         if not (root / "prepared").exists():
             with closing(workspace(root / "preparing")) as space:
                 importing.add_everyday(space.study, space.queues.trails)
-                pool.fill(space.study, space.caches, space.client())
+                write_pool(space)
                 space.study.change_settings(repeat_every=0, check_every=0)
             (root / "preparing").rename(root / "prepared")
     return root / "prepared"

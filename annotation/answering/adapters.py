@@ -104,10 +104,10 @@ def tune(
     """Have the worker tune for a person, or go on with their interrupted run; store the adapter."""
     run = _resumed_or_new_run(study, client, analysis, person, preset)
     plan = run.plan
-    device = str(client.machine)
+    sampled_on = ""
     if (runner := client.runner_of(plan.model)) != plan.model:
         plan = replace(plan, sampler=runner)
-        device += f", sampled on {client.device_of(runner)}"
+        sampled_on = f", sampled on {client.device_of(runner)}"
 
     # The folder gets its real name, and then its row, only when it is whole.
     adapter_id = uuid.uuid4().hex
@@ -121,7 +121,7 @@ def tune(
             profile_id=run.profile_id,
             weights=run.weights,
             model=run.plan.model,
-            device=device,
+            device=client.device_of(plan.model) + sampled_on,
             preset=preset,
             seed=run.plan.seed,
             run=replace(tuned, why_not_folded=run.why_not_folded),
@@ -140,7 +140,7 @@ def _resumed_or_new_run(
 ) -> Run:
     scored = analysis.scored
     refines = preset in REFINING_PRESETS
-    style_model = style_models.wanted(study, scored, client.local_model) if refines else None
+    style_model = style_models.wanted(study, scored, client.tuned_model) if refines else None
     taste = None
     if style_model and styles.taste(study, analysis, person):
         style_models.teach(study, client, style_model)
@@ -166,7 +166,7 @@ def _resumed_or_new_run(
     elif refines:
         why_not_folded = "no clear taste had shown" if style_model else style_models.TOO_FEW
     plan = plan_tuning(
-        model=client.local_model,
+        model=client.tuned_model,
         study=scored.for_tuning,
         labels=fitted.choices,
         reward=scored.reward_model(weights),
@@ -200,7 +200,7 @@ def _run_key(
     person_id = fitted.person.id
     return content_id(
         checkpoints.VERSION,
-        client.local_model,
+        client.tuned_model,
         PRESETS[preset],
         study.settings.seed,
         stored.count_adapters(study, person_id),

@@ -3,10 +3,11 @@
 import secrets
 from dataclasses import dataclass
 
-from annotation.answering import pool
-from annotation.learning import profiles
-from annotation.learning.analysis import Analysis
-from annotation.runtime.live_study import LiveStudy
+from annotation.answering import own_questions
+from annotation.answering.answers import Comparison
+from annotation.answering.examples import Examples
+from annotation.answering.styles import NO_TASTE, WAY_OUT
+from fast_core.errors import StudioError
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.checks import win_rate
 from storage import answers
@@ -17,44 +18,56 @@ from storage.study import Study
 
 @dataclass(frozen=True)
 class BlindTest:
-    trial: Trial | None  # The one to take now; None when the pool is used up.
+    trial: Trial | None  # The one to take now; None when the questions are used up.
     taken: int
     wins: Estimate | None  # Ties count half.
     made_by: str
-    same: int  # Prompts left out because the person's pick was the base answer itself.
+    pooled: bool  # Whether their answers are the best of those written ahead, as in a room.
+    same: int  # Prompts left out because the person's answer was the base answer itself.
 
 
-def current(study: LiveStudy, analysis: Analysis, person: Person) -> BlindTest:
+def current(examples: Examples) -> BlindTest:
     """The test so far, with a new trial if need be. No prompt is used twice."""
-    scored = analysis.scored
-    with study.person_locks[person.id]:
-        trials = answers.trials(study, person.id)
-        weights = profiles.corrected_weights(study, analysis, person)
+    study, person = examples.study, examples.person
+    trials = answers.trials(study, person.id)
+    same = 0
+    if all(trial.won is not None for trial in trials):
         used = {trial.prompt for trial in trials}
-        _, blind_prompts = pool.open_and_blind(scored)
-        picks = [
-            pool.pick(scored, prompt, weights) for prompt in blind_prompts if prompt not in used
-        ]
-        differing = [pick for pick in picks if pick.personal.text != pick.base.text]
-        if differing and all(trial.won is not None for trial in trials):
-            _add_trial(study, person, differing[0])
-            trials = answers.trials(study, person.id)
+        for prompt in [prompt for prompt in examples.blind_prompts if prompt not in used]:
+            comparison = examples.compare(prompt)
+            if comparison.personal.route == "base":
+                raise StudioError(f"{NO_TASTE}, so there is nothing to test. {WAY_OUT}")
+            if comparison.personal.text != comparison.base.text:
+                trials = _add_trial(examples, comparison, trials)
+                break
+            same += 1
     results = [trial.won for trial in trials if trial.won is not None]
     return BlindTest(
         trial=next((trial for trial in trials if trial.won is None), None),
         taken=len(results),
         wins=win_rate(sum(results), len(results)) if results else None,
         made_by=", ".join(dict.fromkeys(trial.made_by for trial in trials)),
-        same=len(picks) - len(differing),
+        pooled=examples.pooled,
+        same=same,
     )
 
 
-def _add_trial(study: Study, person: Person, pick: pool.Pick) -> None:
-    base = pick.base
+def _add_trial(examples: Examples, comparison: Comparison, before: list[Trial]) -> list[Trial]:
+    """Store a trial, and return them all. Much may have happened while it was being written."""
+    study, person = examples.study, examples.person
+    base = comparison.base
     side = secrets.randbelow(2)  # Not seeded: nothing that the person knows may give it away.
     texts = [base.text]
-    texts.insert(side, pick.personal.text)
-    answers.add_trial(study, person.id, base.prompt, texts, side, f"{base.model} on {base.device}")
+    texts.insert(side, comparison.personal.text)
+    with study.person_locks[person.id]:
+        study.person(person.id)  # They may have been erased.
+        current_prompts = own_questions.choose(study.questionnaire, study.settings.seed)
+        if not examples.pooled and comparison.prompt not in current_prompts:
+            raise StudioError("The study's questions have just changed. Open this tab again.")
+        if answers.trials(study, person.id) == before:  # Or another tab has added one.
+            made_by = f"{base.model} on {base.device}"
+            answers.add_trial(study, person.id, comparison.prompt, texts, side, made_by)
+        return answers.trials(study, person.id)
 
 
 def answer(study: Study, person: Person, trial_id: int, picked: int | None) -> None:

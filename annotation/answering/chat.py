@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from annotation.answering import answers
-from annotation.answering.answers import Answer, Writing
+from annotation.answering.writing import Answer, Writing
 from annotation.learning.analysis import Analysis
 from annotation.runtime import streaming
 from annotation.runtime.client import ModelClient

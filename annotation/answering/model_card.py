@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from annotation.answering import adapters, answers, style_models, styles
+from annotation.answering import adapters, ollama, style_models, styles
 from annotation.answering.adapters import Tuning
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
@@ -21,6 +21,7 @@ from annotation.runtime.live_study import LiveStudy
 from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
 from fast_core.text import as_markdown
+from fast_core.tuning.style import prompting
 from fast_core.tuning.style.folding import WEIGHTS_FILE
 from storage import labels
 from storage import profiles as stored
@@ -84,7 +85,7 @@ def can_fold(study: LiveStudy, client: ModelClient, analysis: Analysis, person: 
     """Whether an adapter can be folded for this person now. They need have no labels."""
     if not _any_style_model(study):
         return False
-    style_model = style_models.wanted(study, analysis.scored, client.local_model)
+    style_model = style_models.wanted(study, analysis.scored, client.tuned_model)
     if style_model is None or not style_model.ready:
         return False
     has_labels = len(labels.choices(study, analysis.scored.questionnaire, person.id)) > 0
@@ -121,7 +122,7 @@ def _folded(
     if not _any_style_model(study):
         raise StudioError(f"{nothing_yet}, and there is no style model to fold one. Tune first.")
     analysis = analyse()
-    style_model = style_models.wanted(study, analysis.scored, client.local_model)
+    style_model = style_models.wanted(study, analysis.scored, client.tuned_model)
     if style_model is None or not style_model.ready:
         reason = style_models.why_not_ready(style_model)
         raise StudioError(f"{nothing_yet}, and {reason}. Tune first.")
@@ -182,24 +183,7 @@ def _tuned(study: LiveStudy, person: Person, adapter: Adapter, tuning: Tuning) -
     )
 
 
-def _modelfile(study: LiveStudy, analysis: Analysis, person: Person) -> str:
-    """Ollama's recipe for the model beside it, with the person's prompt and the app's sampling."""
-    decoding = answers.DECODING
-    lines = [
-        "FROM .",
-        f"PARAMETER temperature {decoding.temperature}",
-        f"PARAMETER top_p {decoding.top_p}",
-        f"PARAMETER top_k {decoding.top_k}",
-        f"PARAMETER repeat_penalty {decoding.repetition_penalty}",
-    ]
-    if taste := styles.taste(study, analysis, person):
-        prompt = styles.portable_prompt(analysis.scored, taste, examples=False)
-        # A Modelfile cannot escape a quote, and three would end the text.
-        lines.append('SYSTEM """{}"""'.format(prompt.replace('"', "'")))
-    return "\n".join(lines) + "\n"
-
-
-def _card(download: _Download, merged: bool) -> str:
+def _card(download: _Download, folder: Path, merged: bool) -> str:
     provenance = download.provenance
     remarks = list(download.remarks)
     if provenance.corrected_by_hand:
@@ -210,11 +194,13 @@ def _card(download: _Download, merged: bool) -> str:
     ]
     base = json.dumps(download.model)
     use = ASSETS.joinpath(f"templates/use-{'merged' if merged else 'adapter'}.md")
+    answer = ASSETS.joinpath("templates/use-either.txt").read_text("utf-8").strip()
+    convert = ollama.CONVERT if merged and ollama.needs_converting(folder) else ""
     template = ASSETS.joinpath("templates/model-card.md").read_text("utf-8")
     return template.format(
         base=base,
         library="transformers" if merged else "peft",
-        use=use.read_text("utf-8").format(base=base).strip(),
+        use=use.read_text("utf-8").format(base=base, answer=answer, convert=convert).strip(),
         person=as_markdown(provenance.person),
         labels=provenance.labels,
         how_made=HOW_MADE[provenance.made],
@@ -247,8 +233,10 @@ def write(
         if merged:
             adapter, copy = copy, parts / "model"
             client.run(tasks.Merge(download.model, str(adapter), str(copy)))
-            (copy / "Modelfile").write_text(_modelfile(study, analyse(), person), "utf-8")
-        (copy / "README.md").write_text(_card(download, merged), "utf-8")
+            taste = styles.taste(study, analyse(), person)
+            system_prompt = prompting.system_prompt(taste.wishes) if taste else ""
+            (copy / "Modelfile").write_text(ollama.modelfile(copy, system_prompt), "utf-8")
+        (copy / "README.md").write_text(_card(download, copy, merged), "utf-8")
         (copy / "profile.json").write_text(profile_json, "utf-8")
         if path.suffix.lower() == ".zip":
             copy = Path(shutil.make_archive(str(copy), "zip", parts, copy.name))

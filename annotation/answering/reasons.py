@@ -1,6 +1,5 @@
 """Why an answer is a person's: what they want, the picks behind that, and whether it shows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,22 +7,32 @@ import numpy as np
 from annotation.learning.analysis import Analysis
 from annotation.runtime.live_study import LiveStudy
 from fast_core.evaluation import checks
-from fast_core.reward.differences import Difference
 from fast_core.tuning.style.taste import Taste
 from storage import labels
 from storage import profiles as stored
 from storage.people import Person
 
 NOTICEABLE = 0.3  # Standard deviations between two texts, on one feature.
+TAILS = (5, 95)  # The percentiles of the study's responses that mark a feature's two ends.
 
 
 @dataclass(frozen=True)
 class Reason:
     wish: str
-    shows: bool  # Whether their answer has noticeably more of it than the base model's.
+    shows: bool  # Whether their answer has it.
     by_hand: bool
     agreed: int  # Their picks that went this way,
     differed: int  # of those between responses that noticeably differed in it.
+
+
+def is_at_the_top(value: float, study_values: np.ndarray) -> bool:
+    """Whether a z is above the study's average, and in the top third of the study's range.
+
+    Being nearer to a wish than the ordinary answer is would not do: five sentences are nearer to
+    one than ten are.
+    """
+    low, high = np.percentile(study_values, TAILS)
+    return bool(value > 0 and value >= high - (high - low) / 3)
 
 
 def reasons(
@@ -31,22 +40,23 @@ def reasons(
     analysis: Analysis,
     person: Person,
     taste: Taste | None,
-    differences: Sequence[Difference],
+    z: np.ndarray,
 ) -> list[Reason]:
+    """The reasons for an answer with these standardised scores."""
     if taste is None:
         return []
     picks = labels.choices(study, analysis.scored.questionnaire, person.id).without_ties()
     pick_gaps = checks.pick_gaps(analysis.scored.z, picks)
-    answer_gaps = {difference.feature: difference.gap for difference in differences}
     corrections = stored.corrections(study, person.id)
     found = []
     for (column, amount), wish in zip(taste.wanted.items(), taste.wishes, strict=True):
         feature = taste.features[column]
-        towards = np.sign(amount) * pick_gaps[:, column]
+        end = np.sign(amount)
+        towards = end * pick_gaps[:, column]
         found.append(
             Reason(
                 wish=wish,
-                shows=bool(np.sign(amount) * answer_gaps.get(feature.name, 0) > NOTICEABLE),
+                shows=is_at_the_top(end * z[column], end * analysis.scored.z[:, column]),
                 by_hand=feature.key in corrections,
                 agreed=int((towards > NOTICEABLE).sum()),
                 differed=int((np.abs(towards) > NOTICEABLE).sum()),

@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
-from annotation.answering import answers, pool, styles
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
 from annotation.runtime.live_study import LiveStudy
@@ -67,13 +64,3 @@ def correct(study: LiveStudy, person: Person, changes: Mapping[int, float]) -> N
 
 def reset(study: Study, person: Person) -> None:
     stored.set_corrections(study, person.id, {})
-
-
-def preview(
-    study: LiveStudy, analysis: Analysis, person: Person, number: int
-) -> answers.Comparison:
-    """The pool's answers to its prompt with this number. No model is called."""
-    prompts, _ = pool.open_and_blind(analysis.scored)
-    prompt = prompts[int(np.clip(number, 0, len(prompts) - 1))]
-    taste = styles.taste(study, analysis, person)
-    return answers.compare_pooled(study, analysis, person, prompt, taste)

@@ -88,7 +88,7 @@ def why_not_ready(style_model: StyleModel | None) -> str:
 def require(study: Study, scored: Scored, model: str) -> StyleModel:
     style_model = wanted(study, scored, model)
     if style_model is None:
-        raise StudioError(f"There is no style model, as {TOO_FEW}. Use the favourites route.")
+        raise StudioError(f"There is no style model, as {TOO_FEW}. Use the steered route, or tune.")
     return style_model
 
 

@@ -4,7 +4,7 @@ from annotation.learning import profiles
 from annotation.learning.analysis import Analysis, Scored
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
-from fast_core.tuning.style import favourites
+from fast_core.tuning.style import favourites, prompting
 from fast_core.tuning.style.taste import Taste, guess, taste_of
 from storage import profiles as stored
 from storage.people import Person
@@ -41,4 +41,4 @@ def require_taste(study: LiveStudy, analysis: Analysis, person: Person) -> Taste
 def portable_prompt(scored: Scored, clear: Taste, examples: bool) -> str:
     """A system prompt that needs nothing else. With `examples`, their favourites are in it."""
     shown = favourites.choose_examples(scored.for_tuning, scored.z, clear) if examples else []
-    return favourites.system_prompt(clear.wishes, shown)
+    return prompting.system_prompt(clear.wishes, shown)

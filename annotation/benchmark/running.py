@@ -172,7 +172,7 @@ def run(study: LiveStudy, caches: Caches, client: ModelClient, request: Request)
         analysis=analysis,
         plan=plan,
         setting=Setting(
-            client.local_model, analysis.scored.embedder, plan.effort, study.settings.seed
+            client.tuned_model, analysis.scored.embedder, plan.effort, study.settings.seed
         ),
         notes=_caveats(study, preset),
     )

@@ -1,5 +1,6 @@
 """Run a command. Results go to standard output; progress and notes go to standard error."""
 
+import io
 import json
 import os
 import sys
@@ -322,6 +323,10 @@ def _run(flags: Namespace) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows would write a file or a pipe in its old code page, which lacks most characters.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help")):
         words.insert(0, "serve")

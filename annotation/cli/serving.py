@@ -62,10 +62,20 @@ def serve(
             "Ctrl+C stops the app."
         )
         try:
-            while True:
-                time.sleep(3600)
+            _show_the_model_arriving(space)
         except KeyboardInterrupt:
             note("Stopping.")
+
+
+def _show_the_model_arriving(space: Workspace) -> None:
+    """Until the app is stopped, show how far the model's download or loading has got."""
+    with closing(ProgressBar()) as bar:
+        while True:
+            time.sleep(0.5)
+            if loading := space.jobs.active(kind="model"):
+                bar(loading[0].progress)
+            else:
+                bar.close()
 
 
 def _require_network(url: str) -> None:

@@ -12,7 +12,7 @@ from annotation.learning.evaluating import Evaluation
 from annotation.learning.findings import Findings
 from annotation.learning.profiles import Profile, Weight
 from annotation.operations.mending import StoredQuestion
-from fast_core.data import Progress, Row, prompt_text
+from fast_core.data import Notice, Progress, Row, prompt_text
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.population.personal import PersonalAgainstPooled
 from fast_core.text import counted
@@ -27,9 +27,7 @@ CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def say(text: str) -> None:
     """Print a result. People's text cannot send escape codes to the terminal."""
-    encoding = sys.stdout.encoding or "utf-8"  # A pipe on Windows cannot take every character.
-    shown = CONTROLS.sub("\ufffd", text).encode(encoding, "backslashreplace").decode(encoding)
-    print(shown, flush=True)
+    print(CONTROLS.sub("\ufffd", text), flush=True)
 
 
 def note(*lines: str) -> None:
@@ -50,6 +48,9 @@ class ProgressBar:
         self._stages: set[str] = set()
 
     def __call__(self, progress: Progress) -> None:
+        if isinstance(progress, Notice):
+            note(progress.stage)
+            return
         if not sys.stderr.isatty():
             if progress.stage not in self._stages:
                 self._stages.add(progress.stage)

@@ -50,6 +50,9 @@ class AnswersUnderWay:
         self._by_person = Counter[int]()
         self._lock = threading.Lock()
 
+    def any(self) -> bool:
+        return bool(self._by_person)
+
     @contextmanager
     def one_more(self, person_id: int) -> Iterator[None]:
         with self._lock:

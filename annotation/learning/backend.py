@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from fast_core.data import Rated, Report, Response, content_id, part_of
 from fast_core.features import Feature, Scorer
-from fast_core.models import served
 from fast_core.scoring import scorers
 from storage.features import load_embeddings, save_embeddings
 from storage.study import Study
@@ -78,15 +78,13 @@ class CachingBackend:
     ) -> Rated:
         """Rate by the judge. These are the dearest scores, so discovery's are cached here too."""
         client = self.client
-
-        def device() -> str:
-            return served.DEVICE if served.is_served(features[0].model) else client.machine.device
-
+        engine = cache(lambda: client.engine_of(features[0].model))  # Only if any is missing.
         rater = Rater(
             rate=lambda features, responses, report: client.run(
                 tasks.Judge(features, responses), report
             ),
-            device=device,
+            device=lambda: engine().device,
+            is_metered=lambda: engine().metered,
             chunk=JUDGE_CHUNK,
             width=client.host.worker.width,
             asks_again=client.options.server is not None,

@@ -1,32 +1,28 @@
 """Have the model write responses for prompts that came without enough to compare.
 
-They differ in style by design. A small model hardly follows a hint, so each is also shown responses
-from the everyday questionnaire that were written in the style it is asked for.
+They differ in style by design: each is asked for another length or manner.
 """
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import product
 
-from annotation.learning import built_in
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
-from fast_core.data import Decoding, Prompt, Report, Response, Row, ask, part_of, prompt_text
+from fast_core.data import Decoding, Prompt, Report, Row, part_of, prompt_text
 from fast_core.errors import StudioError
 from fast_core.text import counted
-from fast_core.tuning.style import favourites
+from fast_core.tuning.style import prompting
 from storage import importing
 
-# The ends of the questionnaire's designed factors, and how to ask for each.
-LENGTHS = {"short": "brief, one or two sentences", "long": "detailed"}
+LENGTHS = ("brief, one or two sentences", "detailed")
 MANNERS = (
-    {"casual": "casual and chatty", "formal": "formal and impersonal"},
-    {"prose": "flowing prose with no list", "list": "a bulleted list"},
-    {"plain": "plain and free of jargon", "technical": "technical, with precise terms"},
+    ("casual and chatty", "formal and impersonal"),
+    ("flowing prose with no list", "a bulleted list"),
+    ("plain and free of jargon", "technical, with precise terms"),
 )
 EACH = 4  # Responses to a prompt: both lengths, crossed with both ends of one manner.
-DECODING = Decoding(max_tokens=512)
+DECODING = Decoding(max_tokens=1_024)
 PROMPTS_PER_SAVE = 8
 TRIES = 2
 
@@ -35,31 +31,10 @@ class Unwritten(StudioError):
     """The model gave too few whole replies to some prompts. The other prompts' are stored."""
 
 
-@cache
-def _examples(ends: frozenset[str]) -> list[Response]:
-    """The everyday responses that were written to have all these ends."""
-    examples = []
-    for question in built_in.questions("everyday"):
-        for text, style in zip(question["responses"], question["styles"], strict=True):
-            if ends <= set(style.values()):
-                examples.append(Response(ask(question["prompt"]), text))
-    return examples
-
-
 def _styled(prompt: Prompt, number: int) -> list[Prompt]:
     """The prompt in each of its styles. The manner changes from one prompt to the next."""
     manners = MANNERS[number % len(MANNERS)]
-    prompts = []
-    for length, manner in product(LENGTHS, manners):
-        ends = {length, manner} if manner == "list" else {length, manner, "prose"}
-        examples = [
-            example
-            for example in _examples(frozenset(ends))
-            if not favourites.same_topic(example.prompt, prompt)
-        ]
-        wishes = [LENGTHS[length], manners[manner]]
-        prompts.append(favourites.with_style(prompt, wishes, examples[: favourites.EXAMPLES]))
-    return prompts
+    return [prompting.with_style(prompt, wishes) for wishes in product(LENGTHS, manners)]
 
 
 def _write(

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Rater:
     chunk: int  # Responses between two saves.
     width: int  # Chunks that can be rated at once.
     asks_again: bool = False  # For the ratings that are missing or provisional.
+    is_metered: Callable[[], bool] = lambda: False
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,13 @@ def cached_scores(
     if rater.asks_again:
         chunks += _missing_chunks(unsettled, features, distinct, rater.chunk)
 
-    server_stage = ""
-    if features and served.is_served(features[0].model):
+    @cache
+    def server_stage() -> str:
+        if not rater.is_metered():
+            return ""
         tokens = sum(rating.tokens_to_rate(chunk.features, chunk.responses) for chunk in chunks)
-        server_stage = f"Sending the server about {tokens:,} tokens"
+        return f"Sending the server about {tokens:,} tokens"
+
     total = sum(len(chunk.rows) for chunk in chunks)
     done = np.zeros(len(chunks))  # Responses rated so far in each.
 
@@ -82,7 +86,7 @@ def cached_scores(
         def report_on_whole(step: Progress) -> None:
             if step.total:
                 done[number] = len(chunk.rows) * step.done / step.total
-                step = Progress(server_stage or step.stage, float(done.sum()), total)
+                step = Progress(server_stage() or step.stage, float(done.sum()), total)
             report(step)
 
         report_on_whole(Progress("Scoring responses", 0, 1))

@@ -146,8 +146,7 @@ def _checked_judge(backend: CachingBackend, questions: Sequence[Question]) -> tu
         if client.options.scorer or served.CANNOT_JUDGE not in str(error):
             raise
         return "", [f"The replies of {client.model} hold no rating. The embedder scores instead."]
-    remarks = client.server.remarks if client.server else ()
-    notes = [f"The judge {client.model} put {check}.", *remarks]
+    notes = [f"The judge {client.model} put {check}.", *client.engine.remarks]
     if check.passed:
         return client.model, notes
     if client.options.scorer:

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from annotation.answering import pool, style_models
 from annotation.learning import steps
 from annotation.learning.caches import Caches
+from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Jobs
 from annotation.runtime.live_study import LiveStudy
@@ -22,26 +22,17 @@ log = logging.getLogger(__name__)
 
 
 def prepare(study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient) -> None:
-    """Start jobs that bring the features and scores up to date, then the pool and style model."""
+    """Start jobs that bring the features and scores up to date, and then load the model."""
 
-    def teach(report: Report) -> None:
+    def load_model(report: Report) -> None:
         idle = client.for_job(report, Priority.IDLE)
-        assert caches.scored
-        if style_model := style_models.wanted(study, caches.scored, idle.local_model):
-            style_models.teach(study, idle, style_model)
-
-    def fill_pool(report: Report) -> None:
-        pool.fill(study, caches, client.for_job(report, Priority.IDLE))
-        if caches.ahead_of_need and not client.answers_without_adapters:
-            for outdated in jobs.active(kind="style model"):
-                outdated.cancelled = True  # The next takes it up again if it is still wanted.
-            jobs.submit("style model", teach)
+        idle.run(tasks.MeasureContext(idle.model))
 
     def analyse(report: Report) -> None:
         steps.score(study, caches, client.for_job(report))
         steps.analyse(study, caches, client.for_job(report))
-        if caches.ahead_of_need:
-            jobs.submit("pool", fill_pool)
+        if caches.ahead_of_need and not jobs.active(kind="model"):
+            jobs.submit("model", load_model)
 
     if caches.ahead_of_need:
         jobs.submit("prepare", analyse)
@@ -80,10 +71,12 @@ def keep_fitting(
             if jobs.active():
                 tried_at = started
             elif started - tried_at > patience:
-                last = jobs.latest("prepare")
+                failures = [job.message for job in jobs.failed()]
                 unrated = client.options.server and caches.scored and caches.scored.unrated
-                if last and (last.state == "failed" or unrated):
-                    log.warning("%s Trying again.", last.message or "Some ratings are missing.")
+                if failures or unrated:
+                    log.warning(
+                        "%s Trying again.", " ".join(failures) or "Some ratings are missing."
+                    )
                     patience *= 2
                     tried_at = started
                     prepare(study, caches, jobs, client)

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from annotation.answering import pool, style_models
+from annotation.answering import answers, pool
 from annotation.labelling.items import items
 from annotation.labelling.trails import Trails
 from annotation.learning import leanings, profiles, steps
@@ -47,20 +47,11 @@ def prepare(study: LiveStudy, caches: Caches, trails: Trails, client: ModelClien
         raise StudioError(
             "This study is closed, so nobody could join. Reopen it in the settings first."
         )
-    pool.fill(study, caches, client)
+    pool.fill(study, caches, client, answers.DECODING)
     if not any(person.origin == "simulated" for person in people.annotators(study)):
         rows = _simulated_rows(steps.score(study, caches, client), study.settings.seed)
         importing.add_rows(study, trails, rows, origin="simulated")
     scored = steps.analyse(study, caches, client).scored
-
-    style_model = style_models.wanted(study, scored, client.local_model)
-    if client.answers_without_adapters:
-        answers_from = "the server's model answers from favourites"
-    elif style_model:
-        taught = style_models.teach(study, client, style_model)
-        answers_from = f"the style model was taught from {taught.responses} responses"
-    else:
-        answers_from = f"answers come from favourites, as {style_models.TOO_FEW}"
 
     # Both models are loaded now, even if all their work was cached, so the first prompt is quick.
     client.run(tasks.Embed(scored.embedder, ["A trial."]))
@@ -68,8 +59,7 @@ def prepare(study: LiveStudy, caches: Caches, trails: Trails, client: ModelClien
     device = client.device_of(client.model)
     return [
         f"{len(scored.features)} features, scored by {scored.scored_by}",
-        f"{len(scored.pool)} answers pooled for {len(pool.prompts(scored))} prompts",
-        answers_from,
+        f"{len(scored.pool)} answers written ahead for {len(pool.prompts(scored))} prompts",
         f"{client.model} answers on {device}; nothing more will be downloaded",
     ]
 

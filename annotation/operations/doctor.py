@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal
 
 import psutil
-from huggingface_hub import try_to_load_from_cache
 
 from annotation.learning import steps
 from annotation.operations.report import software
@@ -16,7 +15,6 @@ from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Jobs
 from fast_core.errors import StudioError
 from fast_core.features import Feature
-from fast_core.models import served
 from storage import backups, features
 from storage.study import Study, faults, migrations
 
@@ -33,16 +31,6 @@ class Finding:
     text: str
 
 
-def _on_disk(name: str) -> bool:
-    weights = ("model.safetensors", "model.safetensors.index.json")
-    if Path(name).is_dir():
-        return any(Path(name, file).exists() for file in weights)
-    try:
-        return any(isinstance(try_to_load_from_cache(name, file), str) for file in weights)
-    except ValueError:  # Neither a folder nor a hub name.
-        return False
-
-
 def _about_models(client: ModelClient, current: Sequence[Feature]) -> Iterator[Finding]:
     try:
         yield Finding("device", "note" if client.machine.unused_gpu else "ok", str(client.machine))
@@ -50,40 +38,40 @@ def _about_models(client: ModelClient, current: Sequence[Feature]) -> Iterator[F
         yield Finding("device", "problem", str(error))
         return
 
-    served_model = ""
+    names = [client.options.model or client.machine.default_model, client.tuned_model]
+    names += [steps.embedder_of(current, client.options)]
+    names += [feature.model for feature in current if feature.model]
     if client.options.server:
         try:
-            served_model = client.model
-            yield Finding("server", "ok", f"{served_model} answers")
-            for remark in client.server.remarks if client.server else ():
-                yield Finding("server", "note", remark)
+            names[0] = client.model
         except StudioError as error:
             yield Finding("server", "problem", str(error))
-
-    names = [client.local_model, steps.embedder_of(current, client.options)]
-    names += [feature.model for feature in current if feature.model]
     for name in dict.fromkeys(names):
-        if name != served_model:
-            yield _about_model(name, on_cluster=bool(client.options.ray))
+        yield from _about_model(client, name)
 
 
-def _about_model(name: str, on_cluster: bool) -> Finding:
-    if served.is_served(name):
-        return Finding("model", "problem", f"{name} rates this study's features; give its --server")
-    if on_cluster:
-        text = f"{name} is loaded on the cluster's nodes, which were not checked"
-        return Finding("model", "note", text)
-    if _on_disk(name):
-        return Finding("model", "ok", f"{name} is on this disk")
-    text = f"{name} is not on this disk, so its first use needs the network"
-    return Finding("model", "note", text)
+def _about_model(client: ModelClient, name: str) -> list[Finding]:
+    try:
+        engine = client.engine_of(name)
+    except StudioError as error:
+        return [Finding("model", "problem", str(error))]
+    if engine.metered:
+        found = Finding("server", "ok", f"{name} answers")
+    elif client.options.ray:
+        found = Finding("model", "note", f"{name} is for the cluster, which was not checked")
+    elif engine.on_disk:
+        found = Finding("model", "ok", f"{name} is on this disk")
+    else:
+        text = f"{name} is not on this disk, so its first use needs the network"
+        found = Finding("model", "note", text)
+    return [found, *(Finding(found.topic, "note", remark) for remark in engine.remarks)]
 
 
 def _about_memory() -> Finding:
     memory = psutil.virtual_memory()
     text = (
         f"{memory.available / 1e9:.1f} GB free of {memory.total / 1e9:.1f}; "
-        "a small CPU's default model takes about 3"
+        "the app takes about 3.2 with a CPU's default model"
     )
     return Finding("memory", "ok" if memory.total >= LEAST_MEMORY else "note", text)
 
@@ -96,21 +84,20 @@ def _about_disk(folder: Path) -> Finding:
 
 
 def about_speed(client: ModelClient) -> list[Finding]:
+    """Time this machine's own models. A server might charge for it."""
+    client = client.without_server
     try:
-        speeds = client.run(tasks.MeasureSpeed(client.local_model, TIMING_SECONDS))
+        speeds = client.run(tasks.MeasureSpeed(client.model, client.tuned_model, TIMING_SECONDS))
     except StudioError as error:
         return [Finding("speed", "problem", str(error))]
     lines = [
-        f"of {client.local_model} on {client.machine}, each second:",
+        f"of {client.model_and_device}, each second:",
         f"{speeds.answer_tokens:,.1f} tokens of one answer",
         f"{speeds.sampled_tokens:,.0f} tokens of a batch of answers",
         f"{speeds.ratings:,.1f} ratings by the judge",
-        f"{speeds.trained_tokens:,.0f} tokens of training",
+        f"{speeds.trained_tokens:,.0f} tokens of training {client.tuned_model} on {client.machine}",
     ]
-    findings = [Finding("speed", "ok", line) for line in lines]
-    if speeds.why_slow:
-        findings.append(Finding("speed", "note", speeds.why_slow))
-    return findings
+    return [Finding("speed", "ok", line) for line in lines]
 
 
 def about_machine(

@@ -11,9 +11,6 @@ from annotation.runtime.streaming import Event, Finished
 from annotation.runtime.tasks import Task, Write
 from annotation.runtime.worker import Call
 from fast_core.data import Drafts
-from fast_core.models import served
-
-MOST_ROWS = {"cpu": 4, "mps": 8, "cuda": 32}  # With more, everybody's words come too slowly.
 
 
 class Batch:
@@ -23,16 +20,16 @@ class Batch:
         self.calls = {number: call}  # Those that have not ended.
         self.first = call
         self.task: Task = call.task
-        self._rows = {number: slice(len(call.task.requests))} if _is_local(call.task) else {}
+        self._rows = {number: slice(len(call.task.requests))} if _can_share(call.task) else {}
 
-    def admit(self, number: int, call: Call, device: str) -> bool:
+    def admit(self, number: int, call: Call) -> bool:
         """Add a call if it differs in its prompts, adapters and seed alone, and there is room."""
         ours = self.task
         theirs = call.task
-        if not (_is_local(ours) and _is_local(theirs) and call.priority == self.first.priority):
+        if not (_can_share(ours) and _can_share(theirs) and call.priority == self.first.priority):
             return False
         requests = [*ours.requests, *theirs.requests]
-        if len(requests) > MOST_ROWS[device]:
+        if len(requests) > ours.most_rows:
             return False
         if (theirs.model, theirs.decoding) != (ours.model, ours.decoding):
             return False
@@ -65,6 +62,5 @@ class Batch:
         return replace(event, samples=samples)
 
 
-def _is_local(task: Task) -> TypeGuard[Write]:
-    """Whether the task writes answers with a model of this worker's."""
-    return isinstance(task, Write) and not served.is_served(task.model)
+def _can_share(task: Task) -> TypeGuard[Write]:
+    return isinstance(task, Write) and task.most_rows > 0

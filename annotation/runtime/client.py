@@ -9,7 +9,7 @@ from annotation.runtime.options import Options
 from annotation.runtime.worker import Call, Priority, Worker
 from fast_core.data import Machine, Report, silent
 from fast_core.errors import StudioError
-from fast_core.models import served
+from fast_core.models.engine import EngineFacts
 
 if TYPE_CHECKING:
     from annotation.runtime.cluster import Cluster
@@ -39,7 +39,7 @@ class ModelHost:
     def __init__(self, log: Path, scratch: Path, ray_address: str | None = None) -> None:
         self.worker = _cluster(ray_address) if ray_address else _local_workers(log, scratch)
         self.machine: Machine | None = None
-        self.servers: dict[served.Server, served.ServerFacts] = {}
+        self.engines: dict[Options, EngineFacts] = {}  # The one that answers under each.
 
     def close(self) -> None:
         self.worker.close()
@@ -66,43 +66,48 @@ class ModelClient:
         return replace(self, report=report, priority=priority)
 
     @property
+    def without_server(self) -> Self:
+        return replace(self, options=replace(self.options, server=None))
+
+    @property
     def machine(self) -> Machine:
         if self.host.machine is None:
             self.host.machine = self.run(tasks.DescribeMachine())
         return self.host.machine
 
     @property
-    def local_model(self) -> str:
-        """The language model that is tuned."""
-        return self.options.model or self.machine.default_model
+    def engine(self) -> EngineFacts:
+        """The engine that answers: the server's if there is one, or else this machine's."""
+        options = self.options
+        if options not in self.host.engines:
+            name = "" if options.server else options.model or self.machine.default_model
+            self.host.engines[options] = self.engine_of(name)
+        return self.host.engines[options]
 
-    @property
-    def server(self) -> served.ServerFacts | None:
-        server = self.options.server
-        if server is None:
-            return None
-        if server not in self.host.servers:
-            self.host.servers[server] = self.run(tasks.TryServer())
-        return self.host.servers[server]
+    def engine_of(self, model: str) -> EngineFacts:
+        return self.run(tasks.DescribeEngine(model))
 
     @property
     def model(self) -> str:
         """The language model that discovers, judges and writes with no adapter."""
-        return self.server.name if self.server else self.local_model
-
-    def runner_of(self, model: str) -> str:
-        """What runs a local model's adapters: a server that has the same model, or else itself."""
-        return self.server.name if self.server and self.server.adapts == model else model
+        return self.engine.name
 
     @property
-    def answers_without_adapters(self) -> bool:
-        """Whether answers come from a server's model that is not the one tuned here."""
-        if self.server is None:
-            return False
-        return not self.server.adapts or self.server.adapts != self.local_model
+    def tuned_model(self) -> str:
+        """The language model that adapters are trained for."""
+        return self.without_server.engine.adapts or self.machine.tuned_model
+
+    @property
+    def other_tuned_model(self) -> str:
+        """The same if the engine that answers cannot run its adapters, and otherwise empty."""
+        return "" if self.engine.adapts == self.tuned_model else self.tuned_model
+
+    def runner_of(self, model: str) -> str:
+        """What runs a model's adapters: the engine that answers if it can, or else its own."""
+        return self.model if self.engine.adapts == model else model
 
     def device_of(self, model: str) -> str:
-        return served.DEVICE if served.is_served(model) else str(self.machine)
+        return self.engine_of(model).device
 
     @property
     def model_and_device(self) -> str:

@@ -115,7 +115,7 @@ class Jobs:
         if (failed := self._failed) is not None:
             return failed
         with self._lock:
-            latest = map(self.latest, ("prepare", "pool", "style model"))
+            latest = map(self.latest, ("prepare", "model"))
             self._failed = [job for job in latest if job and job.state == "failed"]
             return self._failed
 

@@ -16,7 +16,7 @@ import numpy as np
 from fast_core.data import Decoding, Machine, Prompt, Rated, Report, Response, Sample, Speeds
 from fast_core.evaluation.comparison.cases import Commission, Cost, Generation, Quiz
 from fast_core.features import Feature
-from fast_core.models.served import ServerFacts
+from fast_core.models.engine import EngineFacts, Request
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import Tuned
 from fast_core.tuning.ranking import Ranked, RewardModel
@@ -52,20 +52,25 @@ class DescribeMachine(Task[Machine]):
 
 @dataclass(frozen=True)
 class MeasureSpeed(Task[Speeds]):
-    model: str
+    model: str  # It answers and rates.
+    tuned_model: str
     seconds: float  # For each kind of work.
 
     def run(self, backend: "LocalBackend", report: Report) -> Speeds:
         from fast_core.evaluation import speed
 
-        model = backend.models.language_model(self.model, report)
-        return speed.measure(model, self.seconds, report)
+        engine = backend.models.engine(self.model, report)
+        tuned = backend.models.language_model(self.tuned_model, report)
+        return speed.measure(engine, tuned, self.seconds, report)
 
 
 @dataclass(frozen=True)
-class TryServer(Task[ServerFacts]):
-    def run(self, backend: "LocalBackend", report: Report) -> ServerFacts:
-        return backend.models.server_facts(report)
+class DescribeEngine(Task[EngineFacts]):
+    instant = True
+    model: str  # Or "" for that of the caller's server.
+
+    def run(self, backend: "LocalBackend", report: Report) -> EngineFacts:
+        return backend.models.facts(self.model, report)
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,8 @@ class Choose(Task[np.ndarray]):
 
 @dataclass(frozen=True)
 class MeasureContext(Task[int]):
+    """Load a model, fetching it if need be, and say how many tokens it holds."""
+
     model: str
 
     def run(self, backend: "LocalBackend", report: Report) -> int:
@@ -137,9 +144,10 @@ class Write(Task[list[Sample]]):
     """Answer a few prompts side by side, reporting `Drafts` as they grow."""
 
     model: str
-    requests: Sequence[tuple[Prompt, str | None]]  # Each prompt with its adapter's folder, if any.
+    requests: Sequence[Request]
     decoding: Decoding
     seed: int | list[int]  # For all the requests, or one for each.
+    most_rows: int = 0  # Other people's requests may join it, up to so many in all.
 
     @property
     def row_seeds(self) -> list[int]:

@@ -104,7 +104,6 @@ class Dispatcher:
 
     def _run_next(self, may_run: Callable[[Waiting], bool]) -> bool:
         """Run the first such call with any that can join it, and say whether there was one."""
-        device = self._backend.models.machine.device
         with self._arrived:
             first = next(filter(may_run, self._waiting), None)
             if first is None:
@@ -112,7 +111,7 @@ class Dispatcher:
             self._waiting.take(first)
             batch = Batch(first.number, first.call)
             for waiting in filter(may_run, self._waiting):
-                if batch.admit(waiting.number, waiting.call, device):
+                if batch.admit(waiting.number, waiting.call):
                     self._waiting.take(waiting)
         self._run(batch)
         return True

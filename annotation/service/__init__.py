@@ -4,10 +4,12 @@ Pages import nothing else of the application or the storage, so the values that 
 named here too.
 """
 
-from annotation.answering.answers import MOST_TOKENS, Answer, Comparison, Writing
+from annotation.answering.answers import MOST_TOKENS, Comparison
+from annotation.answering.blind_test import BlindTest
 from annotation.answering.sliders import COUNT as SLIDER_COUNT
 from annotation.answering.sliders import LIMIT as SLIDER_LIMIT
 from annotation.answering.sliders import Slider
+from annotation.answering.writing import Answer, Writing
 from annotation.benchmark import tables as benchmark_tables
 from annotation.benchmark.results import FINGERPRINT, Generations, Matrix, Results
 from annotation.commands import FileToImport
@@ -44,6 +46,7 @@ __all__ = [
     "AfterClick",
     "AlreadyJoined",
     "Answer",
+    "BlindTest",
     "ChatOptions",
     "Click",
     "Comparison",

@@ -54,7 +54,7 @@ class Hosting:
 
     @contextmanager
     def working_ahead(self) -> Iterator[None]:
-        """Keep the features, the scores, the pool and the prior ready while the block lasts.
+        """Keep the features, the scores, the model and the prior ready while the block lasts.
 
         Tuning that was interrupted goes on too.
         """
@@ -82,13 +82,8 @@ class Hosting:
         return bool(self._space.jobs.active(kind=kind))
 
     def status(self) -> Status:
-        host = self._space.host
-        options = self._space.options
-        models = []
-        if host.machine:
-            models.append(f"{options.model or host.machine.default_model} on {host.machine}")
-        if options.server and options.server in host.servers:
-            models.append(host.servers[options.server].name)
+        engine = self._space.host.engines.get(self._space.options)
+        models = [f"{engine.name} on {engine.device}"] if engine else []
         jobs = self._space.jobs
         return Status(jobs.active(), [job.message for job in jobs.failed()], models)
 

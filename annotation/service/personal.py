@@ -1,8 +1,11 @@
 """What a person gets for their labels: a profile, an adapter and answers."""
 
 import secrets
-from collections.abc import Callable, Generator, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -12,13 +15,14 @@ from annotation.answering import (
     answers,
     blind_test,
     chat,
+    examples,
     model_card,
-    pool,
-    reveal,
     sliders,
     styles,
 )
-from annotation.answering.answers import Answer, Comparison
+from annotation.answering.answers import Comparison
+from annotation.answering.examples import Examples
+from annotation.answering.writing import Answer, KeptAnswers
 from annotation.labelling.limits import AnswersUnderWay
 from annotation.learning import feature_sets, leanings, profiles
 from annotation.learning.analysis import Scored
@@ -26,10 +30,10 @@ from annotation.runtime import streaming
 from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Running
 from annotation.runtime.live_study import match_name
-from annotation.runtime.streaming import Event
+from annotation.runtime.streaming import Event, Finished
 from annotation.runtime.worker import Priority
 from annotation.workspace import Workspace
-from fast_core.data import Prompt, Report, Response, ask, silent
+from fast_core.data import Progress, Prompt, Report, Response, ask, silent
 from fast_core.errors import StudioError
 from fast_core.features import Feature
 from fast_core.tuning.presets import Round, TuningProgress
@@ -64,13 +68,13 @@ class TuningView:
     adapter: adapters.Tuning | None
     rounds: tuple[Round, ...]  # Of the running job, or else of the adapter.
     can_fold: bool  # Whether an adapter can be folded for download. False while a job runs.
+    other_model: str  # The one that adapters are made for, if it is not the one that answers.
 
 
 @dataclass(frozen=True)
 class SlidersView:
     sliders: list[sliders.Slider]
     prompts: list[Prompt]
-    comparison: Comparison
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,8 @@ class Personal:
         self._study = space.study
         self._caches = space.caches
         self._answers = AnswersUnderWay()
+        self._kept = KeptAnswers()
+        self._moves = Counter[int]()  # By person: how often their sliders' preview was outdated.
 
     @_fits
     def taste(self, person: Person) -> TasteView:
@@ -152,6 +158,7 @@ class Personal:
             adapter=adapter,
             rounds=rounds,
             can_fold=not running and self.can_fold(person),
+            other_model=self._space.client().other_tuned_model if self._space.host.engines else "",
         )
 
     def can_fold(self, person: Person) -> bool:
@@ -183,56 +190,78 @@ class Personal:
         """Answer a typed prompt for the person and as the base model, yielding `Writing`."""
         analysis = self._caches.ready()
 
-        def compare(client: ModelClient) -> Comparison:
-            return answers.compare(self._study, client, analysis, person, ask(text), route)
-
-        return self._writing(person, compare)
-
-    def reveal(self, person: Person, at_once: bool) -> Generator[Event[Comparison], None, None]:
-        """Like `compare_answers`, on a question of our choosing; `at_once`, from the pool."""
-        analysis = self._caches.ready()
-        if at_once and analysis.scored.pool:
-            return streaming.events(lambda _: self._reveal_from_pool(person))
-        return self._writing(
-            person, lambda client: reveal.written(self._study, client, analysis, person)
-        )
-
-    @_fits
-    def _reveal_from_pool(self, person: Person) -> Comparison:
-        return reveal.from_pool(self._study, self._caches.ready(), person)
-
-    def _writing(
-        self, person: Person, write: Callable[[ModelClient], Comparison]
-    ) -> Generator[Event[Comparison], None, None]:
-        def counted(report: Report) -> Comparison:
+        def compare(report: Report) -> Comparison:
+            client = self._client_of(person, report)
             with self._answers.one_more(person.id):
-                return write(self._client_of(person, report))
+                return answers.compare(self._study, client, analysis, person, ask(text), route)
 
-        return streaming.events(counted)
+        return streaming.events(compare)
+
+    def read_ahead(self, person: Person) -> None:
+        """Get the model ready for a question of theirs, unless it has better things to do."""
+        if self._answers.any() or self._space.jobs.active():
+            return
+        with suppress(StudioError), self._answers.one_more(person.id):  # Asking will tell them.
+            answers.read_ahead(self._study, self._client_of(person), self._caches.ready(), person)
+
+    def reveal(self, person: Person, in_room: bool) -> Generator[Event[Comparison], None, None]:
+        """Like `compare_answers`, on a question of our choosing."""
+        return self._from_examples(person, in_room, Examples.reveal)
+
+    def _is_pooled(self, in_room: bool) -> bool:
+        return in_room and bool(self._caches.ready().scored.pool)
+
+    def _from_examples(
+        self, person: Person, in_room: bool, work: Callable[[Examples], Result]
+    ) -> Generator[Event[Result], None, None]:
+        analysis = self._caches.ready()
+        pooled = self._is_pooled(in_room)
+
+        def run(report: Report) -> Result:
+            client = self._client_of(person, report)
+            turn = self._space.clicks.fitting if pooled else self._answers.one_more
+            with turn(person.id):
+                return work(Examples(self._study, client, analysis, person, self._kept, pooled))
+
+        if pooled:  # No model is called, so there is no progress to show.
+            yield Finished(run(silent))
+        else:
+            yield Progress("Starting")
+            yield from streaming.events(run)
 
     def _client_of(self, person: Person, report: Report = silent) -> ModelClient:
         return replace(self._space.client(report, Priority.TYPED), person=person.id)
 
     @_fits
-    def sliders(self, person: Person, prompt_number: int) -> SlidersView:
+    def sliders(self, person: Person, in_room: bool) -> SlidersView:
         analysis = self._caches.ready()
-        comparison = sliders.preview(self._study, analysis, person, prompt_number)
-        prompts, _ = pool.open_and_blind(analysis.scored)
-        return SlidersView(sliders.sliders(self._study, analysis, person), prompts, comparison)
+        prompts, _ = examples.prompts(self._study, analysis, self._is_pooled(in_room))
+        return SlidersView(sliders.sliders(self._study, analysis, person), prompts)
 
-    @_fits
-    def preview(self, person: Person, prompt_number: int) -> Comparison:
-        return sliders.preview(self._study, self._caches.ready(), person, prompt_number)
+    def preview(
+        self, person: Person, prompt_number: int, in_room: bool
+    ) -> Iterator[Event[Comparison]]:
+        """The answers under the sliders as they stand. It ends early once they are moved again."""
+        moves = self._moves[person.id]
+        events = self._from_examples(person, in_room, lambda own: own.numbered(prompt_number))
+        with closing(events):
+            yield from takewhile(lambda _: self._moves[person.id] == moves, events)
+
+    def stop_preview(self, person: Person) -> None:
+        self._moves[person.id] += 1
 
     def move_slider(self, person: Person, key: int, value: float) -> None:
         sliders.correct(self._study, person, {key: value})
+        self.stop_preview(person)
 
     def reset_sliders(self, person: Person) -> None:
         sliders.reset(self._study, person)
+        self.stop_preview(person)
 
-    @_fits
-    def blind_test(self, person: Person) -> blind_test.BlindTest:
-        return blind_test.current(self._study, self._caches.ready(), person)
+    def blind_test(
+        self, person: Person, in_room: bool
+    ) -> Generator[Event[blind_test.BlindTest], None, None]:
+        return self._from_examples(person, in_room, blind_test.current)
 
     def answer_trial(self, person: Person, trial_id: int, picked: int | None) -> None:
         blind_test.answer(self._study, person, trial_id, picked)

@@ -23,7 +23,8 @@ from fast_core.data import (
 )
 from fast_core.features import Feature, catalogue
 from fast_core.models.language_model import LanguageModel
-from fast_core.scoring import judge, rating, scorers
+from fast_core.models.torch_engine import digit_tokens
+from fast_core.scoring import rating, scorers
 from fast_core.scoring.scorers import Backend
 from fast_core.tuning.presets import Preset, TrainingPrompt
 from fast_core.tuning.ranking import RewardModel, rank
@@ -60,13 +61,14 @@ def requests(
     model: LanguageModel, features: Sequence[Feature], responses: Sequence[Response]
 ) -> list[list[int]]:
     """One whole request for each response and feature, as tokens."""
-    opening, _ = judge.digit_tokens(model, "Rating", 5)
+    opening, _ = digit_tokens(model, "Rating", 5)
     encoded = []
     for response in responses:
         prompt = model.shorten(prompt_text(response.prompt), rating.PROMPT_TOKENS)
         text = model.shorten(response.text, rating.RESPONSE_TOKENS)
         for feature in features:
-            encoded.append(model.encode_prompt(ask(rating.request(prompt, text, feature)), opening))
+            request = rating.to_read(prompt, text) + rating.question(feature)
+            encoded.append(model.encode_prompt(ask(request), opening))
     return encoded
 
 
@@ -100,7 +102,7 @@ class PlainJudge:
         self, features: Sequence[Feature], responses: Sequence[Response], report: Report
     ) -> Rated:
         encoded = requests(self.model, features, responses)
-        _, digits = judge.digit_tokens(self.model, "Rating", 5)
+        _, digits = digit_tokens(self.model, "Rating", 5)
         batch_size = BATCH[self.model.device]
         probabilities = []
         for start in range(0, len(encoded), batch_size):

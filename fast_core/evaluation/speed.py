@@ -2,41 +2,54 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import count
 
-from fast_core.data import Decoding, Progress, Report, Response, Sample, Speeds, ask, silent
+from fast_core.data import Decoding, Drafts, Progress, Report, Response, Sample, Speeds, ask, silent
 from fast_core.features import catalogue
-from fast_core.models import sampling
+from fast_core.models.engine import Engine
 from fast_core.models.language_model import LanguageModel
 from fast_core.scoring import judge
 from fast_core.tuning import training
 
-ROWS = {"cpu": 16, "mps": 16, "cuda": 64}
-JUDGED_FEATURES = 8
+ROWS = {"cpu": 4, "mps": 4, "cuda": 64}
+JUDGED_FEATURES = 4
 WARM_UP_SHARE = 0.1
 PROMPT = ask("Describe, at length, how a loaf of bread is made.")
-ANSWER = "Mix the flour with water and yeast, let it rise, then shape it and bake it. " * 8
+RATED = "Mix the flour with water and yeast, let it rise, then shape it and bake it. "
+ANSWER = RATED * 8
 
 
-def measure(model: LanguageModel, seconds: float, report: Report) -> Speeds:
-    """Time each of the four kinds for so many seconds."""
-    prompt = model.encode_prompt(PROMPT)
+class _TimeIsUp(Exception):
+    pass
+
+
+def measure(engine: Engine, model: LanguageModel, seconds: float, report: Report) -> Speeds:
+    """Time each of the four kinds for so many seconds. `model` is the one that is trained."""
     features = catalogue("")[:JUDGED_FEATURES]
     tokens = training.answer_tokens(model, Sample(ANSWER, finished=True), longest=len(ANSWER))
-    example = training.Example(prompt, (tokens,))
+    example = training.Example(model.encode_prompt(PROMPT), (tokens,))
+    numbers = count()
 
     # Each does some work and says how much. Writing can take long, so it is given a deadline.
     def write(rows: int, deadline: float) -> int:
         written = 0
-        steps = sampling.steps(model, [prompt] * rows, Decoding(), range(rows), [None] * rows)
-        for answers in steps:
-            written = sum(map(len, answers))
+
+        def note(progress: Progress) -> None:
+            nonlocal written
+            if isinstance(progress, Drafts):
+                written = sum(sample.tokens for sample in progress.samples)
             if written and time.perf_counter() > deadline:
-                break
+                raise _TimeIsUp
+
+        with suppress(_TimeIsUp):
+            engine.stream([(PROMPT, None)] * rows, Decoding(), range(rows), note)
         return written
 
     def rate(_deadline: float) -> int:
-        return judge.rate(model, features, [Response(PROMPT, ANSWER)], silent).values.size
+        unseen = Response(PROMPT, f"{next(numbers)}. {RATED}")  # An engine may keep what it read.
+        return judge.rate(engine, features, [unseen], silent).values.size
 
     def train(adapter: str, _deadline: float) -> int:
         training.train(model, adapter, [example], training.Schedule(1, 1, 1e-4, 0), silent)
@@ -57,5 +70,4 @@ def measure(model: LanguageModel, seconds: float, report: Report) -> Speeds:
             sampled_tokens=a_second("a batch of answers", partial(write, ROWS[model.device])),
             ratings=a_second("judging", rate),
             trained_tokens=a_second("training", partial(train, adapter)),
-            why_slow=model.why_slow or "",
         )

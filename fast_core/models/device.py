@@ -1,34 +1,34 @@
-"""Choose the device, the number format and the default language model for this machine."""
+"""Choose the device, the number format and the default language models for this machine."""
 
 import os
 import shutil
 from dataclasses import replace
 
-import psutil
 import torch
 
 from fast_core.data import Machine
+from fast_core.models.quantised import GRANITE
 
 GIB = 2**30
 CAPABLE_MODEL = "Qwen/Qwen3-4B-Instruct-2507"  # Strong enough to discover and judge features.
-LEAST_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # Smaller ones write too much nonsense.
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # Small enough to train anywhere.
 # Largest first: a model, and the memory it needs in 16 bits, which is over twice its weights so
-# that there is room to train. It needs double that in fp32.
-GPU_LADDER = {CAPABLE_MODEL: 20 * GIB, "Qwen/Qwen3-1.7B": 9 * GIB}
-CPU_LADDER = {"HuggingFaceTB/SmolLM2-1.7B-Instruct": 12 * GIB}
-CORES_TO_CLIMB = 8  # With fewer, a CPU's larger model writes more slowly than people read.
+# that there is room to train. It needs double that in fp32. An 8 GB card reports a little less.
+GPU_LADDER = {CAPABLE_MODEL: 20 * GIB, "Qwen/Qwen3-1.7B": 7 * GIB}
 # The oldest CUDA compute capability that is quick in each format: an A100 has 8, and a T4 has 7.
 CUDA_FORMATS = {"bfloat16": 8, "float16": 7, "float32": 0}
 
 
-def choose(device: str, dtype: str, memory: int, cores: int = 0) -> Machine:
-    """Pick the default model for a device with so many bytes of memory."""
-    ladder: dict[str, int] = GPU_LADDER
-    if device == "cpu":
-        ladder = CPU_LADDER if cores >= CORES_TO_CLIMB else {}
+def choose(device: str, dtype: str, memory: int = 0) -> Machine:
+    """Pick the default models, given so many bytes of a GPU's memory.
+
+    Where a good model can be trained, it does everything. Elsewhere a quantised one answers.
+    """
     usable = memory / 2 if dtype == "float32" else memory
-    model = next((name for name, needed in ladder.items() if needed <= usable), LEAST_MODEL)
-    return Machine(device, dtype, model, capable=model == CAPABLE_MODEL)
+    for model, needed in GPU_LADDER.items():
+        if needed <= usable:
+            return Machine(device, dtype, model, model, capable=model == CAPABLE_MODEL)
+    return Machine(device, dtype, GRANITE.name, SMALL_MODEL, capable=False)
 
 
 def detect() -> Machine:
@@ -57,7 +57,7 @@ def _cpu() -> Machine:
     bf16 = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
     held_back = torch.backends.cpu.get_cpu_capability() == "AVX2"  # As by ATEN_CPU_CAPABILITY.
     dtype = "bfloat16" if bf16 and not held_back else "float32"
-    return choose("cpu", dtype, psutil.virtual_memory().total, cores=torch.get_num_threads())
+    return choose("cpu", dtype)
 
 
 def _why_no_cuda() -> str:

@@ -3,10 +3,9 @@
 import re
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cached_property
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,38 +17,34 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, Dyna
 from fast_core.data import Machine, Message, Prompt
 from fast_core.errors import StudioError
 from fast_core.models.chat_template import ChatTemplate
+from fast_core.models.cutting import CutsToFit
 from fast_core.models.memory import MemoryBudget
 from fast_core.models.mixing import CONFIG_FILE, WEIGHTS_FILE, LowRank, Mixture
 from fast_core.models.recent import Recent
 from fast_core.models.targets import target_modules
 
-if TYPE_CHECKING:  # A GPU has no use for ONNX Runtime.
-    from fast_core.models.eight_bit import EightBitLayers
-
-EXCHANGES_KEPT = 2  # Of a conversation that is too long for the model.
-FEWEST_TURN_TOKENS = 8
-TURN_TOKENS = 6  # What a chat template puts between two turns.
 RESIDENT_ADAPTERS = 16
 
 # What a pass runs under: an adapter that can be trained, by name; some that only answer; or none.
 Adapter = str | Mixture | None
 
 
-class LanguageModel:
+class LanguageModel(CutsToFit):
     def __init__(self, name: str, machine: Machine, local_files_only: bool = False) -> None:
         self.name = name
         self.device = machine.device
-        self.fp16 = machine.dtype == "float16"
         options = {"local_files_only": local_files_only, "trust_remote_code": False}
         self.tokenizer = AutoTokenizer.from_pretrained(name, **options)
         if not self.tokenizer.chat_template:
             raise StudioError(
                 f"The model {name} has no chat template. Choose an instruction-tuned model."
             )
-        self.network = AutoModelForCausalLM.from_pretrained(
-            name, dtype=getattr(torch, machine.dtype), use_safetensors=True, **options
-        ).to(self.device)
-        self.network.requires_grad_(False)
+        self.dtype = machine.dtype
+        self.network = self._load_network(options)
+        if self.fp16 and self._overflows():
+            self.dtype = "bfloat16"  # An older card only emulates it, but it has fp32's range.
+            del self.network  # The card may not hold both.
+            self.network = self._load_network(options)
         # cuDNN plans attention anew for every length, which made training three times as slow.
         torch.backends.cuda.enable_cudnn_sdp(False)
 
@@ -63,11 +58,25 @@ class LanguageModel:
         self.end_of_turn = self._find_end_of_turn()
         self.stop_ids = self._find_stop_ids()
         self._control_tokens = self._find_control_tokens()
-        self.why_slow: str | None = None  # Until `decoders` has checked. Then "" if it is fast.
         self._layers = self._find_linear_layers()
         self._resident = Recent(RESIDENT_ADAPTERS)
         self._peft: Any = None
         self._active_adapter: str | None = None
+
+    @property
+    def fp16(self) -> bool:
+        return self.dtype == "float16"
+
+    def _load_network(self, options: dict[str, bool]) -> Any:
+        network = AutoModelForCausalLM.from_pretrained(
+            self.name, dtype=getattr(torch, self.dtype), use_safetensors=True, **options
+        )
+        return network.to(self.device).requires_grad_(False)
+
+    def _overflows(self) -> bool:
+        """Whether the activations are too large for the format, as Gemma 3's are for fp16."""
+        trial = self.tokenizer("Rivers run to the sea.", return_tensors="pt")["input_ids"]
+        return not self.network(input_ids=trial.to(self.device)).logits.isfinite().all()
 
     def _estimate_memory_budget(self) -> MemoryBudget:
         config = self.network.config.get_text_config()
@@ -126,42 +135,14 @@ class LanguageModel:
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(list(tokens), skip_special_tokens=True)
 
-    def shorten(self, text: str, limit: int) -> str:
-        """The text itself if it fits in `limit` tokens, else its start and its end."""
-        tokens = self.encode(text)
-        if len(tokens) <= limit:
-            return text
-        half = limit // 2
-        return f"{self.decode(tokens[:half])} […] {self.decode(tokens[-half:])}"
-
     def encode_prompt(self, prompt: Prompt, opening: str = "") -> list[int]:
         """Encode a conversation up to where the answer starts, and then the answer's `opening`."""
         defused = tuple(Message(turn.role, self._defuse(turn.content)) for turn in prompt)
         return self._ids(self._template.up_to_the_answer(defused) + opening)
 
-    def fit_prompt(self, prompt: Prompt, limit: int) -> Prompt:
-        """Cut a conversation to about `limit` tokens.
-
-        The oldest exchanges go first, then the middles of the longest turns.
-        """
-        lengths = [len(self.encode(turn.content)) for turn in prompt]
-        user_turns = [i for i, turn in enumerate(prompt) if turn.role == "user"]
-        for first_kept in [0, *user_turns[1 : 1 - EXCHANGES_KEPT]]:
-            rows = [i for i, turn in enumerate(prompt) if turn.role == "system" or i >= first_kept]
-            kept = tuple(prompt[row] for row in rows)
-            if sum(lengths[row] for row in rows) + TURN_TOKENS * (len(rows) - 1) <= limit:
-                return kept
-
-        # Short turns stay whole, and the long ones share what is left equally.
-        sizes = sorted(len(self.encode(turn.content)) for turn in kept)
-        turn_limit = FEWEST_TURN_TOKENS
-        for whole_turns in range(len(sizes)):
-            left = limit - sum(sizes[:whole_turns])
-            turn_limit = max(turn_limit, left // (len(sizes) - whole_turns))
-        return tuple(Message(turn.role, self.shorten(turn.content, turn_limit)) for turn in kept)
-
     def tensor(self, values: np.ndarray) -> torch.Tensor:
-        return torch.as_tensor(values, device=self.device)
+        dtype = torch.float32 if values.dtype == np.float64 else None  # MPS has no float64.
+        return torch.as_tensor(values, dtype=dtype).to(self.device)
 
     def pad_left(self, rows: Sequence[Sequence[int]]) -> dict[str, torch.Tensor]:
         """The network's inputs for a left-padded batch."""
@@ -194,16 +175,6 @@ class LanguageModel:
                 settings.enter_context(torch.autocast(self.device, self.network.dtype))
                 settings.enter_context(disable_input_dtype_casting(self.network))
             return self.network(**inputs)
-
-    def decoding_weights(self) -> AbstractContextManager[None]:
-        """On a CPU, passes in this block run on 8-bit weights, which are made at first use."""
-        return self._eight_bit.applied() if self.device == "cpu" else nullcontext()
-
-    @cached_property
-    def _eight_bit(self) -> "EightBitLayers":
-        from fast_core.models.eight_bit import EightBitLayers
-
-        return EightBitLayers([*self._layers.values(), self.network.get_output_embeddings()])
 
     def _activate(self, adapter: str | None) -> None:
         if adapter is None:

@@ -1,41 +1,44 @@
 """The models of one process, each loaded when it is first needed."""
 
 import copy
-import re
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from huggingface_hub import get_hf_file_metadata, hf_hub_url, model_info
-from huggingface_hub.constants import HF_HUB_CACHE
+from huggingface_hub import try_to_load_from_cache
 
 from fast_core.data import Decoding, Progress, Rated, Report, Sample, content_id, silent
 from fast_core.errors import StudioError
-from fast_core.models import device, memory, sampling, served
+from fast_core.models import device, downloading, memory, quantised, sampling, served
+from fast_core.models.engine import Engine, EngineFacts
 from fast_core.models.language_model import LanguageModel
+from fast_core.models.quantised import Quantised
 from fast_core.models.recent import Recent
-from fast_core.models.served import Server, ServerFacts
+from fast_core.models.served import Server
+from fast_core.models.server.llama_cpp_process import SLOTS
+from fast_core.models.threads import most_threads
+from fast_core.models.torch_engine import MOST_ROWS, TorchEngine
 
 if TYPE_CHECKING:  # Each takes seconds to import, so it waits until it is needed.
     from fast_core.models.embedder import Embedder
     from fast_core.models.server.client import ModelServer
+    from fast_core.models.server.llama_cpp import LlamaCpp
 
 Model = TypeVar("Model")
 CACHED_TEXTS = 10_000
-WEIGHTS_FILE = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
+WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 
 
-def download_size(name: str) -> int:
-    """The bytes of a hub model's weights, or zero if the hub does not say."""
-    try:
-        files = [file.rfilename for file in model_info(name, timeout=10).siblings or []]
-        urls = [hf_hub_url(name, file) for file in files if WEIGHTS_FILE.fullmatch(file)]
-        return sum(get_hf_file_metadata(url).size or 0 for url in urls)
-    except Exception:  # If the hub is out of reach, the download itself will say so.
-        return 0
+def _on_disk(name: str) -> bool:
+    if Path(name).is_dir():
+        return any(Path(name, file).exists() for file in WEIGHTS)
+    with suppress(ValueError):  # Neither a folder nor a hub name.
+        return any(isinstance(try_to_load_from_cache(name, file), str) for file in WEIGHTS)
+    return False
 
 
 def _explain_if_too_large(name: str, error: BaseException) -> None:
@@ -47,7 +50,7 @@ def _explain_if_too_large(name: str, error: BaseException) -> None:
 
 
 class Models:
-    """Language models, embedders and server clients by name, with a cache of their outputs."""
+    """Engines, trainable models and embedders by name, with a cache of their outputs."""
 
     def __init__(self) -> None:
         self.machine = device.detect()
@@ -55,7 +58,7 @@ class Models:
         self._embedders: dict[str, Embedder] = {}
         self._servers: dict[Server, ModelServer] = {}
         self._server: ModelServer | None = None
-        self._downloads = ThreadPoolExecutor(1)
+        self._llama_cpps: dict[Quantised, LlamaCpp] = {}
         # Embeddings and base samples. Runs on the same prompts have many of them in common.
         self._outputs = Recent(CACHED_TEXTS)
 
@@ -71,21 +74,67 @@ class Models:
         view._server = self._servers[server]
         return view
 
-    def server_facts(self, report: Report) -> ServerFacts:
-        assert self._server
-        return self._server.facts(report)
+    def engine(self, name: str, report: Report) -> Engine:
+        """What runs the named model, loaded and ready. Only this and `facts` tell engines apart."""
+        if served.is_served(name):
+            return self._server_of(name, report)
+        if model := quantised.BY_NAME.get(name):
+            return self._llama_cpp(model, report)
+        return TorchEngine(self.language_model(name, report))
 
-    def server_of(self, name: str, report: Report) -> "ModelServer | None":
-        """The server that runs the named model, or None for a local model."""
-        if not served.is_served(name):
-            return None
-        if not self._server or name != self.server_facts(report).name:
+    def facts(self, name: str, report: Report) -> EngineFacts:
+        """Describe the named model's engine. With no name, that is the caller's server."""
+        if not name or served.is_served(name):
+            return self._server_of(name, report).facts(report)
+        if model := quantised.BY_NAME.get(name):
+            return self._quantised_facts(model)
+        loaded = self._language_models.get(name)
+        return EngineFacts(
+            name=name,
+            device=str(replace(self.machine, dtype=loaded.dtype) if loaded else self.machine),
+            adapts=name,
+            most_rows=MOST_ROWS[self.machine.device],
+            on_disk=_on_disk(name),
+        )
+
+    def _server_of(self, name: str, report: Report) -> "ModelServer":
+        if not self._server or name not in ("", self._server.facts(report).name):
             raise StudioError(
                 f"This needs {name}. Give its address with --server and --server-model "
                 f"{served.server_name(name)}, or run `fast-studio discover` to have another "
                 "scorer take over."
             )
         return self._server
+
+    def _quantised_facts(self, model: Quantised) -> EngineFacts:
+        file = model.on_disk()
+        made_here = "Its file was quantised on this machine, as the hub offered no ready one."
+        return EngineFacts(
+            name=model.name,
+            device=f"{'mps' if self._has_metal else 'cpu'}, llama.cpp",
+            most_rows=SLOTS,
+            on_disk=file is not None,
+            remarks=(made_here,) if file == model.made_here else (),
+        )
+
+    @property
+    def _has_metal(self) -> bool:
+        """The only GPU that llama.cpp's ordinary wheels use."""
+        return self.machine.device == "mps"
+
+    def _llama_cpp(self, model: Quantised, report: Report) -> "LlamaCpp":
+        from fast_core.models.server.llama_cpp import LlamaCpp
+
+        def is_running() -> bool:
+            return model in self._llama_cpps and self._llama_cpps[model].is_running
+
+        if not is_running():
+            file = quantised.fetch(model, report)
+            report(Progress(f"Loading {model.name}"))
+            if not is_running():  # More urgent work may have started it during a report.
+                facts = self._quantised_facts(model)
+                self._llama_cpps[model] = LlamaCpp(facts, file, most_threads(), self._has_metal)
+        return self._llama_cpps[model]
 
     def language_model(self, name: str, report: Report = silent) -> LanguageModel:
         return self._load(LanguageModel, name, self._language_models, report)
@@ -154,22 +203,15 @@ class Models:
         return loaded[name]
 
     def _download(self, kind: Callable[..., Model], name: str, report: Report) -> Model:
-        blobs = Path(HF_HUB_CACHE, "models--" + name.replace("/", "--"), "blobs")
-        stage = f"Downloading {name}"
-        if size := download_size(name):
-            stage += f" ({size / 1e6:,.0f} MB)"
-        report(Progress(stage))  # Before it starts, so that it can still be stopped.
-        loading = self._downloads.submit(kind, name, self.machine)
-        while not wait([loading], timeout=0.5).done:
-            with suppress(OSError):  # A finished file is renamed while it is being counted.
-                fetched = sum(blob.stat().st_size for blob in blobs.glob("*"))
-                report(Progress(stage, remark=f"{fetched / 1e6:.0f} MB so far"))
-        error = loading.exception()
-        if error is None or isinstance(error, StudioError):
-            return loading.result()
-        _explain_if_too_large(name, error)
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise StudioError(
-            f"Could not load or download the model {name}: {cause} "
-            "Check the name and the network, or name a local folder with --model or --embedder."
-        ) from error
+        blobs, size = downloading.blobs_of(name), downloading.download_size(name)
+        load = partial(kind, name, self.machine)
+        try:
+            return downloading.filling(blobs, size, f"Downloading {name}", load, report)
+        except StudioError:
+            raise
+        except Exception as error:
+            _explain_if_too_large(name, error)
+            raise StudioError(
+                f"Could not load or download the model {name}: {downloading.cause_of(error)} "
+                "Check the name and the network, or name a local folder with --model or --embedder."
+            ) from error

@@ -4,8 +4,8 @@ The adapters are laid side by side along their rank, and a row's gates open its 
 
     y = Wx + B((Ax) ⊙ gates)
 
-That is three operations a layer however many people there are. peft's own mixed batches index
-with Python lists, which a CUDA graph cannot record. Training is still peft's.
+That is three operations a layer however many people there are, where peft's own mixed batches take
+a few for each adapter. Training is still peft's.
 """
 
 import json

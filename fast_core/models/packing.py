@@ -122,8 +122,5 @@ def _ancestors_mask(
     query = model.tensor(nodes)[:, None]
     key = model.tensor(context_nodes)
     hidden = (key > query) | (query >= model.tensor(tree.end[context_nodes]))
-    return additive_mask(model, hidden[None, None])
-
-
-def additive_mask(model: LanguageModel, hidden: torch.Tensor) -> torch.Tensor:
-    return torch.zeros_like(hidden, dtype=model.network.dtype).masked_fill(hidden, -torch.inf)
+    mask = torch.zeros_like(hidden, dtype=model.network.dtype).masked_fill(hidden, -torch.inf)
+    return mask[None, None]

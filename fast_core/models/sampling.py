@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from fast_core.data import Decoding, Progress, Report, Sample, content_id, silent
-from fast_core.models import decoders
+from fast_core.models.decoder import Decoder
 from fast_core.models.language_model import LanguageModel
 from fast_core.models.mixing import LowRank
 
@@ -27,13 +27,13 @@ def sample(
     prompts: Sequence[list[int]],
     decoding: Decoding,
     seed: int | Sequence[int],
-    adapter: str | None = None,
+    adapter: str | LowRank | None = None,
     report: Report = silent,
 ) -> list[Sample]:
     """Draw one sample for each prompt, in batches of similar length. `seed` may be one a row."""
     seeds = row_seeds(prompts, seed) if isinstance(seed, int) else seed
     longest_first = sorted(range(len(prompts)), key=lambda row: (-len(prompts[row]), prompts[row]))
-    weights = model.copy_adapter(adapter) if adapter else None
+    weights = model.copy_adapter(adapter) if isinstance(adapter, str) else adapter
     samples: dict[int, Sample] = {}
 
     def sample_next_batch() -> None:
@@ -46,7 +46,7 @@ def sample(
         batch_seeds = [seeds[row] for row in batch]
         for answers in steps(model, batch_prompts, decoding, batch_seeds, [weights] * len(batch)):
             done = len(samples) + len(batch) * max(map(len, answers)) / decoding.max_tokens
-            report(Progress("Sampling answers", done, len(prompts), remark=model.why_slow or ""))
+            report(Progress("Sampling answers", done, len(prompts)))
         for row, tokens in zip(batch, answers, strict=True):
             samples[row] = as_sample(model, tokens)
 
@@ -80,7 +80,7 @@ def steps(
 ) -> Iterator[Answers]:
     """Yield every row's tokens so far after each pass. A finished row ends with its stop token."""
     answers: Answers = [[] for _ in prompts]
-    decoder = decoders.decoder(model, prompts, adapters, decoding.max_tokens)
+    decoder = Decoder(model, prompts, adapters)
     for _ in decoder.prefill():
         yield answers
 

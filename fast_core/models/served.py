@@ -42,13 +42,10 @@ class Server:
             raise StudioError(f"{KEY_VARIABLE} holds a character that no key has. Copy it again.")
 
 
-@dataclass(frozen=True)
-class ServerFacts:
-    """What trying a server showed."""
-
-    name: str  # By which a study knows its model.
-    remarks: tuple[str, ...]  # What a researcher should know of its results.
-    adapts: str  # The local name of its model, if it runs adapters for that model. Else "".
+def shorten_roughly(text: str, limit: int) -> str:
+    """Keep the start and the end of a text of over `limit` tokens, for an unknown tokeniser."""
+    half = limit * CHARACTERS_PER_TOKEN // 2
+    return text if len(text) <= 2 * half else f"{text[:half]} […] {text[-half:]}"
 
 
 def is_served(name: str) -> bool:

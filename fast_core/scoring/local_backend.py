@@ -9,14 +9,13 @@ import numpy as np
 
 from fast_core.data import Decoding, Rated, Report, Response, ask, response_id
 from fast_core.features import Feature
-from fast_core.models import sampling
+from fast_core.models.engine import as_much_as_fits
 from fast_core.models.loaded import Models
 from fast_core.models.recent import Recent
 from fast_core.models.served import Server
 from fast_core.scoring import judge
 
 CACHED_RATINGS = 200_000
-TEMPLATE_TOKENS = 64  # Left free for what the chat template puts around a request.
 
 
 class LocalBackend:
@@ -85,31 +84,20 @@ class LocalBackend:
     def _rate(
         self, features: Sequence[Feature], responses: Sequence[Response], report: Report
     ) -> Rated:
-        model = features[0].model
-        if server := self.models.server_of(model, report):
-            return judge.rate_on_server(server, features, responses, report)
-        return judge.rate(self.models.language_model(model, report), features, responses, report)
+        engine = self.models.engine(features[0].model, report)
+        return judge.rate(engine, features, responses, report)
 
     def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
-        if server := self.models.server_of(model, report):
-            return server.choose(requests, count, report)
-        return judge.choose(self.models.language_model(model, report), requests, count, report)
+        return self.models.engine(model, report).choose(requests, count, report)
 
     def context(self, model: str, report: Report) -> int:
-        if server := self.models.server_of(model, report):
-            return server.context
-        return self.models.language_model(model, report).context
+        return self.models.engine(model, report).context
 
     def complete(
         self, model: str, request: str, opening: str, max_tokens: int, report: Report
     ) -> str:
-        max_tokens = min(max_tokens, self.context(model, report) // 2)
-        greedy = Decoding(max_tokens, temperature=0, repetition_penalty=1)
-        if server := self.models.server_of(model, report):
-            [reply] = server.sample([ask(request)], greedy, seed=0, report=report)
-            return reply.text
-        local = self.models.language_model(model, report)
-        request = local.shorten(request, local.context - max_tokens - TEMPLATE_TOKENS)
-        prompt = local.encode_prompt(ask(request), opening)
-        [reply] = sampling.sample(local, [prompt], greedy, seed=0, report=report)
-        return opening + reply.text
+        engine = self.models.engine(model, report)
+        greedy = Decoding(min(max_tokens, engine.context // 2), temperature=0, repetition_penalty=1)
+        prompt = as_much_as_fits(engine, ask(request), max_tokens)
+        [reply] = engine.sample([prompt], greedy, seed=0, report=report, opening=opening)
+        return reply.text

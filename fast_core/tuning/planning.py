@@ -1,7 +1,7 @@
 """Decide what a tuning run trains on: which prompts, and by which reward. It needs no torch."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -142,12 +142,12 @@ def tuning_reward(
     return SkippingReward.of(restricted, study.scores[rows][:, list(columns)], study.owner[rows])
 
 
-def most_server_tokens(plan: TuningPlan) -> int:
+def most_server_tokens(plan: TuningPlan, is_metered: Callable[[str], bool]) -> int:
     """How many tokens a served judge is sent if no candidate is ruled out early; else zero."""
     if not isinstance(plan.reward, SkippingReward):
         return 0
     judged = [plan.reward.full.features[column] for column in plan.reward.needed]
-    if not any(served.is_served(feature.model) for feature in judged):
+    if not any(is_metered(feature.model) for feature in judged if feature.scorer == "judge"):
         return 0
     preset = plan.preset
     longest_answer = "x" * served.CHARACTERS_PER_TOKEN * preset.decoding.max_tokens

@@ -64,7 +64,7 @@ RFT = Algorithm(_imitate_winners, winners_only=True)
 
 def tune(backend: LocalBackend, plan: TuningPlan, folder: Path, report: Report) -> Tuned:
     """Train an adapter by RFT in one go, and write it to `folder`."""
-    report = _with_server_cost(report, plan)
+    report = _with_server_cost(backend, plan, report)
     with _open_loop(backend, plan, None, report) as loop:
         tuned = loop.run(report)
         _save_result(loop, plan, tuned, folder)
@@ -79,7 +79,7 @@ def tune_step(
     The last of the plan's steps writes the adapter to `folder`, and returns the result. The others
     write the next checkpoint there.
     """
-    report = _with_server_cost(report, plan)
+    report = _with_server_cost(backend, plan, report)
     with _open_loop(backend, plan, checkpoint, report) as loop:
         if len(loop.rounds) < plan.preset.rounds:
             loop.run_round(report)
@@ -261,7 +261,7 @@ class TuningLoop:
         # Validation has the same draws in every round, so that only the adapter differs.
         training_seed = self.seed + 10_000 * number + 1_000_000 * self.attempt
         groups = [(validation, -1 - self.seed), (training, training_seed)]
-        draw = self._draw_on_server if self.sampler else self._draw_here
+        draw = self._draw_on_sampler if self.sampler else self._draw_here
         drawn = draw(groups, self._is_base_model(number), report)
 
         starts = range(len(validation), len(drawn), len(hints))
@@ -280,16 +280,15 @@ class TuningLoop:
             return self.backend.models.base_samples(self.model, requests, decoding, seeds, report)
         return sampling.sample(self.model, requests, decoding, seeds, self.adapter, report)
 
-    def _draw_on_server(self, groups: Seeded, from_base: bool, report: Report) -> list[Sample]:
-        server = self.backend.models.server_of(self.sampler, report)
-        assert server
+    def _draw_on_sampler(self, groups: Seeded, from_base: bool, report: Report) -> list[Sample]:
+        engine = self.backend.models.engine(self.sampler, report)
         drawn = []
         with tempfile.TemporaryDirectory() as folder:
             if not from_base:
                 self.model.save_adapter(self.adapter, Path(folder))
             for prompts, seed in groups:
                 adapter = None if from_base else folder
-                drawn += server.sample(prompts, self.preset.decoding, seed, report, adapter)
+                drawn += engine.sample(prompts, self.preset.decoding, seed, report, adapter)
         return drawn
 
     def _rank(
@@ -428,9 +427,9 @@ class _ProgressBar:
         self._report(TuningProgress(step.stage, step.done, step.total, step.remark, rounds=rounds))
 
 
-def _with_server_cost(report: Report, plan: TuningPlan) -> Report:
+def _with_server_cost(backend: LocalBackend, plan: TuningPlan, report: Report) -> Report:
     """Add to every stage what a served judge may be sent, as a hosted one charges for it."""
-    tokens = most_server_tokens(plan)
+    tokens = most_server_tokens(plan, lambda judge: backend.models.facts(judge, report).metered)
     if not tokens:
         return report
 

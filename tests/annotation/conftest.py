@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from annotation.answering import answers
+from annotation.answering.examples import Examples
+from annotation.answering.writing import KeptAnswers
 from annotation.cli.main import main
 from annotation.learning import built_in
 from annotation.operations import importing
@@ -50,8 +52,8 @@ def toy_space(counted, toy, toy_embedder):
 
 
 @pytest.fixture
-def no_pool(monkeypatch):
-    """Keep a served app from working ahead, which would sample a pool."""
+def no_work_ahead(monkeypatch):
+    """Keep a served app from working ahead, which would load a model."""
     monkeypatch.setattr("annotation.operations.background.prepare", lambda *_: None)
 
 
@@ -76,6 +78,18 @@ def run_of():
         return picks
 
     return rows
+
+
+@pytest.fixture
+def examples_for():
+    """examples_for(space, person, pooled): their answers to the app's own questions."""
+    kept = KeptAnswers()
+
+    def build(space, person, pooled):
+        client = space.client()
+        return Examples(space.study, client, space.analyse(client), person, kept, pooled)
+
+    return build
 
 
 @pytest.fixture

@@ -107,4 +107,4 @@ def test_the_example_notebook_runs(pytestconfig, tmp_path):
     printed = "".join(output.get("text", "") for output in outputs)
     assert "A chart of the weights" in shown
     assert "FaRM" in shown
-    assert "favourites" in printed
+    assert "steered" in printed

@@ -10,8 +10,7 @@ from storage import features
 
 @pytest.fixture
 def open_tab(space, serve, visit, monkeypatch):
-    """open_tab(name, size) shows the researcher that tab. No pool is sampled behind it."""
-    monkeypatch.setattr(background.pool, "fill", lambda *_: None)
+    """open_tab(name, size) shows the researcher that tab."""
 
     def open_page(name, size="desktop"):
         site = serve(space)

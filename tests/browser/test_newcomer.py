@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from annotation.operations import background, importing
+from annotation.operations import importing
 from fast_core.tuning.presets import PRESETS
 
 pytestmark = pytest.mark.usefixtures("no_researcher")
@@ -31,7 +31,6 @@ def check_for_a_lay_reader(visitor):
 def test_from_an_empty_study_to_a_personal_answer_in_twelve_clicks_and_one_more(
     empty, serve, visit, monkeypatch
 ):
-    monkeypatch.setattr(background.pool, "fill", lambda *_: None)  # The reveal must not need it.
     importing.add_everyday(empty.study, empty.queues.trails)  # As `serve` does.
     ada = visit(serve(empty).url, "phone").join("Ada")
     page = ada.page
@@ -113,7 +112,6 @@ def test_training_goes_on_without_the_page_and_then_answers_a_typed_question(
     space, serve, visit, label, toy, monkeypatch
 ):
     space.options = replace(space.options, model=toy)
-    monkeypatch.setattr(background.pool, "fill", lambda *_: None)
     monkeypatch.setitem(
         PRESETS, "quick", replace(PRESETS["quick"], epochs=5_000)
     )  # Until cancelled.
@@ -144,7 +142,7 @@ def test_training_goes_on_without_the_page_and_then_answers_a_typed_question(
     ada.tab("Ask")
     ada.page.get_by_label("Your question").fill("How do I make tea?")
     ada.click("Details: other routes")
-    ada.page.get_by_label("My tuned adapter").check()  # So short a run may not be the best.
+    ada.page.get_by_label("My adapter").check()  # So short a run may not be the best.
     ada.click("Answer it both ways")
     ada.sees("#differences", "yours has less", MODEL_TIME)
     ada.sees("#answers", "Tuned adapter, no hint")

@@ -5,7 +5,6 @@ from xml.etree import ElementTree
 from playwright.sync_api import expect
 
 from annotation.labelling import people
-from annotation.operations import background
 from annotation.pages.report import write_report
 
 FORMULA = "=1+1 <b>and a name that is too long for an axis</b>"
@@ -31,7 +30,6 @@ def check_heat_map_downloads(visitor, chart):
 def test_findings_download_with_their_data_and_say_when_they_are_out_of_date(
     space, serve, visit, label, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(background.pool, "fill", lambda *_: None)
     space.study.change_settings(order="fixed")
     label(space, "Ada", 20)
     label(space, FORMULA, 20, lambda text: -len(text))

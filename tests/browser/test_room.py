@@ -26,7 +26,7 @@ def test_the_projector_follows_the_room_through_a_reset_and_back(space, serve, v
     rude = label(space, "Rude name", 12)
     guest = visit(site.link(rude.secret), "phone")
     guest.click("Show me my answer")
-    guest.sees("#reveal", "sampled ahead of time")  # So a whole room can have it at once.
+    guest.sees("#reveal", "written ahead of time")  # So a whole room can have it at once.
     stage.sees("#room .card:first-child", "Rude name 12 picks long and thorough")
 
     stage.click("Presenter")

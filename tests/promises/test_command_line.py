@@ -44,7 +44,7 @@ COMMANDS = {
     "predict FILE": "",
     "evaluate": "--json",
     "tune NAME NAME": "--preset quick --preset paper",
-    "generate NAME PROMPT": "--route adapter --route pool --route steered --route best-of-n",
+    "generate NAME PROMPT": "--route adapter --route steered --route best-of-n",
     "download NAME PATH": "",
     "key": "--renew",
     "benchmark": (

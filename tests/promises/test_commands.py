@@ -278,7 +278,7 @@ def test_write_adds_responses_to_a_bare_prompt(run, exported, demo):
     assert len(pear["responses"]) > 2
 
 
-@pytest.mark.parametrize("route", ["adapter", "pool", "steered", "best-of-n"])
+@pytest.mark.parametrize("route", ["adapter", "steered", "best-of-n"])
 def test_generate_prints_the_answer_alone(run, models, route):
     finished = run("generate", "Ada", PROMPT, "--route", route)
     assert finished.out.strip()
@@ -357,7 +357,7 @@ def test_studio_goes_through_the_app_and_has_the_fields_of_the_json(
         assert_fields(studio.profile("Ada"), json.loads(run("profile", "Ada", "--json").out))
         lines = run("predict", labels_file).out.splitlines()
         assert_fields(studio.predict(labels_file), [json.loads(line) for line in lines])
-        assert studio.generate("Ben", PROMPT, "pool").route == "pool"
+        assert studio.generate("Ben", PROMPT, "best-of-n").route == "best-of-n"
         assert studio.generate("Ben", "What is new?", "steered").route == "steered"
         assert studio.generate("Ben", "What is new?").text
     assert any(report.stage and report.done <= report.total for report in reports)

@@ -31,7 +31,7 @@ def said(release):
 def studio(request, release, models, tmp_path_factory):
     """The study as its folder was left, or as its backup restores. Tests leave its labels so."""
     folder = tmp_path_factory.mktemp("stored") / "study"
-    with pytest.MonkeyPatch.context() as patch, Studio(folder) as studio:
+    with pytest.MonkeyPatch.context() as patch, Studio(folder, model=models.chat) as studio:
         for name, value in models.environment.items():
             patch.setenv(name, value)
         if request.param == "folder":
@@ -58,10 +58,15 @@ def test_it_holds_all_that_it_held(studio, said, assert_fields, tmp_path):
         file = tmp_path / f"{table}.json"
         assert studio.export(file, table) == len(said[table]) > 0
         assert_fields(json.loads(file.read_text("utf-8")), said[table])
-    assert studio.generate("Ben", said["prompt"], "pool").text == said["pooled_answer"]
     assert studio.key() == said["key"]
     held = studio.backup(tmp_path / "again.zip")
     assert (held.people, held.labels, held.adapters) == (4, 69, 1)  # One label was overruled.
+
+
+def test_its_prepared_answers_are_still_chosen_from(studio, said):
+    if "pooled_answer" not in said:
+        pytest.skip("after 0.2.0 only a demo prepares answers")
+    assert studio.generate("Ben", said["prompt"], "best-of-n").text == said["pooled_answer"]
 
 
 def test_its_weights_are_fitted_afresh_and_say_what_they_said(studio, said, assert_fields):

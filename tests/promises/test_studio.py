@@ -209,8 +209,9 @@ def test_write(studio, models, tmp_path):
     assert written.prompts == 2
     assert str(models.chat_folder) in written.model
     assert studio.write().prompts == 0
-    for responses in studio.table("questions")["responses"][-2:]:
-        assert len(responses) >= 2
+    studio.export(tmp_path / "questions.json", "questions")
+    for row in json.loads((tmp_path / "questions.json").read_text("utf-8"))[-2:]:
+        responses = row.get("responses") or [row["response_a"], row["response_b"]]
         assert all(text.strip() for text in responses)
 
 

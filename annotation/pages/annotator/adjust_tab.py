@@ -1,11 +1,12 @@
-"""Sliders on a person's weights, and the pooled answer that follows them."""
+"""Sliders on a person's weights, and the answer that follows them."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 import gradio as gr
 
+from annotation.pages.annotator.ask_tab import as_written
 from annotation.pages.http.access import Site
-from annotation.pages.templates import html
 from annotation.pages.widgets import heading, note, on, panel, press
 from annotation.service import SLIDER_COUNT, SLIDER_LIMIT, Person, Slider
 from fast_core.data import prompt_text
@@ -37,7 +38,7 @@ def _filled_slider(slider: Slider) -> gr.Slider:
 
 def build(site: Site, tab: gr.Tab) -> None:
     personal = site.service.personal
-    heading("Adjust it", "Move a slider and the answer changes. What your picks taught it is kept.")
+    heading("Adjust it", "Move a slider to change the answer. What your picks taught it is kept.")
     notice = panel(elem_id="adjust-notice")
     with gr.Row(visible=False, elem_id="adjusting") as body:
         with gr.Column(scale=1, min_width=280):
@@ -47,15 +48,16 @@ def build(site: Site, tab: gr.Tab) -> None:
         with gr.Column(scale=2, elem_id="adjusted"):
             pair = panel()
     feature_keys = gr.State([])
+    changes = gr.State()  # Each new value has the answers written again.
     retry = gr.Timer(3, active=False)
-    outputs = [notice, body, pair, prompt, feature_keys, retry, *controls]
+    outputs = [notice, body, changes, prompt, feature_keys, retry, *controls]
 
     def waiting(error: StudioError) -> dict:
         busy = isinstance(error, Busy) or site.service.hosting.is_busy()
         return {notice: note(error), body: gr.Row(visible=False), retry: gr.Timer(active=busy)}
 
     def show_sliders(person: Person, prompt_number: int | None) -> dict:
-        view = personal.sliders(person, prompt_number or 0)
+        view = personal.sliders(person, site.demo)
         prompts = [(prompt_text(turns)[:120], number) for number, turns in enumerate(view.prompts)]
         updates = {control: gr.Slider(visible=False) for control in controls}
         for control, slider in zip(controls, view.sliders, strict=False):
@@ -63,7 +65,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         return updates | {
             notice: "",
             body: gr.Row(visible=True),
-            pair: html("answers.compared", view.comparison, with_question=False),
+            changes: time.monotonic(),
             prompt: gr.Dropdown(prompts, value=prompt_number or 0),
             feature_keys: [slider.key for slider in view.sliders],
             retry: gr.Timer(active=False),
@@ -74,20 +76,30 @@ def build(site: Site, tab: gr.Tab) -> None:
         personal.reset_sliders(person)
         return show_sliders(person, prompt_number)
 
+    @site.handler("annotator")
+    def change_question(person: Person) -> float:
+        personal.stop_preview(person)
+        return time.monotonic()
+
     def mover(index: int) -> Callable:
         @site.handler("annotator")
-        def move_slider(
-            person: Person, prompt_number: int | None, keys: list[int], value: float | None
-        ) -> str:
+        def move_slider(person: Person, keys: list[int], value: float | None) -> float:
             if value is not None and index < len(keys):  # The box is empty while it is retyped.
                 personal.move_slider(person, keys[index], value)
-            comparison = personal.preview(person, prompt_number or 0)
-            return html("answers.compared", comparison, with_question=False)
+            return time.monotonic()
 
         return move_slider
 
+    @site.handler("annotator", note)
+    def preview(person: Person, prompt_number: int | None) -> Iterator[str]:
+        for drawing, _ in as_written(personal.preview(person, prompt_number or 0, site.demo)):
+            yield drawing
+
     show = site.handler("annotator", waiting)(show_sliders)
-    on([tab.select, retry.tick, prompt.input], show, [prompt], outputs)
+    on([tab.select, retry.tick], show, [prompt], outputs)
+    on([prompt.input], change_question, outputs=[changes])
     press(reset, reset_sliders, [prompt], outputs)
     for index, control in enumerate(controls):
-        on([control.input], mover(index), [prompt, feature_keys, control], [pair])
+        on([control.input], mover(index), [feature_keys, control], [changes])
+    # Apart from the moves, so that one is saved at once while an answer is still being written.
+    on([changes.change], preview, [prompt], [pair])

@@ -7,15 +7,13 @@ import gradio as gr
 from annotation.pages.charts import person as charts
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
-from annotation.pages.widgets import drawn, heading, note, panel, plot
+from annotation.pages.widgets import drawn, heading, note, on, panel, plot
 from annotation.service import Comparison, Event, Failed, Finished, Person, Writing
 
 ROUTES = [
     ("Best available", ""),
-    ("From favourites", "favourites"),
-    ("Style model", "style"),
-    ("My tuned adapter", "adapter"),
-    ("Steered prompt", "steered"),
+    ("My taste in the prompt", "steered"),
+    ("My adapter", "adapter"),
     ("Best of 8", "best-of-n"),
 ]
 
@@ -25,7 +23,6 @@ def as_written(
 ) -> Iterator[tuple[str, Comparison | None]]:
     """Draw two answers as they grow. Once they are whole, their comparison comes too."""
     drafted = False
-    yield html("answers.starting"), None
     for event in events:
         if isinstance(event, Finished):
             yield html("answers.compared", event.result, with_question), event.result
@@ -38,7 +35,7 @@ def as_written(
             yield html("answers.starting", event), None
 
 
-def build(site: Site) -> None:
+def build(site: Site, tab: gr.Tab) -> None:
     heading("Ask anything", "See the ordinary answer beside the one written your way.")
     prompt = gr.Textbox(
         label="Your question", placeholder="How do I get better at remembering names?", max_lines=8
@@ -52,9 +49,15 @@ def build(site: Site) -> None:
     @site.handler("annotator")
     def compare_answers(person: Person, text: str, chosen_route: str) -> Iterator[tuple]:
         events = site.service.personal.compare_answers(person, text, chosen_route)
+        yield html("answers.starting"), drawn(None)
         for drawing, comparison in as_written(events):
             yield drawing, drawn(charts.differences(comparison.differences) if comparison else None)
 
+    @site.handler("annotator")
+    def read_ahead(person: Person) -> None:
+        site.service.personal.read_ahead(person)
+
+    on([tab.select, prompt.focus], read_ahead)
     gr.on(
         [button.click, prompt.submit],
         compare_answers,

@@ -1,14 +1,14 @@
 """The blind test: the base answer against the person's, with the sides hidden."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import gradio as gr
 
 from annotation.pages.http.access import Site
 from annotation.pages.templates import asset, html
 from annotation.pages.widgets import heading, note, on, panel, press
-from annotation.service import Person
-from fast_core.errors import Busy, StudioError
+from annotation.service import BlindTest, Failed, Finished, Person, Writing
+from fast_core.errors import StudioError, Unavailable
 
 
 def build(site: Site, tab: gr.Tab) -> None:
@@ -29,8 +29,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     retry = gr.Timer(3, active=False)
     outputs = [trial, result, buttons, trial_id, retry, *cards]
 
-    def show_trial(person: Person) -> dict:
-        test = personal.blind_test(person)
+    def shown(test: BlindTest) -> dict:
         updates = {
             trial: html("answers.trial", test),
             result: html("answers.win_rate", test),
@@ -43,20 +42,35 @@ def build(site: Site, tab: gr.Tab) -> None:
                 updates[card] = html("answers.trial_card", letter, answer)
         return updates
 
-    def waiting(error: StudioError) -> dict:
+    def without_trial(message: str, try_again: bool = False) -> dict:
         return {
-            trial: note(error),
+            trial: message,
             result: "",
             buttons: gr.Column(visible=False),
             trial_id: 0,
-            retry: gr.Timer(active=isinstance(error, Busy) or site.service.hosting.is_busy()),
+            retry: gr.Timer(active=try_again),
         }
 
+    def waiting(error: StudioError) -> dict:
+        return without_trial(note(error), try_again=isinstance(error, Unavailable))
+
+    def show_trial(person: Person) -> Iterator[dict]:
+        """The drafts stay hidden, as the one that starts or ends first could give itself away."""
+        for event in personal.blind_test(person, site.demo):
+            if isinstance(event, Finished):
+                yield shown(event.result)
+            elif isinstance(event, Failed):
+                yield without_trial(note(event.message))
+            elif isinstance(event, Writing):
+                yield without_trial(html("answers.writing_unseen", event))
+            else:
+                yield without_trial(html("answers.starting", event))
+
     def answerer(picked: int | None) -> Callable:
-        @site.handler("annotator")
-        def answer_trial(person: Person, shown_id: int) -> dict:
+        @site.handler("annotator", waiting)
+        def answer_trial(person: Person, shown_id: int) -> Iterator[dict]:
             personal.answer_trial(person, shown_id, picked)
-            return show_trial(person)
+            yield from show_trial(person)
 
         return answer_trial
 

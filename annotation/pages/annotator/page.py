@@ -19,8 +19,8 @@ def page(site: Site) -> gr.Blocks:
             with gr.Tab("Your taste", elem_id="taste") as tab:
                 taste_tab.build(site, tab)
             with gr.Tab("Your model", elem_id="model"), gr.Tabs(elem_id="parts"):
-                with gr.Tab("Ask", elem_id="ask"):
-                    ask_tab.build(site)
+                with gr.Tab("Ask", elem_id="ask") as tab:
+                    ask_tab.build(site, tab)
                 with gr.Tab("Adjust", elem_id="adjust") as tab:
                     adjust_tab.build(site, tab)
                 with gr.Tab("Blind test", elem_id="blind") as tab:

@@ -44,7 +44,12 @@ def build(site: Site, tab: gr.Tab) -> None:
         view = personal.tuning(person)
         updates = controls(running=view.running is not None)
         updates[status] = html(
-            "answers.tuning", view.running, view.last_job, view.adapter, view.can_fold
+            "answers.tuning",
+            view.running,
+            view.last_job,
+            view.adapter,
+            view.can_fold,
+            view.other_model,
         )
         if view.rounds != plotted_rounds:
             updates[curve] = drawn(charts.reward_curve(view.rounds) if view.rounds else None)

@@ -50,7 +50,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         }
         wanted_for = (person.id, view.profile.labels, view.taste and view.taste.wishes)
         if wanted_for != answered_for:
-            events = personal.reveal(person, at_once=site.demo)
+            events = personal.reveal(person, in_room=site.demo)
             for drawing, comparison in as_written(events, with_question=True):
                 yield {pair: drawing, answered: wanted_for if comparison else None}
 

@@ -20,7 +20,7 @@ from annotation.pages.templates import html
 STREAM_CHECK_SECONDS = 10  # Longer than `status.js` waits.
 INVALID_LINK = "This link is not valid. Ask the researcher for a new one."
 # A failure's own message may name this machine's files, so strangers get this one.
-PUBLIC_FAILURE = "Profiles are not available just now. Your labels are still being saved."
+PUBLIC_FAILURE = "Profiles or answers are not available just now. Your labels are still saved."
 
 
 def router(site: Site) -> APIRouter:

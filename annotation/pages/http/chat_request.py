@@ -41,7 +41,7 @@ class Turn(BaseModel):
 
 
 class Extras(BaseModel):
-    route: Literal["favourites", "style", "adapter", "steered"] | None = None
+    route: Literal["steered", "adapter"] | None = None
 
 
 class Completion(BaseModel):

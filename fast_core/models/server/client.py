@@ -1,4 +1,4 @@
-"""Requests to an OpenAI-compatible server: vLLM, llama.cpp, Ollama or a hosted API."""
+"""The `Engine` for an OpenAI-compatible server: vLLM, llama.cpp, Ollama or a hosted API."""
 
 import asyncio
 import re
@@ -15,13 +15,25 @@ import httpx
 import numpy as np
 import openai
 
-from fast_core.data import Decoding, Drafts, Progress, Prompt, Report, Sample, ask, content_id
+from fast_core.data import (
+    Decoding,
+    Drafts,
+    Message,
+    Progress,
+    Prompt,
+    Report,
+    Sample,
+    ask,
+    content_id,
+    prompt_text,
+)
 from fast_core.errors import StudioError
 from fast_core.models import served
-from fast_core.models.served import BYTES_PER_TOKEN, Server, ServerFacts
+from fast_core.models.engine import EngineFacts, Request
+from fast_core.models.served import BYTES_PER_TOKEN, CHARACTERS_PER_TOKEN, Server
 from fast_core.models.server import dialect
-from fast_core.models.server.dialect import LOG_PROBS, Dialect, Refused
-from fast_core.models.server.replies import Draft, Reply
+from fast_core.models.server.dialect import Dialect, Refused
+from fast_core.models.server.replies import Draft, ErrorReply, Reply
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,7 +44,7 @@ RATING_TRIES = 2  # An overloaded server may say so in a reply that looks like a
 TIMEOUT_SECONDS = 300.0
 DRAFT_SECONDS = 0.05  # Between two reports of the text that has streamed in.
 UNKNOWN_CONTEXT = 4_096  # Ollama's default, which it does not announce.
-DIGIT_TOKENS = 6  # Enough for a reply like "**Rating:** 4".
+DIGIT_TOKENS = 16  # Fewer would hold a rating, but some APIs take no smaller limit.
 THINKING_TOKENS = 4_096  # Added to the limit of a model that cannot be told not to think.
 FEWEST_TO_REFUSE = 8  # Texts.
 TRIAL = ask("Reply with one digit from 1 to 5.")
@@ -50,7 +62,7 @@ CHECK_THE_FLAGS = (
     f"Check --server, --server-model and {served.KEY_VARIABLE}, then run this again; "
     "the scores so far are saved."
 )
-CONTENT_FILTER = re.compile(r"content[_ ]?(filter|policy|management)", re.IGNORECASE)
+CONTENT_FILTER = re.compile(r"content[_ ]?(filter|policy|management)|moderation", re.IGNORECASE)
 # The first character of a control token. The server's tokeniser is unknown, so this covers the
 # shapes that chat templates use.
 CONTROL_TOKEN_START = re.compile(
@@ -64,20 +76,25 @@ class _Filtered(StudioError):
 
 
 class ModelServer:
-    def __init__(self, server: Server, timeout: float = TIMEOUT_SECONDS) -> None:
+    def __init__(
+        self, server: Server, timeout: float = TIMEOUT_SECONDS, is_ours: bool = False
+    ) -> None:
         self._server = server
+        # Our own process has no TLS to set up, and must never be reached through a proxy.
+        self._http: dict[str, Any] = {"trust_env": False, "verify": False} if is_ours else {}
         # With no key of our own the client would send OPENAI_API_KEY to whichever server this is.
         self._connection: dict[str, Any] = {
             "base_url": server.url,
             "api_key": server.key or "none",
-            "max_retries": RETRIES,
+            "max_retries": 0 if is_ours else RETRIES,
             "timeout": timeout,
         }
-        self._client = openai.OpenAI(**self._connection)
+        http = openai.DefaultHttpxClient(**self._http)
+        self._client = openai.OpenAI(**self._connection, http_client=http)
         self._impatient = self._client.with_options(max_retries=0, timeout=10)
-        self._facts: ServerFacts | None = None
+        self._facts: EngineFacts | None = None
 
-    def facts(self, report: Report) -> ServerFacts:
+    def facts(self, report: Report) -> EngineFacts:
         """Try the server, once."""
         if self._facts is None:
             # In a thread like any request, so that the wait is reported and can be cancelled.
@@ -86,15 +103,17 @@ class ModelServer:
             )
         return self._facts
 
-    def _find_facts(self) -> ServerFacts:
+    def _find_facts(self) -> EngineFacts:
         suffix = served.WITH_CHANCES if self._dialect.gives_log_probs else served.WITHOUT_CHANCES
         remarks = self._dialect.remarks
         if not self._listed_context:
             remarks.append(
                 f"The server lists no context, so {UNKNOWN_CONTEXT:,} tokens is assumed."
             )
-        return ServerFacts(
+        return EngineFacts(
             name=self._server.model + suffix,
+            device=served.DEVICE,
+            metered=True,
             remarks=tuple(remarks),
             adapts=self._listing.get("root", "") if self._loads_adapters() else "",
         )
@@ -116,7 +135,7 @@ class ModelServer:
     def _is_vllm(self) -> bool:
         return self._listing.get("owned_by") == "vllm"
 
-    @property
+    @cached_property
     def _at_once(self) -> int:
         return AT_ONCE_IN_VLLM if self._is_vllm else AT_ONCE
 
@@ -129,6 +148,24 @@ class ModelServer:
     @property
     def context(self) -> int:
         return self._listed_context or UNKNOWN_CONTEXT
+
+    def count_tokens(self, prompt: Prompt) -> int:
+        return len(prompt_text(prompt)) // CHARACTERS_PER_TOKEN
+
+    def fit_prompt(self, prompt: Prompt, limit: int) -> Prompt:
+        """The server's tokeniser is unknown, and often its context, so nothing is cut."""
+        return prompt
+
+    def shorten(self, text: str, limit: int) -> str:
+        return served.shorten_roughly(text, limit)
+
+    def _room_after(self, prompt: Prompt) -> int:
+        """How many tokens the context has left for an answer."""
+        prompt_bytes = sum(len(turn.content.encode()) + 30 for turn in prompt)
+        return max(self.context - prompt_bytes // BYTES_PER_TOKEN, self.context // 8)
+
+    def _messages(self, prompt: Prompt) -> Any:
+        return [{"role": turn.role, "content": turn.content} for turn in prompt]
 
     def _loads_adapters(self) -> bool:
         """Whether this is a vLLM that can be sent the path of an adapter, on this machine's disk.
@@ -174,25 +211,27 @@ class ModelServer:
         """The parameters in the server's dialect, with room to think, inside its context."""
         if self._dialect.thinks:
             max_tokens += THINKING_TOKENS
-        if context := self._listed_context:  # vLLM refuses a limit that the context cannot hold.
-            prompt_bytes = sum(len(turn.content.encode()) + 30 for turn in prompt)
-            max_tokens = min(
-                max_tokens, max(context - prompt_bytes // BYTES_PER_TOKEN, context // 8)
-            )
+        if self._listed_context:  # vLLM refuses a limit that the context cannot hold.
+            max_tokens = min(max_tokens, self._room_after(prompt))
         return self._dialect.parameters(max_tokens, **wanted)
 
-    def _sampling(self, prompt: Prompt, decoding: Decoding, seed: int, row: int) -> dict[str, Any]:
-        parameters = self._parameters(
+    def _sampling(self, prompt: Prompt, decoding: Decoding, seed: int) -> dict[str, Any]:
+        every_token = -1 if self._is_vllm else 0
+        return self._parameters(
             prompt,
             decoding.max_tokens,
-            seed=content_id(seed, row) % 2**31,
+            seed=seed % 2**31,
             temperature=decoding.temperature,
             top_p=decoding.top_p,
+            top_k=decoding.top_k or every_token,
+            repetition_penalty=decoding.repetition_penalty,
+            repeat_penalty=decoding.repetition_penalty,
         )
-        if self._is_vllm:  # OpenAI's API has no word for these.
-            parameters["top_k"] = decoding.top_k or -1
-            parameters["repetition_penalty"] = decoding.repetition_penalty
-        return parameters
+
+    def rate(self, texts: Sequence[str], questions: Sequence[str], report: Report) -> np.ndarray:
+        requests = [text + question for text in texts for question in questions]
+        probabilities = self.choose(requests, 5, report, ratings_each=len(questions))
+        return probabilities.reshape(len(texts), len(questions), 5)
 
     def choose(
         self, requests: Sequence[str], count: int, report: Report, ratings_each: int = 0
@@ -206,7 +245,7 @@ class ModelServer:
         unopened = self._dialect.unopened
 
         def reply_to(text: str) -> Reply:
-            wanted = LOG_PROBS if self._dialect.gives_log_probs else {}
+            wanted = self._dialect.log_probs
             parameters = self._parameters(ask(text), DIGIT_TOKENS, temperature=0, **wanted)
             for _ in range(RATING_TRIES):
                 reply = self._unless_filtered(ask(text), parameters)
@@ -215,7 +254,7 @@ class ModelServer:
             return reply
 
         chain = ratings_each or 1
-        stage = "Judging on the server"
+        stage = "Judging responses"
         replies = _map_in_threads(reply_to, requests, stage, report, chain, self._at_once)
         rows = [reply.digit_probabilities(count, unopened) for reply in replies]
         answered = [(one, row) for one, row in zip(replies, rows, strict=True) if not one.filtered]
@@ -237,27 +276,31 @@ class ModelServer:
         seed: int,
         report: Report,
         adapter: str | None = None,
+        opening: str = "",
     ) -> list[Sample]:
-        """Draw one sample for each prompt. That of a filtered one is empty and unfinished."""
+        """Draw one sample for each prompt. That of a filtered one is empty and unfinished.
+
+        The protocol has no way to give a reply its `opening`.
+        """
         self.facts(report)
         with self._adapted(adapter) as model:
 
             def draw(row: int) -> Sample:
-                parameters = self._sampling(prompts[row], decoding, seed, row)
+                parameters = self._sampling(prompts[row], decoding, content_id(seed, row))
                 reply = self._unless_filtered(prompts[row], parameters, model)
                 return reply.sample(self._dialect.unopened)
 
-            stage = "Sampling on the server"
+            stage = "Sampling answers"
             return _map_in_threads(draw, range(len(prompts)), stage, report, at_once=self._at_once)
 
     def stream(
         self,
-        requests: Sequence[tuple[Prompt, str | None]],
+        requests: Sequence[Request],
         decoding: Decoding,
-        seed: int,
+        seeds: Sequence[int],
         report: Report,
     ) -> list[Sample]:
-        """Answer a few (prompt, adapter folder) side by side, reporting `Drafts`.
+        """Answer a few requests side by side, reporting `Drafts`.
 
         The prompts are sent as they are. The requests are asyncio tasks because, unlike a thread,
         one can be stopped while it waits. If `report` raises or one fails, every one is closed.
@@ -268,7 +311,7 @@ class ModelServer:
             models = [adapters.enter_context(self._adapted(folder)) for _, folder in requests]
             waiting = set()
             for row, (prompt, _) in enumerate(requests):
-                parameters = self._sampling(prompt, decoding, seed, row)
+                parameters = self._sampling(prompt, decoding, seeds[row])
                 filling = self._stream_into(drafts[row], models[row], prompt, parameters)
                 waiting.add(runner.get_loop().create_task(filling))
             while waiting:
@@ -281,19 +324,20 @@ class ModelServer:
                 if any(sample.text for sample in samples):
                     report(Drafts("Writing", samples=samples))
                 else:
-                    report(Progress("Waiting for the model server"))
+                    report(Progress("Waiting for the first word"))
         return list(samples)
 
     async def _stream_into(
         self, draft: Draft, model: str, prompt: Prompt, parameters: dict[str, Any]
     ) -> None:
         """Fill a draft. A broken reply is asked for again only if none of its text was shown."""
-        async with openai.AsyncOpenAI(**self._connection) as client:
+        http = openai.DefaultAsyncHttpxClient(**self._http)
+        async with openai.AsyncOpenAI(**self._connection, http_client=http) as client:
             for _ in range(RETRIES):
                 complaint = ""
                 try:
                     await draft.read(await self._open_stream(client, model, prompt, parameters))
-                except (openai.APIError, httpx.HTTPError) as error:
+                except (openai.APIError, httpx.HTTPError, ErrorReply) as error:
                     complaint = f" ({str(error).rstrip('.')})"
                 except MALFORMED:
                     pass
@@ -312,7 +356,7 @@ class ModelServer:
     async def _open_stream(
         self, client: openai.AsyncOpenAI, model: str, prompt: Prompt, parameters: dict[str, Any]
     ) -> Any:
-        messages: Any = [{"role": turn.role, "content": turn.content} for turn in prompt]
+        messages = self._messages(prompt)
         for way in WAYS_TO_STREAM:
             try:
                 return await client.chat.completions.create(
@@ -337,10 +381,11 @@ class ModelServer:
 
         The client itself retries after a 429, a 5xx, a time-out or a dropped connection.
         """
-        messages: Any = [
-            {"role": turn.role, "content": CONTROL_TOKEN_START.sub(r"\g<0> ", turn.content)}
-            for turn in prompt
+        defused = [
+            Message(turn.role, CONTROL_TOKEN_START.sub(r"\g<0> ", turn.content)) for turn in prompt
         ]
+        messages = self._messages(tuple(defused))
+        complaint = ""
         for _ in range(RETRIES):
             try:
                 completion = self._client.chat.completions.create(
@@ -349,9 +394,11 @@ class ModelServer:
                 return Reply.of(completion)
             except (openai.APIStatusError, openai.APIConnectionError) as error:
                 raise self._failure_from(error) from None
+            except ErrorReply as error:
+                complaint = f" ({error})"
             except MALFORMED:
                 continue
-        raise self._failure(KEEPS_FAILING)
+        raise self._failure(KEEPS_FAILING + complaint)
 
     def _filtered(self) -> StudioError:
         return self._failure("stopped this with its content filter", _Filtered, "Reword it.")
@@ -361,13 +408,16 @@ class ModelServer:
     ) -> StudioError:
         if isinstance(error, openai.APIConnectionError):
             cause = error.message.rstrip(".")
-            return self._failure(f"did not answer in {RETRIES + 1} tries ({cause})")
-        if error.status_code in (401, 403):
+            return self._failure(
+                f"did not answer in {self._client.max_retries + 1} tries ({cause})"
+            )
+        if error.status_code == 401:
             return self._failure("refused the key")
-        if error.status_code == 400 and CONTENT_FILTER.search(error.message):
+        # A 403 may be about the key, a parameter such as logprobs, or the text.
+        refused = error.status_code in (400, 403, 422)
+        if refused and CONTENT_FILTER.search(error.message):
             return self._filtered()
-        kind = Refused if error.status_code in (400, 422) else StudioError
-        return self._failure(f"answered: {error.message}", kind)
+        return self._failure(f"answered: {error.message}", Refused if refused else StudioError)
 
     def _failure(
         self, problem: str, kind: type[StudioError] = StudioError, advice: str = CHECK_THE_FLAGS

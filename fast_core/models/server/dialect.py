@@ -11,7 +11,6 @@ from fast_core.errors import StudioError
 from fast_core.models.server.replies import THINKING_STARTS, Reply
 
 TRIAL_TOKENS = 512  # Room to think. Some APIs refuse a request that runs out of it.
-LOG_PROBS = {"logprobs": True, "top_logprobs": 20}
 NEAR_ZERO = 0.01
 # Tried in this order, each with those taken before it. Thinking comes first, as some models take a
 # temperature only with it off. Of a tuple, the first that is taken is kept.
@@ -21,8 +20,13 @@ TRIALS: tuple[tuple[dict[str, Any], ...], ...] = (
     ({"temperature": 0}, {"temperature": NEAR_ZERO}),
     ({"top_p": 0.9},),
     ({"seed": 1},),
-    (LOG_PROBS,),
+    ({"logprobs": True, "top_logprobs": 20}, {"logprobs": True, "top_logprobs": 5}),  # Azure: 5.
+    # OpenAI's API has no word for the rest.
+    ({"top_k": 20},),
+    ({"repetition_penalty": 1.05},),  # vLLM and OpenRouter.
+    ({"repeat_penalty": 1.05},),  # llama.cpp and LM Studio.
 )
+EVERYTHING = {name: value for ways in TRIALS for name, value in ways[0].items()}
 THINKING_OFF = ("reasoning_effort", "chat_template_kwargs")
 
 
@@ -47,10 +51,17 @@ class Dialect:
         return {self.limit: max_tokens, **parameters, **off}
 
     @property
+    def log_probs(self) -> dict[str, Any]:
+        """The parameters that ask for as many log-probabilities as the server gives."""
+        names = ("logprobs", "top_logprobs") if self.gives_log_probs else ()
+        return {name: self.taken[name] for name in names if name in self.taken}
+
+    @property
     def remarks(self) -> list[str]:
         """What a researcher should know of results from this server."""
         remarks = []
-        if refused := [name for name in ("temperature", "top_p", "seed") if name not in self.taken]:
+        settings = ("temperature", "top_p", "top_k", "seed")
+        if refused := [name for name in settings if name not in self.taken]:
             remarks.append(
                 f"The server refuses {' and '.join(refused)}, so it samples by its own settings."
             )
@@ -67,10 +78,13 @@ class Dialect:
         return remarks
 
 
+LLAMA_CPP = Dialect("max_tokens", EVERYTHING, gives_log_probs=True, thinks=False, unopened=False)
+
+
 def learn(try_out: Callable[[dict[str, Any]], Reply]) -> Dialect:
     """Try everything in one request. Only if that is refused, try each parameter in turn."""
     limit = "max_tokens"
-    taken = {name: value for ways in TRIALS for name, value in ways[0].items()}
+    taken = EVERYTHING
     try:
         reply = try_out({limit: TRIAL_TOKENS, **taken})
     except Refused:

@@ -24,6 +24,20 @@ RATING = re.compile(
 CUT_SHORT = ("length", "content_filter")
 
 
+class ErrorReply(Exception):
+    """The server sent status 200, and then said in the reply that it had failed."""
+
+
+def _first_choice(reply: Any) -> Any:
+    """The first choice of a completion or of a stream's chunk, or None if it has none."""
+    choice = reply.choices[0] if reply.choices else None
+    error = getattr(reply, "error", None) or getattr(choice, "error", None)
+    if error or getattr(choice, "finish_reason", None) == "error":
+        message = error.get("message") if isinstance(error, dict) else error
+        raise ErrorReply(str(message or "it reported an error").rstrip("."))
+    return choice
+
+
 def without_thinking(text: str, unopened: bool, whole: bool = True) -> str:
     """The answer that follows a model's thinking, as far as it has come.
 
@@ -55,7 +69,7 @@ class Reply:
 
     @classmethod
     def of(cls, completion: Any) -> "Reply":
-        choice = completion.choices[0]
+        choice = _first_choice(completion)
         tokens = []
         for entry in getattr(choice.logprobs, "content", None) or []:
             likeliest = entry.top_logprobs or [entry]
@@ -148,8 +162,7 @@ class Draft:
         self.finish_reason = whole.finish_reason
 
     def _add(self, chunk: Any) -> None:
-        if chunk.choices:
-            choice = chunk.choices[0]
+        if choice := _first_choice(chunk):
             if piece := getattr(choice.delta, "content", None):
                 self.content += piece
                 self.tokens += 1

@@ -23,7 +23,7 @@ FURTHEST = 2.0  # and a slider for this much at most.
 # a wish starts from what a chat model does unprompted, and goes so many times as far as others do.
 # An answer is a list or it is not, so half a wish gets a list half the time.
 CONSPICUOUS = {"length": 1.0, "lists": 1.7}
-UNPROMPTED_WORDS = 120  # Just over the default model's mean. With fewer, brevity costs facts.
+UNPROMPTED_WORDS = 120  # Just over the small model's mean. With fewer, brevity costs facts.
 UNPROMPTED_ANSWER = Response(ask("?"), "words " * UNPROMPTED_WORDS)
 
 

@@ -67,7 +67,7 @@ def teach(
             # One at a time, as even a shared prompt reads differently under each c.
             for row in rows:
                 report(progress)
-                gated.scores = model.tensor(lessons.z[row]).float()
+                gated.scores = model.tensor(lessons.z[row])
                 [[output]] = training.forward(model, adapter, [_example(model, lessons, row)])
                 optimiser.backward(training.sft_loss(output) / len(rows))
 

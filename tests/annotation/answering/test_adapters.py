@@ -130,7 +130,7 @@ def download(space, name, folder):
 
 def tune_tab(space, person):
     view = Service(space).personal.tuning(person)
-    return html("answers.tuning", view.running, view.last_job, view.adapter, view.can_fold)
+    return html("answers.tuning", view.running, view.last_job, view.adapter, view.can_fold, "")
 
 
 @pytest.mark.parametrize(
@@ -270,7 +270,9 @@ def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
     }
     prompt = Service(space).personal.portable_prompt(ada)
     assert f'SYSTEM """{prompt}"""' in (whole / "Modelfile").read_text()
-    assert "ollama create" in (whole / "README.md").read_text()
+    # The toy is a Qwen3, which Ollama cannot read from safetensors.
+    assert (whole / "Modelfile").read_text().startswith("FROM ./model.gguf\n")
+    assert "--outfile model.gguf\nollama create" in (whole / "README.md").read_text()
 
     ours = LanguageModel(toy, replace(space.client().machine, device="cpu", dtype="float32"))
     inputs = ours.pad_left([ours.encode_prompt(ask("How do I make tea?"))])

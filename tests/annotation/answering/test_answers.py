@@ -7,8 +7,9 @@ from annotation.answering import answers, pool
 from annotation.answering.answers import DECODING
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
-from fast_core.data import Drafts, Sample, ask
+from fast_core.data import Sample, ask
 from fast_core.errors import StudioError
+from fast_core.models.engine import EngineFacts
 from fast_core.tuning.ranking import Ranked
 from fast_core.tuning.sense import Ruling, Verdict
 from storage.answers import Pooled
@@ -28,46 +29,18 @@ def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
 
     with pytest.raises(StudioError, match="no adapter yet"):
         write(client, typed, "adapter")
-    assert write(client, pool.prompts(analysis.scored)[0], "pool").route == "pool"
-    favourites = write(client, typed)
-    assert favourites.route == "favourites"
-    steered = write(client, typed, "steered")
-    assert steered.route == "steered"
-    assert not steered.prompt_cut
-    assert favourites.prompt_tokens > steered.prompt_tokens
+    with pytest.raises(StudioError, match="Choose one of: steered, adapter, best-of-n"):
+        write(client, typed, "favourites")
+    prepared = pool.prompts(analysis.scored)[0]
+    assert "written ahead" in write(client, prepared, "best-of-n").how
+    steered = write(client, typed)
+    assert (steered.route, steered.prompt_cut) == ("steered", False)
+    assert steered.how == "Asked to be very brief, one short sentence"
 
     toy_client = replace(client, options=replace(space.options, model=toy))
-    assert write(toy_client, typed, "best-of-n").route == "best-of-n"
+    assert "8 samples" in write(toy_client, prepared, "best-of-n").how  # The pool is another's.
     assert 1_500 < write(toy_client, ask("word " * 1_500)).prompt_tokens < 2_048
     assert write(toy_client, ask("word " * 3_000)).prompt_cut
-
-
-def test_an_answer_that_copies_its_example_is_never_shown_and_is_written_again(
-    toy_space, label, brief, monkeypatch
-):
-    person = label(toy_space, "Ada", 12, brief)
-    analysis = toy_space.analyse(toy_space.client())
-    really_call = toy_space.host.worker.call
-
-    def parrot(call, report):
-        """Stand in for a model that repeats the last example, word by word, if it has one."""
-        if not isinstance(call.task, tasks.Write):
-            return really_call(call, report)
-        [(prompt, _)] = call.task.requests
-        text = prompt[-2].content if len(prompt) > 2 else "Boil the water first."
-        for end in range(1, len(text.split()) + 1):
-            report(Drafts("Writing", samples=(Sample(" ".join(text.split()[:end]), False),)))
-        return [Sample(text, True)]
-
-    monkeypatch.setattr(toy_space.host.worker, "call", parrot)
-    reports = []
-    client = toy_space.client(reports.append)
-    [answer] = answers.write(toy_space.study, client, analysis, person, ask("Tea?"), "favourites")
-    assert answer.text == "Boil the water first."
-    assert "began to copy" in answer.how
-    drafts = [report.answers[0].text for report in reports if isinstance(report, answers.Writing)]
-    assert "" in drafts
-    assert all(answer.text.startswith(draft) for draft in drafts)
 
 
 def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted):
@@ -95,7 +68,7 @@ def test_the_best_of_n_says_when_the_guard_overruled_the_profile(counted, label,
     results = {
         tasks.BestOf: Ranked([Sample("Calm.", True)], np.zeros(1), Ruling("repeats itself")),
         tasks.MeasurePrompt: (5, False),
-        tasks.DescribeMachine: "cpu",
+        tasks.DescribeEngine: EngineFacts("model", "cpu"),
     }
     monkeypatch.setattr(ModelClient, "run", lambda _, task: results[type(task)])
     [answer] = answers.write(counted.study, client, analysis, person, ask("Why?"), "best-of-n")
@@ -112,7 +85,7 @@ def test_one_answer_is_drawn_cooler_than_the_samples_of_a_best_of_n(counted, lab
         tasks.Write: samples,
         tasks.BestOf: Ranked(samples, np.zeros(1), Ruling()),
         tasks.MeasurePrompt: (5, False),
-        tasks.DescribeMachine: "cpu",
+        tasks.DescribeEngine: EngineFacts("model", "cpu"),
     }
     ran = {}
 
@@ -125,3 +98,38 @@ def test_one_answer_is_drawn_cooler_than_the_samples_of_a_best_of_n(counted, lab
     for route in ("steered", "best-of-n"):
         answers.write(counted.study, client, analysis, person, ask("Why?"), route)
     assert ran[tasks.Write].decoding.temperature < ran[tasks.BestOf].decoding.temperature
+
+
+def test_a_cut_answer_in_the_pool_loses_to_any_whole_one(counted):
+    scored = counted.analyse(counted.client()).scored
+    prompt = ask("Why do cats purr?")
+    pooled = tuple(Pooled(prompt, "They", whole, "", "model", "cpu") for whole in (True, False))
+    scores = np.outer([0, 1], np.ones(len(scored.features)))
+    scored = replace(scored, pool=pooled, pool_scores=scores, pool_verdicts=(Verdict(),) * 2)
+    assert pool.pick(scored, prompt, np.ones(len(scored.features))).personal.finished
+
+
+def test_the_pool_is_saved_as_it_is_written_and_only_what_is_not_whole_is_written_again(
+    toy_space, monkeypatch
+):
+    really_run = ModelClient.run
+    asked = []
+
+    def run(client, task, report=None):
+        if not isinstance(task, tasks.SampleMany):
+            return really_run(client, task, report)
+        asked.append(len(task.prompts))
+        if len(asked) == 3:
+            raise StudioError("Stopped.")
+        return [Sample("Yes.", finished=(len(asked), row) != (1, 0)) for row in range(asked[-1])]
+
+    def fill():
+        pool.fill(toy_space.study, toy_space.caches, toy_space.client(), DECODING)
+
+    monkeypatch.setattr(ModelClient, "run", run)
+    with pytest.raises(StudioError, match="Stopped"):
+        fill()
+    fill()
+    scored = toy_space.caches.scored
+    assert asked[:5] == [6, 6, 6, 1, 6]
+    assert [answer.finished for answer in scored.pool] == [True] * 6 * len(pool.hints(scored))

@@ -63,7 +63,7 @@ def test_bad_input_is_named(unscored, prompts, completions, words):
 
 
 def test_the_reward_follows_the_person_through_the_app_and_without_it(
-    counted, label, brief, serve, no_pool, lent_worker
+    counted, label, brief, serve, no_work_ahead, lent_worker
 ):
     study = counted.study
     ada = label(counted, "Ada", 12, brief)

@@ -1,5 +1,6 @@
 """The routes that need no tuning, from a study's side. The toy model writes."""
 
+import time
 import zipfile
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from annotation.answering import sliders, style_models
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from annotation.learning import feature_sets
+from annotation.service import Service
 from fast_core.data import ask
 from fast_core.errors import Cancelled, StudioError
 from fast_core.tuning.style import lessons
@@ -32,14 +34,11 @@ def generate(space, name="Ada", route=None, client=None):
     return commands.generate(space, client or space.client(), name, PROMPT, route)
 
 
-def test_a_study_with_too_few_responses_says_so_and_answers_from_favourites(
-    toy_space, label, brief
-):
+def test_a_study_with_too_few_responses_says_so_and_answers_by_the_prompt(toy_space, label, brief):
     label(toy_space, "Ada", 12, brief)
     answer = generate(toy_space)
-    assert answer.route == "favourites"
+    assert answer.route == "steered"
     assert "very brief" in answer.how
-    assert "responses to teach a style model from" in answer.how
     with pytest.raises(StudioError, match="fewer than"):
         commands.teach(toy_space, toy_space.client())
 
@@ -69,16 +68,16 @@ def test_teaching_takes_up_where_it_stopped_and_then_gives_the_best_route(teacha
 
     with pytest.raises(Cancelled):
         commands.teach(space, space.client(stop_after_a_checkpoint))
-    assert "the style model is 33% taught" in generate(space).how
-    with pytest.raises(StudioError, match="33% taught"):
-        generate(space, route="style")
+    assert generate(space).route == "steered"
+    with pytest.raises(StudioError, match="no adapter yet"):
+        generate(space, route="adapter")
 
     reports = []
     assert commands.teach(space, space.client(reports.append)).responses == 12
     assert min(report.done for report in reports if report.total) == 2
     assert list(style_model.folder.parent.iterdir()) == [style_model.folder]
     answer = generate(space)
-    assert (answer.route, answer.model) == ("style", space.options.model)
+    assert (answer.route, answer.model) == ("adapter", space.options.model)
 
     commands.back_up(space, space.client(), str(tmp_path / "backup.zip"))
     backed_up = zipfile.ZipFile(tmp_path / "backup.zip").namelist()
@@ -92,10 +91,19 @@ def test_a_style_model_for_other_features_or_another_model_is_never_used(teachab
     other.symlink_to(space.options.model)
     client = replace(space.client(), options=replace(space.options, model=str(other)))
     answer = generate(space, client=client)
-    assert answer.route == "favourites"
-    assert f"no style model has been taught for {other}" in answer.how
+    assert answer.route == "steered"
 
     feature_sets.drop(space.study, "Emoji")
     answer = generate(space)
-    assert answer.route == "favourites"
-    assert "out of date" in answer.how
+    assert answer.route == "steered"
+
+
+def test_a_running_app_loads_the_model_and_teaches_nothing(teachable):
+    with Service(teachable).hosting.working_ahead():
+        while teachable.jobs.active():
+            time.sleep(0.05)
+    assert teachable.study.rows("SELECT kind, state FROM jobs ORDER BY id") == [
+        ("prepare", "done"),
+        ("model", "done"),
+    ]
+    assert not teachable.caches.scored.pool

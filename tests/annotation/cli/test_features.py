@@ -9,7 +9,7 @@ from fast_core.scoring.measured import MEASURED
 
 
 @pytest.fixture(params=["down", "up"])
-def study(request, counted, no_pool, lent_worker, serve):
+def study(request, counted, no_work_ahead, lent_worker, serve):
     if request.param == "up":
         serve(counted)
     else:

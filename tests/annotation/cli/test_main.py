@@ -1,10 +1,12 @@
 import gzip
+import io
 import json
 import re
 
 import pytest
 
 from annotation.cli import parser
+from annotation.cli.main import main
 
 ROW = {
     "annotator": "Zoë",
@@ -155,3 +157,11 @@ def test_predict_advises_only_flags_that_it_has(run, jsonl, study, capsys, rows)
         parser.build().parse_args(["predict", "--help"])
     flags = re.compile(r"--[a-z-]+")
     assert set(flags.findall(message)) <= set(flags.findall(capsys.readouterr().out))
+
+
+def test_redirected_output_is_utf_8_whatever_the_systems_code_page(tmp_path, jsonl, monkeypatch):
+    rows = jsonl({"prompt": "お茶?", "response_a": "はい", "response_b": "いいえ"})
+    output = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    monkeypatch.setattr("sys.stdout", output)
+    assert main(["import", str(rows), "--preview", "--study", str(tmp_path / "study")]) == 0
+    assert "お茶?" in output.buffer.getvalue().decode()

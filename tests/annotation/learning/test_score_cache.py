@@ -61,7 +61,7 @@ def test_a_study_is_scored_through_a_server_resumes_and_keeps_no_key_or_address(
 
     with open_studio(OLD_KEY) as studio:
         studio.import_file(labels_file)
-        with pytest.raises(StudioError, match="refused the key"):
+        with pytest.raises(StudioError, match=f"403.*{KEY_VARIABLE}"):
             studio.score()
     assert times_rated() == JUDGE_CHUNK
     sent_to_worker.clear()

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from annotation.runtime import tasks
-from annotation.runtime.batches import MOST_ROWS, Batch
+from annotation.runtime.batches import Batch
 from annotation.runtime.link import Link
 from annotation.runtime.streaming import Finished
 from annotation.runtime.worker import Call, Priority
@@ -19,10 +19,10 @@ from fast_core.data import Decoding, Drafts, Sample, ask, silent
 from fast_core.errors import StudioError
 
 
-def write(*texts, model="model", adapter=None, tokens=8, seed=0):
+def write(*texts, model="model", adapter=None, tokens=8, seed=0, rows=4):
     requests = [(ask(text), adapter) for text in texts]
     return Call(
-        tasks.Write(model, requests, Decoding(max_tokens=tokens), seed), int(Priority.TYPED)
+        tasks.Write(model, requests, Decoding(max_tokens=tokens), seed, rows), int(Priority.TYPED)
     )
 
 
@@ -31,22 +31,23 @@ def write(*texts, model="model", adapter=None, tokens=8, seed=0):
     [
         write("How?", model="another"),
         write("How?", tokens=9),
-        write(*["How?"] * MOST_ROWS["cpu"]),
+        write("How?", rows=0),
+        write(*["How?"] * 4),
         replace(write("How?"), priority=Priority.IDLE),
         Call(tasks.DescribeMachine(), Priority.TYPED),
     ],
 )
 def test_only_calls_that_differ_in_prompt_adapter_and_seed_join(other):
     batch = Batch(0, write("Why?"))
-    assert not batch.admit(1, other, "cpu")
-    assert batch.admit(2, write("How?", adapter="ada", seed=5), "cpu")
+    assert not batch.admit(1, other)
+    assert batch.admit(2, write("How?", adapter="ada", seed=5))
     assert batch.task.row_seeds == [0, 5]
     assert batch.task.requests == [(ask("Why?"), None), (ask("How?"), "ada")]
 
 
 def test_each_caller_sees_their_own_drafts_and_waits_for_no_other():
     batch = Batch(7, write("Why?", "Why not?"))
-    batch.admit(9, write("How?"), "cpu")
+    batch.admit(9, write("How?"))
     ended, going, theirs = Sample("So.", True), Sample("As", False), Sample("Thus.", True)
     assert list(batch.split(Drafts("Writing", samples=(ended, going, theirs)))) == [
         (7, Drafts("Writing", samples=(ended, going))),

@@ -77,7 +77,7 @@ def test_a_queued_job_that_is_cancelled_and_one_that_the_app_stops_each_say_so(e
             report(Progress("Working"))
             time.sleep(0.01)
 
-    running, queued = [empty.jobs.submit("pool", until_stopped) for _ in range(2)]
+    running, queued = [empty.jobs.submit("model", until_stopped) for _ in range(2)]
     empty.jobs.cancel(queued)
     with pytest.raises(Cancelled, match=r"^Cancelled\.$"):
         queued.follow(silent)

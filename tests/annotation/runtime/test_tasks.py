@@ -57,8 +57,8 @@ TUNE = tasks.Tune(TuningPlan("model", REWARD, TRAINING, PRESETS["quick"], seed=1
 MERGE = tasks.Merge("model", "ada", "new")
 WITHOUT_FOLDERS = [
     tasks.DescribeMachine(),
-    tasks.MeasureSpeed("model", 1.0),
-    tasks.TryServer(),
+    tasks.MeasureSpeed("model", "model", 1.0),
+    tasks.DescribeEngine("model"),
     tasks.Embed("model", ["Yes."]),
     tasks.Judge(FEATURES, RESPONSES),
     tasks.Choose("model", ["One or two?"], 2),

@@ -29,7 +29,9 @@ def reply_to(text):
 
 @dataclass
 class Manners:
-    objection: object = lambda request: None  # The error body of a 400, if it has one.
+    objection: object = lambda request: None  # The error body, if it has one.
+    status: int = 400  # Of an objection.
+    failures: list = field(default_factory=list)  # Bodies for the next replies, sent with a 200.
     reply: object = reply_to
     thinks: str = ""  # Where: "apart", "tagged", or "unopened" with no opening tag.
     is_quiet: object = lambda request: False  # Whether the request turns thinking off.
@@ -72,12 +74,20 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.endswith("lora_adapter"):
             self.send(*self.change_adapters(request))
         elif objection := self.server.manners.objection(request):
-            self.send(400, {"error": objection})
+            self.send(self.server.manners.status, {"error": objection})
+        elif self.server.manners.failures:
+            self.fail(self.server.manners.failures.pop(), request)
         elif request["model"] not in ("m", *self.server.adapters):
             self.send(404, {"error": {"message": "The model does not exist."}})
         else:
             self.server.answered.append(request)
             self.complete(request)
+
+    def fail(self, body, request):
+        if request.get("stream"):
+            self.send(200, f"data: {json.dumps(body)}\n\n", "text/event-stream")
+        else:
+            self.send(200, body)
 
     def change_adapters(self, request):
         name = request["lora_name"]

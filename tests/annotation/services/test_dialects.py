@@ -47,7 +47,7 @@ def check_that_it_rates_and_writes(service, ratings):
     assert expected_rating(server.choose(SHORT_AND_LONG, 5, silent)).tolist() == ratings
     assert server.sample([TEA], Decoding(40), 0, silent)[0].text == ANSWER
     reports = []
-    [streamed] = server.stream([(TEA, None)], Decoding(40), 0, reports.append)
+    [streamed] = server.stream([(TEA, None)], Decoding(40), [0], reports.append)
     assert (streamed.text, streamed.finished) == (ANSWER, True)
     drafts = [report.samples[0].text for report in reports if isinstance(report, Drafts)]
     assert all(ANSWER.startswith(draft) for draft in drafts)
@@ -57,9 +57,9 @@ def check_that_it_rates_and_writes(service, ratings):
 @pytest.mark.parametrize(
     ("objection", "ratings", "sent", "remark"),
     [
-        (openai_reasoning_model, [1, 5], {"seed"}, "refuses temperature and top_p,"),
+        (openai_reasoning_model, [1, 5], {"seed"}, "refuses temperature and top_p and top_k,"),
         (claude, [1.5, 4.5], {"temperature", "seed"}, "refuses top_p,"),
-        (gemini, [1, 5], {"temperature", "top_p"}, "refuses seed,"),
+        (gemini, [1, 5], {"temperature", "top_p"}, "refuses top_k and seed,"),
         (no_greedy_decoding, [1.5, 4.5], {"temperature", "top_p", "seed"}, "lists no context"),
     ],
 )
@@ -107,3 +107,64 @@ def test_an_unreadable_rating_is_missing_and_a_judge_with_little_else_is_refused
     assert not server.choose(SHORT_AND_LONG, 5, silent).any()
     with pytest.raises(StudioError, match="cannot judge: 8 of 8 replies"):
         server.choose(SHORT_AND_LONG * 4, 5, silent, ratings_each=1)
+
+
+def test_every_sampling_setting_reaches_a_server_that_takes_it(service):
+    decoding = Decoding(40, top_k=7, repetition_penalty=1.2)
+    ModelServer(service.server).sample([TEA], decoding, 0, silent)
+    sent = service.answered[-1]
+    assert (sent["top_k"], sent["repetition_penalty"], sent["repeat_penalty"]) == (7, 1.2, 1.2)
+
+
+def test_ratings_keep_their_chances_where_few_logprobs_and_no_tiny_limit_are_allowed(service):
+    """https://github.com/confident-ai/deepeval/issues/843"""
+
+    def objection(request):
+        if request.get("top_logprobs", 0) > 5 or request["max_tokens"] < 16:
+            return {"message": "Invalid value."}
+        return None
+
+    service.behave(objection=objection)
+    check_that_it_rates_and_writes(service, pytest.approx([1.5, 4.5]))
+
+
+def test_a_403_for_logprobs_is_not_blamed_on_the_key(service):
+    service.behave(status=403, objection=lambda request: request.get("logprobs") and "Not allowed.")
+    assert "whole numbers" in check_that_it_rates_and_writes(service, [1, 5])
+
+
+def test_a_403_from_moderation_loses_that_rating_alone(service):
+    """https://openrouter.ai/docs/api/reference/errors-and-debugging"""
+
+    def objection(request):
+        is_long = len(request["messages"][-1]["content"]) > 400
+        return is_long and {"message": "This model requires moderation. The input was flagged."}
+
+    service.behave(status=403, objection=objection)
+    short, long = ModelServer(service.server).choose(SHORT_AND_LONG, 5, silent)
+    assert (short.any(), long.any()) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ({"error": {"code": 502, "message": "The provider is down"}}, "The provider is down"),
+        (
+            {"choices": [{"message": {"content": "Boil"}, "delta": {}, "finish_reason": "error"}]},
+            "reported an error",
+        ),
+    ],
+)
+def test_an_error_inside_a_200_is_never_an_answer(service, body, words):
+    """https://openrouter.ai/docs/api/reference/errors-and-debugging"""
+    server = ModelServer(service.server)
+    server.facts(silent)
+    for write in (
+        lambda: server.sample([TEA], Decoding(40), 0, silent),
+        lambda: server.stream([(TEA, None)], Decoding(40), [0], silent),
+    ):
+        service.behave(failures=[body])
+        assert write()[0].text == ANSWER
+        service.behave(failures=[body] * 9)
+        with pytest.raises(StudioError, match=words):
+            write()

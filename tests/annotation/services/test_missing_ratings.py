@@ -155,7 +155,7 @@ def test_write_stores_no_reply_that_is_not_whole_and_says_so(served, service, re
     assert commands.write(served, served.client()).prompts == 1
 
 
-@pytest.mark.parametrize("route", [None, "favourites", "steered", "best-of-n"])
+@pytest.mark.parametrize("route", [None, "steered", "best-of-n"])
 def test_an_empty_answer_is_an_error(served, service, label, route):
     label(served, "Ada", 12)
     service.behave(reply=lambda text: "")

@@ -45,9 +45,9 @@ def test_tuning_samples_through_it_and_the_adapter_answers_through_it(served, vl
 def test_adapters_stay_here_unless_it_has_the_same_model_and_loads_them(served, vllm, toy, manners):
     vllm.behave(**manners)
     assert served.client().runner_of(toy) == toy
-    assert served.client().answers_without_adapters
+    assert served.client().other_tuned_model == toy
 
 
 def test_an_adapter_that_it_cannot_read_is_an_error_with_the_way_out(vllm, tmp_path):
     with pytest.raises(StudioError, match=r"did not load an adapter.*read the study's folder"):
-        ModelServer(vllm.server).stream([(TEA, str(tmp_path))], Decoding(), 0, silent)
+        ModelServer(vllm.server).stream([(TEA, str(tmp_path))], Decoding(), [0], silent)

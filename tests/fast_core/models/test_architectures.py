@@ -3,6 +3,8 @@
 Each template here has the rules and the control tokens of its family's, and none of its text.
 """
 
+from datetime import date
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,8 @@ from peft import PeftModel
 from fast_core.data import Decoding, Message, Response, ask, silent
 from fast_core.features import Feature
 from fast_core.models import merging, sampling
+from fast_core.models.decoder import Decoder
+from fast_core.models.torch_engine import TorchEngine, digit_tokens
 from fast_core.scoring import judge, rating
 from fast_core.tuning import generation
 from fast_core.tuning.style import folding, teaching
@@ -49,6 +53,8 @@ def gemma_4(text):
 
 
 GEMMA_TURN = ("<start_of_turn>", "<end_of_turn>")
+CHATML_TURN = ("<|im_start|>", "<|im_end|>")
+TODAY = "{{ strftime_now('%B %d, %Y') }}"
 # By family: its configuration, the tokens around a turn, and its template's rules and last word.
 FAMILIES = {
     "gemma-2": (
@@ -63,6 +69,35 @@ FAMILIES = {
     "phi-4-mini": (
         lambda text: transformers.Phi3Config(**TEXT | text, partial_rotary_factor=0.75),
         ("<|start|>", "<|turn_end|>", "", "<|end|>"),
+    ),
+    "lfm2": (
+        lambda text: transformers.Lfm2Config(
+            **TEXT | text, layer_types=["conv", "full_attention"] * 2
+        ),
+        CHATML_TURN,
+    ),
+    "qwen-3.5": (
+        lambda text: transformers.Qwen3_5TextConfig(
+            **TEXT | text,
+            layer_types=["linear_attention", "full_attention"] * 2,
+            linear_key_head_dim=8,
+            linear_value_head_dim=8,
+            linear_num_key_heads=2,
+            linear_num_value_heads=4,
+        ),
+        CHATML_TURN,
+    ),
+    "granite-4-h": (
+        lambda text: transformers.GraniteMoeHybridConfig(
+            **TEXT | text,
+            layer_types=["mamba", "attention"] * 2,
+            num_local_experts=0,
+            shared_intermediate_size=64,
+            mamba_n_heads=4,
+            mamba_d_state=8,
+            mamba_chunk_size=16,
+        ),
+        ("<|start_of_role|>", "<|end_of_text|>", TODAY),
     ),
 }
 GREEDY = Decoding(max_tokens=6, temperature=0, repetition_penalty=1)
@@ -108,11 +143,31 @@ def test_it_writes_and_judges_as_transformers_would(family, backend):
     assert answer.text.startswith(model.decode([first]).strip())
 
     size = Feature("Size", "How big?", "small", "big")
-    opening, digits = judge.digit_tokens(model, "Rating", 5)
-    request = model.encode_prompt(ask(rating.request("Tea?", "Yes.", size)), opening)
+    opening, digits = digit_tokens(model, "Rating", 5)
+    request = model.encode_prompt(
+        ask(rating.to_read("Tea?", "Yes.") + rating.question(size)), opening
+    )
     plain = logits_of(model.network, request).softmax(0)[digits].cpu().numpy()
-    rated = judge.rate(model, [size], [Response(ask("Tea?"), "Yes.")], silent)
+    rated = judge.rate(TorchEngine(model), [size], [Response(ask("Tea?"), "Yes.")], silent)
     assert rated.values[0] == pytest.approx(rating.expected_rating(plain[None]), abs=0.05)
+
+
+@torch.no_grad()
+def test_rows_of_a_batch_go_on_as_they_would_alone_when_one_leaves(family):
+    model, _ = family
+    texts = [model.encode_prompt(prompt) for prompt in (ask("Why?"), CHAT, ask("How so, then?"))]
+    decoder = Decoder(model, texts, [None] * 3)
+    list(decoder.prefill())
+    decoder.keep([0, 2])
+    logits = decoder.step(torch.tensor([7, 9], device=model.device)).float()
+    alone = [logits_of(model.network, [*texts[0], 7]), logits_of(model.network, [*texts[2], 9])]
+    tolerance = 1e-2 if model.dtype == "float32" else 0.5
+    torch.testing.assert_close(logits, torch.stack(alone), atol=tolerance, rtol=0)
+
+
+def test_its_prompt_does_not_change_from_day_to_day(family):
+    model, _ = family
+    assert f"{date.today():%B %d, %Y}" not in model.decode(model.encode_prompt(CHAT))
 
 
 def test_a_style_is_taught_folded_and_merged_for_plain_peft_and_transformers(family, tmp_path):

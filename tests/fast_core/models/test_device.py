@@ -9,21 +9,25 @@ GIB = 2**30
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype", "gibibytes", "cores", "model"),
+    ("dtype", "gibibytes", "model"),
     [
-        ("cuda", "bfloat16", 24, 2, "Qwen3-4B-Instruct-2507"),
-        ("cuda", "float16", 15, 2, "Qwen3-1.7B"),
-        ("cuda", "float32", 24, 2, "Qwen3-1.7B"),
-        ("mps", "bfloat16", 8, 8, "SmolLM2-360M-Instruct"),
-        ("cpu", "bfloat16", 512, 2, "SmolLM2-360M-Instruct"),
-        ("cpu", "bfloat16", 16, 8, "SmolLM2-1.7B-Instruct"),
-        ("cpu", "float32", 16, 8, "SmolLM2-360M-Instruct"),
+        ("bfloat16", 24, "Qwen/Qwen3-4B-Instruct-2507"),
+        ("float16", 15, "Qwen/Qwen3-1.7B"),
+        ("bfloat16", 7.6, "Qwen/Qwen3-1.7B"),  # What an 8 GB card reports.
+        ("float32", 24, "Qwen/Qwen3-1.7B"),
     ],
 )
-def test_the_default_model_is_one_that_the_device_holds(name, dtype, gibibytes, cores, model):
-    machine = device.choose(name, dtype, gibibytes * GIB, cores)
-    assert machine.default_model.endswith(f"/{model}")
+def test_on_a_gpu_that_can_train_it_one_model_does_everything(dtype, gibibytes, model):
+    machine = device.choose("cuda", dtype, gibibytes * GIB)
+    assert machine.default_model == machine.tuned_model == model
     assert machine.capable == ("4B" in model)
+
+
+@pytest.mark.parametrize(("name", "gibibytes"), [("cpu", 0), ("mps", 5), ("cuda", 4)])
+def test_elsewhere_the_small_model_is_trained_and_never_answers(name, gibibytes):
+    machine = device.choose(name, "bfloat16", gibibytes * GIB)
+    assert machine.default_model == "ibm-granite/granite-3.3-2b-instruct:Q4_0"
+    assert machine.tuned_model == "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 @pytest.fixture

@@ -24,6 +24,6 @@ def test_a_model_too_large_to_load_is_not_blamed_on_the_network(models, monkeypa
         raise RuntimeError("MPS backend out of memory (MPS allocated: 9.03 GB)")
 
     monkeypatch.setattr("fast_core.models.loaded.LanguageModel", load)
-    monkeypatch.setattr("fast_core.models.loaded.download_size", lambda name: 0)
+    monkeypatch.setattr("fast_core.models.downloading.download_size", lambda name: 0)
     with pytest.raises(StudioError, match="huge does not fit in this device's memory"):
         models.language_model("huge")

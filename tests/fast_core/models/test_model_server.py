@@ -22,7 +22,7 @@ def rate(backend):
     from fast_core.scoring import judge  # It imports torch, as `backend` has.
 
     def rate_size(server, responses):
-        return judge.rate_on_server(server, [SIZE], responses, silent).values[:, 0].tolist()
+        return judge.rate(server, [SIZE], responses, silent).values[:, 0].tolist()
 
     return rate_size
 
@@ -77,7 +77,7 @@ def stream(faulty, report=silent, prompts=(TEA,), max_tokens=20):
     faulty.requests.clear()
     faulty.faults, faulty.then = faults, then
     return server.stream(
-        [(prompt, None) for prompt in prompts], Decoding(max_tokens), seed=0, report=report
+        [(prompt, None) for prompt in prompts], Decoding(max_tokens), range(len(prompts)), report
     )
 
 
@@ -166,9 +166,11 @@ def test_a_real_llama_server_judges_and_samples_as_the_local_model_does(backend,
 
     if not llama_server.PROGRAM:
         pytest.skip("needs llama-server on the PATH; conda-forge's llama.cpp has it")
-    with llama_server.llama_server(MODEL, tmp_path, "--api-key", KEY, "--alias", "smol") as url:
+    with llama_server.llama_server(
+        MODEL, "F32", tmp_path, "--api-key", KEY, "--alias", "smol"
+    ) as url:
         served = backend.using(Server(f"{url}/v1", "smol", KEY))
-        name = served.models.server_facts(silent).name
+        name = served.models.facts("", silent).name
         assert name == "smol (served)"
         assert served.context(name, silent) == 4096
 
@@ -187,4 +189,4 @@ def test_a_real_llama_server_judges_and_samples_as_the_local_model_does(backend,
         assert np.count_nonzero(probabilities) > 1
 
         with pytest.raises(StudioError, match="refused the key"):
-            backend.using(Server(f"{url}/v1", "smol", "wrong")).models.server_facts(silent)
+            backend.using(Server(f"{url}/v1", "smol", "wrong")).models.facts("", silent)

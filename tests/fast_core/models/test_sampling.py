@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 import pytest
 import torch
 
@@ -9,10 +7,7 @@ from fast_core.models import sampling
 GREEDY = Decoding(max_tokens=16, temperature=0, repetition_penalty=1)
 
 
-def test_batched_decoding_matches_transformers_one_prompt_at_a_time(
-    models, real_model, monkeypatch
-):
-    monkeypatch.setattr(real_model, "decoding_weights", nullcontext)
+def test_batched_decoding_matches_transformers_one_prompt_at_a_time(models, real_model):
     if models.machine.dtype != "float32":
         pytest.skip("greedy decoding is exact only in float32")
     texts = [

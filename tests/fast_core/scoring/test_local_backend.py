@@ -54,4 +54,4 @@ def test_a_caller_with_a_server_shares_the_ratings_but_not_the_server(backend, f
     backend.judge(features, RESPONSES[:1], silent)
     assert len(judged) == 1
     with pytest.raises(StudioError, match="Give its address"):
-        backend.models.server_of("unused (served)", silent)
+        backend.models.engine("unused (served)", silent)

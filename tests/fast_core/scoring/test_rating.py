@@ -3,6 +3,7 @@ import pytest
 
 from fast_core.data import Response, ask
 from fast_core.features import catalogue
+from fast_core.models.served import shorten_roughly
 from fast_core.scoring import rating
 
 
@@ -13,10 +14,10 @@ def test_the_expected_rating_worked_by_hand():
 
 def test_a_served_judge_reads_the_ends_of_a_long_text_and_its_cost_counts_no_more():
     response = Response(ask("Tea?"), "First " + "word " * 5_000 + "last.")
-    prompt, text = rating.shortened(response)
+    prompt, text = rating.shortened(response, shorten_roughly)
     assert prompt == "Tea?"
     assert text.startswith("First") and text.endswith("last.") and len(text) < 4_200
 
     features = catalogue("")[:3]
-    sent = sum(len(rating.request(prompt, text, feature)) for feature in features)
+    sent = sum(len(rating.to_read(prompt, text) + rating.question(feature)) for feature in features)
     assert rating.tokens_to_rate(features, [response]) == sent // 4

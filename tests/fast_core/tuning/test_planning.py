@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fast_core.data import Response, ask
+from fast_core.models.served import is_served
 from fast_core.reward.farm import TIE
 from fast_core.tuning import planning
 from fast_core.tuning.presets import PRESETS, TrainingPrompt
@@ -75,8 +76,8 @@ def test_only_a_judge_is_spared_and_only_a_served_one_has_a_cost(plan, brevity):
 
     assert not isinstance(plan(10).reward, SkippingReward)
     assert isinstance(judged_by("local").reward, SkippingReward)
-    assert planning.most_server_tokens(plan(10)) == 0
-    assert planning.most_server_tokens(judged_by("local")) == 0
+    assert planning.most_server_tokens(plan(10), is_served) == 0
+    assert planning.most_server_tokens(judged_by("local"), is_served) == 0
     answer_tokens = 10 * 2 * 4 * 144  # Prompts, rounds, candidates, and tokens in each.
-    tokens = planning.most_server_tokens(judged_by("sage (served)"))
+    tokens = planning.most_server_tokens(judged_by("sage (served)"), is_served)
     assert answer_tokens < tokens < 2 * answer_tokens

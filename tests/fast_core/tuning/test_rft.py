@@ -76,7 +76,7 @@ def test_tuning_for_brevity_shortens_answers_to_unseen_prompts_with_no_hint(
 def test_progress_only_rises_and_carries_the_rounds_and_a_servers_cost(
     backend, plan, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(rft, "most_server_tokens", lambda plan: 12_345)
+    monkeypatch.setattr(rft, "most_server_tokens", lambda *_: 12_345)
     reported = []
     tuned = rft.tune(backend, plan, tmp_path, reported.append)
     assert all(step.stage.endswith(" (up to 12,345 server tokens in all)") for step in reported)

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
@@ -69,15 +68,6 @@ def join_and_label(url):
     return re.search(r"/enter/[\w-]+", page)[0]
 
 
-def pooled_answer():
-    for _ in range(60):
-        try:
-            return run("generate", "Ben", PROMPT, "--route", "pool")
-        except subprocess.CalledProcessError:
-            time.sleep(2)
-    raise SystemExit("The pool was never sampled.")
-
-
 def chat_reply(url, key):
     headers = {"authorization": f"Bearer {key}"}
     reply = httpx.post(f"{url}v1/chat/completions", json=CHAT_REQUEST, headers=headers, timeout=300)
@@ -98,7 +88,6 @@ def main(out):
             "own_link": join_and_label(url),
             "key": run("key"),
             "prompt": PROMPT,
-            "pooled_answer": pooled_answer(),
         }
         run("fit")
         run("tune", "Ada")

@@ -115,7 +115,7 @@ def test_stops_usage_and_refusals_are_as_the_client_expects(space, site, client)
 
     whole = create()
     text = whole.choices[0].message.content
-    assert whole.fast_studio["route"] == "favourites"
+    assert whole.fast_studio["route"] == "steered"
     assert whole.choices[0].finish_reason == "length"
     assert whole.usage.completion_tokens == 6 < whole.usage.prompt_tokens
     *chunks, last = create(stop=text[-7:], stream=True, stream_options={"include_usage": True})
@@ -151,7 +151,7 @@ def test_stops_usage_and_refusals_are_as_the_client_expects(space, site, client)
 
 
 def test_a_served_answer_reaches_the_client_while_the_server_is_still_writing(
-    counted, label, brief, serve, no_pool, faulty
+    counted, label, brief, serve, no_work_ahead, faulty
 ):
     label(counted, "Ada", 10, brief)
     counted.analyse(counted.client())

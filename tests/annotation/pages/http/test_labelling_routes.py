@@ -7,7 +7,7 @@ from storage.people import annotators, consent_records
 
 
 @pytest.fixture
-def url(counted, serve, no_pool):
+def url(counted, serve, no_work_ahead):
     return f"{serve(counted).url}/api/"
 
 

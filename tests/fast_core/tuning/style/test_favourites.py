@@ -1,7 +1,6 @@
 import numpy as np
-import pytest
 
-from fast_core.data import Message, Response, ask
+from fast_core.data import Response, ask
 from fast_core.features import Feature
 from fast_core.tuning.planning import ScoredResponses
 from fast_core.tuning.style import favourites
@@ -21,14 +20,13 @@ SCORED = {
     "Which knot holds best?": (-1.0, -1, -1),
     "What makes thunder loud?": (1.5, -1, -1),
 }
-EXAMPLE = Response(ask("Rice?"), "Rinse it well, then simmer it under a lid for ten minutes.")
 
 
-def chosen_prompts(taste, asked=(), scored=SCORED):
+def chosen_prompts(taste, scored=SCORED):
     responses = [Response(ask(prompt), "An answer.") for prompt in scored]
     z = np.array(list(scored.values()))
     study = ScoredResponses([], responses, np.arange(len(z)), np.ones(len(z), bool), z)
-    return [one.prompt[0].content for one in favourites.choose_examples(study, z, taste, asked)]
+    return [one.prompt[0].content for one in favourites.choose_examples(study, z, taste)]
 
 
 def test_examples_agree_in_what_is_wanted_and_differ_in_the_rest():
@@ -59,40 +57,5 @@ def test_no_example_is_a_list_unless_lists_are_wanted():
     assert chosen_prompts(brief_lists) == ["How do I boil rice?"]
 
 
-def test_no_example_is_on_the_topic_that_is_asked():
-    assert "Which knot holds best?" in chosen_prompts(BRIEF)
-    assert "Which knot holds best?" not in chosen_prompts(BRIEF, ask("Tell me which knot holds."))
-
-
 def test_somebody_who_wants_only_length_is_shown_no_short_example():
     assert chosen_prompts(Taste(FEATURES, {0: 1.3}, np.array([1.3, -0.4, 0]))) == []
-
-
-def test_the_callers_system_prompt_and_whole_conversation_are_kept():
-    conversation = (*ask("Hello."), Message("assistant", "Hi."), *ask("Tea?"))
-    prompt = (Message("system", "You sell tea."), *conversation)
-    system, *turns = favourites.with_style(prompt, BRIEF.wishes, [EXAMPLE])
-    assert system == Message("system", f"You sell tea.\n\n{favourites.system_prompt(BRIEF.wishes)}")
-    assert "every answer brief." in system.content
-    assert turns == [*EXAMPLE.prompt, Message("assistant", EXAMPLE.text), *conversation]
-
-
-@pytest.mark.parametrize(
-    ("draft", "held_back", "copy"),
-    [
-        ("Rin", True, False),
-        ("Rinse it well, then", True, False),
-        ("Rinse the pot first", False, False),
-        ("RINSE it well; then simmer it under a lid", True, True),
-        ("then simmer it under a lid for ten min", True, True),
-    ],
-)
-def test_a_draft_is_held_back_until_it_is_known_not_to_be_a_copy(draft, held_back, copy):
-    assert favourites.may_become_copy(draft, [EXAMPLE]) == held_back
-    assert favourites.is_copy(draft, [EXAMPLE], final=False) == copy
-
-
-def test_a_short_example_given_whole_is_a_copy_but_a_word_of_it_is_not():
-    short = Response(ask("Rice?"), "Yes, rinse it.")
-    assert favourites.is_copy("Yes, rinse it!", [short], final=True)
-    assert not favourites.is_copy("Yes.", [short], final=True)

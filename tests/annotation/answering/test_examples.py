@@ -1,16 +1,20 @@
 from dataclasses import replace
 
-from annotation.answering import reveal, sliders, styles
+import pytest
+
+from annotation.answering import reasons, sliders, styles
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from annotation.learning import leanings
 from annotation.pages.templates import html
+from fast_core.data import Response, ask
+from fast_core.scoring import measured
 
 
-def test_the_reasons_count_the_picks_behind_each_wish(space, label, brief):
+def test_the_reasons_count_the_picks_behind_each_wish(space, label, brief, examples_for):
     person = label(space, label(space, "Ada", 13, brief), 1, len)
     analysis = space.analyse(space.client())
-    comparison = reveal.from_pool(space.study, analysis, person)
+    comparison = examples_for(space, person, pooled=True).reveal()
     reason = comparison.reasons[0]
     assert (reason.wish, reason.shows) == ("very brief, one short sentence", True)
     assert len(comparison.personal.text) < len(comparison.base.text)
@@ -21,32 +25,48 @@ def test_the_reasons_count_the_picks_behind_each_wish(space, label, brief):
 
     [length] = [feature for feature in analysis.scored.features if feature.name == "Length"]
     sliders.correct(space.study, person, {length.key: 3.0})
-    reason = reveal.from_pool(space.study, analysis, person).reasons[0]
+    reason = examples_for(space, person, pooled=True).reveal().reasons[0]
     assert (reason.wish, reason.by_hand) == ("long and thorough", True)
 
 
-def test_an_answer_that_is_the_ordinary_one_says_why(space, label, brief):
+@pytest.mark.parametrize(("sentences", "ticked"), [(1, True), (5, False)])
+def test_brevity_is_ticked_for_a_brief_answer_and_not_for_one_that_is_only_briefer(
+    counted, label, brief, sentences, ticked
+):
+    person = label(counted, "Ada", 12, brief)
+    analysis = counted.analyse(counted.client())
+    scored = analysis.scored
+    answer = Response(
+        ask("Tea?"), "Steep the leaves in boiling water for four minutes. " * sentences
+    )
+    [z] = scored.scale(measured.measure(scored.features, [answer]))
+    taste = styles.taste(counted.study, analysis, person)
+    reason = reasons.reasons(counted.study, analysis, person, taste, z)[0]
+    assert (reason.wish, reason.shows) == ("very brief, one short sentence", ticked)
+
+
+def test_an_answer_that_is_the_ordinary_one_says_why(space, label, brief, examples_for):
     person = label(space, "Ada", 12, brief)
-    comparison = reveal.from_pool(space.study, space.analyse(space.client()), person)
+    comparison = examples_for(space, person, pooled=True).reveal()
     assert "ordinary answer too" not in html("answers.compared", comparison, True)
     for route, why in (
         ("base", "no clear taste"),
-        ("pool", "written ahead"),
-        ("style", "same words"),
+        ("best-of-n", "suits you better"),
+        ("adapter", "same words"),
     ):
         same = replace(comparison, personal=replace(comparison.base, route=route))
         assert why in html("answers.compared", same, True)
 
 
-def test_with_no_clear_taste_the_reveal_guesses_and_says_so(toy_space, label, brief):
+def test_with_no_clear_taste_the_reveal_guesses_and_says_so(toy_space, label, brief, examples_for):
     study = toy_space.study
     person = label(toy_space, "Ada", 1, brief)
     analysis = toy_space.analyse(toy_space.client())
     assert styles.taste(study, analysis, person) is None
     guess = styles.taste(study, analysis, person, may_guess=True)
     assert guess.guessed
-    comparison = reveal.written(study, toy_space.client(), analysis, person)
-    assert comparison.personal.route == "favourites"
+    comparison = examples_for(toy_space, person, pooled=False).reveal()
+    assert comparison.personal.route == "steered"
     assert [reason.wish for reason in comparison.reasons] == guess.wishes
 
 

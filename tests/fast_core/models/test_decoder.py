@@ -1,14 +1,17 @@
-"""Both decoders give what one plain pass under peft gives, on the GPU if there is one."""
+"""The decoder gives what one plain pass under peft gives, on the GPU if there is one."""
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from transformers import LlamaConfig
 
 from benchmarks import random_models
 from fast_core.data import Decoding, ask, silent
-from fast_core.models import decoders, sampling, static_decoder
+from fast_core.models import sampling
+from fast_core.models.decoder import Decoder
 from fast_core.models.language_model import LanguageModel
 from fast_core.models.mixing import LowRank
 from fast_core.tuning import training
@@ -36,18 +39,12 @@ def people(tiny):
     return names
 
 
-@pytest.mark.parametrize("fast", [True, False])
 @torch.no_grad()
-def test_each_row_is_decoded_under_its_own_adapter_while_rows_leave(
-    tiny, people, monkeypatch, fast
-):
-    monkeypatch.setattr(static_decoder, "LEAST_WINDOW", 4)  # So that 40 tokens span several.
-    monkeypatch.setattr(static_decoder, "WINDOW_TOKENS", 0)
+def test_each_row_is_decoded_under_its_own_adapter_while_rows_leave(tiny, people):
     names = [people[0], None, people[1], people[0], None, people[1]]
     copies = {None: None} | {name: tiny.copy_adapter(name) for name in people}
     texts = [tiny.encode_prompt(ask(text)) for text in TEXTS]
-    given = (tiny, [list(text) for text in texts], [copies[name] for name in names])
-    decoder = static_decoder.StaticDecoder(*given, 40) if fast else decoders.PlainDecoder(*given)
+    decoder = Decoder(tiny, [list(text) for text in texts], [copies[name] for name in names])
     list(decoder.prefill())
 
     live = list(range(len(texts)))
@@ -78,47 +75,8 @@ def test_an_adapter_stays_resident_until_its_file_changes(tiny, people, tmp_path
     assert tiny.resident_adapter(tmp_path).rank == 2
 
 
-def forget_the_new_token(layer, keys, values, *_, **__):
-    return layer.keys, layer.values
-
-
-def refuse(layer, *_, **__):
-    raise RuntimeError("operation not permitted when stream is capturing")
-
-
-@pytest.mark.parametrize(
-    ("update", "reason"), [(forget_the_new_token, "% off"), (refuse, "stream is capturing")]
-)
-def test_a_broken_fast_path_is_caught_and_named_and_changes_no_answer(
-    tiny, monkeypatch, caplog, update, reason
-):
-    prompts = [tiny.encode_prompt(ask(text)) for text in TEXTS]
-    expected = sampling.sample(tiny, prompts, Decoding(max_tokens=6), seed=0)
-    assert tiny.why_slow == ""
-
-    monkeypatch.setattr(static_decoder._WindowLayer, "update", update)
-    monkeypatch.setattr(tiny, "why_slow", None)
-    reported = []
-    samples = sampling.sample(tiny, prompts, Decoding(max_tokens=6), 0, report=reported.append)
-    assert samples == expected
-    assert reason in reported[-1].remark
-    assert reason in caplog.text
-
-
-def test_a_model_that_cannot_be_recorded_still_answers(models, tmp_path):
-    # This kind of position embedding reads a value from the device at every step.
-    rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 10_000.0}
-    model = load(models, tmp_path, rope_parameters=rope)
-    [sample] = sampling.sample(model, [model.encode("Why?")], Decoding(max_tokens=6), seed=0)
-    assert sample.tokens == 6
-    assert bool(model.why_slow) == (model.device == "cuda")
-    assert torch.rand(1, device=model.device) < 1  # A broken-off recording can lock the generator.
-
-
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-def test_training_in_16_bits_teaches_an_answer_that_the_fast_path_then_writes(
-    models, tmp_path, dtype
-):
+def test_training_in_16_bits_teaches_an_answer_that_it_then_writes(models, tmp_path, dtype):
     model = load(models, tmp_path, dtype)
     prompt = model.encode_prompt(ask("Why?"))
     example = training.Example(prompt, ([*model.encode("It is so"), model.end_of_turn],))
@@ -126,4 +84,21 @@ def test_training_in_16_bits_teaches_an_answer_that_the_fast_path_then_writes(
         training.train(model, adapter, [example], training.Schedule(60, 1, 1e-2, 0), silent)
         assert {weights.dtype for weights in model.adapter_parameters(adapter)} == {torch.float32}
         [sample] = sampling.sample(model, [prompt], Decoding(8, temperature=0), 0, adapter)
-    assert (sample.text, model.why_slow) == ("It is so", "")
+    assert sample.text == "It is so"
+
+
+def test_a_model_that_overflows_in_fp16_runs_in_bf16(models, tmp_path):
+    name = load(models, tmp_path).name
+    file = tmp_path / "model" / "model.safetensors"
+    weights = load_file(file)
+    for layer in ("up_proj", "down_proj"):  # Each weight still fits, as Gemma 3's do.
+        weights[f"model.layers.0.mlp.{layer}.weight"] *= 1_000
+    save_file(weights, file, {"format": "pt"})
+    model = LanguageModel(name, replace(models.machine, dtype="float16"))
+    assert (model.dtype, model.fp16) == ("bfloat16", False)
+    assert model.forward(None, **model.pad_left([model.encode("Why?")])).logits.isfinite().all()
+
+
+def test_no_float64_reaches_the_device_as_apples_has_none(tiny):
+    assert tiny.tensor(np.ones(2)).dtype == torch.float32
+    assert tiny.tensor(np.arange(2)).dtype == torch.int64
