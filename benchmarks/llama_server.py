@@ -47,13 +47,13 @@ def serve(command: list[str]) -> Iterator[str]:
 
 
 @contextmanager
-def llama_server(name: str, quantisation: str, scratch: Path, *flags: str) -> Iterator[str]:
+def llama_server(name: str, scratch: Path, *flags: str) -> Iterator[str]:
     """Convert the named model, serve it, and yield the server's address."""
     assert PROGRAM, "llama-server is not on the PATH"
     from fast_core.models import converting  # A GPU machine that runs vLLM need not have `gguf`.
 
     path = scratch / "model.gguf"
     folder = snapshot_download(name, allow_patterns=SOURCE_FILES)
-    converting.convert(Path(str(folder)), path, quantisation)
+    converting.convert(Path(str(folder)), path, "F32")
     with serve([PROGRAM, "--model", str(path), "--offline", "--ctx-size", "4096", *flags]) as url:
         yield url

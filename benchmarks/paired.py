@@ -109,7 +109,7 @@ class Pairs:
             command = ["vllm", "serve", self.name, "--gpu-memory-utilization", "0.5"]
             server = llama_server.serve(command)
         else:
-            server = llama_server.llama_server(self.name, "F32", self.scratch, "--parallel", "1")
+            server = llama_server.llama_server(self.name, self.scratch, "--parallel", "1")
         requests_by_response = [
             plain.requests(self.model, self.features, [response]) for response in ours.responses
         ]

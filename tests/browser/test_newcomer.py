@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from annotation.operations import importing
+from fast_core.models.quantised import TRIAL
 from fast_core.tuning.presets import PRESETS
 
 pytestmark = pytest.mark.usefixtures("no_researcher")
@@ -31,6 +32,7 @@ def check_for_a_lay_reader(visitor):
 def test_from_an_empty_study_to_a_personal_answer_in_twelve_clicks_and_one_more(
     empty, serve, visit, monkeypatch
 ):
+    empty.options = replace(empty.options, model=TRIAL.name)  # In llama.cpp, as the default is.
     importing.add_everyday(empty.study, empty.queues.trails)  # As `serve` does.
     ada = visit(serve(empty).url, "phone").join("Ada")
     page = ada.page
@@ -51,7 +53,7 @@ def test_from_an_empty_study_to_a_personal_answer_in_twelve_clicks_and_one_more(
     expect(page.locator("#reveal .current")).to_be_in_viewport()
     check_for_a_lay_reader(ada)
     page.locator("#reveal summary").click()
-    expect(page.locator("#reveal").get_by_text("SmolLM2-135M-Instruct on").first).to_be_visible()
+    expect(page.locator("#reveal").get_by_text(f"{TRIAL.name} on").first).to_be_visible()
     assert empty.study.value("SELECT count(*) FROM labels") == 12
 
     ada.click("Sharpen it")

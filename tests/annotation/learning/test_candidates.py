@@ -1,13 +1,17 @@
+from dataclasses import replace
+
 import pytest
 
 from annotation.learning import candidates
 from annotation.operations import importing
 from fast_core.data import Decoding, Row, ask
+from fast_core.models.quantised import TRIAL
 
 
 @pytest.mark.slow
 def test_the_model_writes_varied_responses_for_prompts_alone(empty, monkeypatch):
-    monkeypatch.setattr(candidates, "DECODING", Decoding(max_tokens=100))
+    monkeypatch.setattr(candidates, "DECODING", Decoding(max_tokens=200))
+    empty.options = replace(empty.options, model=TRIAL.name)
     study = empty.study
     rows = [Row(ask("Why is the sky blue?")), Row(ask("Tea?"), ("Yes.", "No."))]
     importing.add_rows(study, empty.queues.trails, rows)

@@ -104,7 +104,11 @@ GREEDY = Decoding(max_tokens=6, temperature=0, repetition_penalty=1)
 CHAT = (Message("system", "Be brief."), Message("user", "Hello."), *ask("How do I make tea?"))
 
 
-@pytest.fixture(scope="module", params=FAMILIES)
+# A family's tests run in one process, so that it is built once.
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in FAMILIES],
+)
 def family(request, models, toy, tmp_path_factory):
     """The model, and the token that ends its turns, which is not its declared end of text."""
     configure, (start, end, *rest) = FAMILIES[request.param]

@@ -18,6 +18,7 @@ from fast_core.models import converting, downloading, quantised
 from fast_core.models.engine import EngineFacts
 from fast_core.models.language_model import LanguageModel
 from fast_core.models.quantised import GRANITE, TRIAL
+from fast_core.models.served import Server
 from fast_core.models.server.llama_cpp import CONTEXT, LlamaCpp
 from fast_core.models.torch_engine import TorchEngine
 from fast_core.tuning import generation
@@ -42,6 +43,21 @@ def test_it_counts_writes_and_rates_as_the_same_model_does_in_torch(engine, real
     assert engine.sample([FRANCE], GREEDY, 0, silent) == [expected]
     [[probabilities]] = engine.rate(["Repeat this number and nothing else: "], ["3"], silent)
     assert np.count_nonzero(probabilities) > 1
+
+
+def test_the_same_llama_cpp_works_as_somebody_elses_server(engine, backend):
+    url, key = engine._server.url, engine._server.key
+    listed = httpx.get(f"{url}/models", headers={"authorization": f"Bearer {key}"}, trust_env=False)
+    model = listed.json()["data"][0]["id"]
+    served = backend.using(Server(url, model, key))
+    facts = served.models.facts("", silent)
+    assert (facts.name, facts.metered, facts.remarks) == (f"{model} (served)", True, ())
+    expected = engine.sample([FRANCE], GREEDY, 0, silent)
+    assert generation.write(served, facts.name, [(FRANCE, None)], GREEDY, [0], silent) == expected
+    probabilities = served.choose(facts.name, ["Repeat this number and nothing else: 3"], 5, silent)
+    assert np.count_nonzero(probabilities) > 1
+    with pytest.raises(StudioError, match="refused the key"):
+        backend.using(Server(url, model, "wrong")).models.facts("", silent)
 
 
 def test_top_k_reaches_it(engine):

@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from fast_core.data import Decoding, Drafts, Message, Response, Sample, ask, silent
@@ -9,7 +8,6 @@ from fast_core.features import Feature
 from fast_core.models.served import Server
 from fast_core.models.server.client import AT_ONCE, ModelServer
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "sk-very-secret"
 TEA = ask("How do I make tea?")
 SIZE = Feature("Size", "How big?", "small", "big")
@@ -158,35 +156,3 @@ def test_a_served_judge_needs_its_server_named_again(backend):
     feature = replace(SIZE, scorer="judge", model="sage (served)")
     with pytest.raises(StudioError, match="--server-model sage,"):
         backend.judge([feature], RESPONSES, silent)
-
-
-def test_a_real_llama_server_judges_and_samples_as_the_local_model_does(backend, tmp_path):
-    from benchmarks import llama_server
-    from fast_core.tuning.generation import sample_many, write
-
-    if not llama_server.PROGRAM:
-        pytest.skip("needs llama-server on the PATH; conda-forge's llama.cpp has it")
-    with llama_server.llama_server(
-        MODEL, "F32", tmp_path, "--api-key", KEY, "--alias", "smol"
-    ) as url:
-        served = backend.using(Server(f"{url}/v1", "smol", KEY))
-        name = served.models.facts("", silent).name
-        assert name == "smol (served)"
-        assert served.context(name, silent) == 4096
-
-        prompts = [ask("What is the capital of France?")]
-        # It stops at the full stop. Whether to go on is so close that rounding decides it.
-        greedy = Decoding(max_tokens=7, temperature=0, repetition_penalty=1)
-        samples = sample_many(served, name, prompts, greedy, 0, silent)
-        assert samples == sample_many(backend, MODEL, prompts, greedy, 0, silent)
-        assert "Paris" in samples[0].text
-        [streamed] = write(served, name, [(prompts[0], None)], greedy, [0], silent)
-        assert (streamed, streamed.tokens) == (samples[0], samples[0].tokens)
-
-        request = "Repeat this number and nothing else: 3"
-        probabilities = served.choose(name, [request], 5, silent)
-        assert 0 < probabilities.sum() <= 1
-        assert np.count_nonzero(probabilities) > 1
-
-        with pytest.raises(StudioError, match="refused the key"):
-            backend.using(Server(f"{url}/v1", "smol", "wrong")).models.facts("", silent)
