@@ -7,6 +7,8 @@ from annotation.answering import own_questions
 from annotation.answering.answers import Comparison
 from annotation.answering.examples import Examples
 from annotation.answering.styles import NO_TASTE, WAY_OUT
+from annotation.runtime.live_study import LiveStudy
+from fast_core.data import Prompt
 from fast_core.errors import StudioError
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.checks import win_rate
@@ -33,8 +35,8 @@ def current(examples: Examples) -> BlindTest:
     same = 0
     if all(trial.won is not None for trial in trials):
         used = {trial.prompt for trial in trials}
-        for prompt in [prompt for prompt in examples.blind_prompts if prompt not in used]:
-            comparison = examples.compare(prompt)
+        unused = [prompt for prompt in examples.blind_prompts if prompt not in used]
+        for comparison in examples.compared(unused):
             if comparison.personal.route == "base":
                 raise StudioError(f"{NO_TASTE}, so there is nothing to test. {WAY_OUT}")
             if comparison.personal.text != comparison.base.text:
@@ -52,6 +54,10 @@ def current(examples: Examples) -> BlindTest:
     )
 
 
+def _is_still_asked(study: LiveStudy, prompt: Prompt) -> bool:
+    return prompt in own_questions.choose(study.questionnaire, study.settings.seed)
+
+
 def _add_trial(examples: Examples, comparison: Comparison, before: list[Trial]) -> list[Trial]:
     """Store a trial, and return them all. Much may have happened while it was being written."""
     study, person = examples.study, examples.person
@@ -61,8 +67,7 @@ def _add_trial(examples: Examples, comparison: Comparison, before: list[Trial]) 
     texts.insert(side, comparison.personal.text)
     with study.person_locks[person.id]:
         study.person(person.id)  # They may have been erased.
-        current_prompts = own_questions.choose(study.questionnaire, study.settings.seed)
-        if not examples.pooled and comparison.prompt not in current_prompts:
+        if not (examples.pooled or _is_still_asked(study, comparison.prompt)):
             raise StudioError("The study's questions have just changed. Open this tab again.")
         if answers.trials(study, person.id) == before:  # Or another tab has added one.
             made_by = f"{base.model} on {base.device}"

@@ -4,6 +4,7 @@ They are written as any typed question's would be. A room cannot wait for that, 
 the best of the answers that were written ahead.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from annotation.answering import answers, own_questions, pool, styles
@@ -40,19 +41,24 @@ class Examples:
     def blind_prompts(self) -> list[Prompt]:
         return prompts(self.study, self.analysis, self.pooled)[1]
 
-    def compare(self, prompt: Prompt, may_guess: bool = False) -> Comparison:
+    def compared(self, asked: Sequence[Prompt], may_guess: bool = False) -> Iterator[Comparison]:
+        """Both answers to each prompt. None is written until the caller gets to it."""
         study, analysis, person = self.study, self.analysis, self.person
         if self.pooled:
             taste = styles.taste(study, analysis, person, may_guess)
-            return answers.compare_pooled(study, analysis, person, prompt, taste)
-        return answers.compare(
-            study, self.client, analysis, person, prompt, may_guess=may_guess, kept=self.kept
-        )
+            for prompt in asked:
+                yield answers.compare_pooled(study, analysis, person, prompt, taste)
+        else:
+            for prompt in asked:
+                yield answers.compare(
+                    study, self.client, analysis, person, prompt, None, may_guess, self.kept
+                )
 
     def numbered(self, number: int) -> Comparison:
         """The answers to the open question with this number, or to the nearest that there is."""
         shown, _ = prompts(self.study, self.analysis, self.pooled)
-        return self.compare(shown[min(max(number, 0), len(shown) - 1)])
+        prompt = shown[min(max(number, 0), len(shown) - 1)]
+        return next(self.compared([prompt]))
 
     def reveal(self) -> Comparison:
         """The first sight of their model. From the pool, it is where their taste shows best."""
@@ -64,4 +70,4 @@ class Examples:
 
         shown, _ = prompts(self.study, self.analysis, self.pooled)
         candidates = shown if self.pooled else shown[:1]
-        return max((self.compare(prompt, may_guess=True) for prompt in candidates), key=telling)
+        return max(self.compared(candidates, may_guess=True), key=telling)
