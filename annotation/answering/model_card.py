@@ -85,8 +85,7 @@ def can_fold(study: LiveStudy, client: ModelClient, analysis: Analysis, person: 
     """Whether an adapter can be folded for this person now. They need have no labels."""
     if not _any_style_model(study):
         return False
-    style_model = style_models.wanted(study, analysis.scored, client.tuned_model)
-    if style_model is None or not style_model.ready:
+    if style_models.taught(study, analysis.scored, client.tuned_model) is None:
         return False
     has_labels = len(labels.choices(study, analysis.scored.questionnaire, person.id)) > 0
     return has_labels and styles.taste(study, analysis, person) is not None

@@ -55,9 +55,7 @@ class Router:
         return adapters.latest(self.study, self.person)
 
     def _taught(self, model: str) -> style_models.StyleModel | None:
-        """The style model for this base model, if it is ready to be folded."""
-        style_model = style_models.wanted(self.study, self.analysis.scored, model)
-        return style_model if style_model and style_model.ready else None
+        return style_models.taught(self.study, self.analysis.scored, model)
 
     def recipe(self, route: str | None) -> Recipe:
         """The recipe of a route that streams its answer, or with no route, of the best."""

@@ -75,6 +75,12 @@ def wanted(study: Study, scored: Scored, model: str) -> StyleModel | None:
     return StyleModel(lessons, folder, style_columns(scored.features))
 
 
+def taught(study: Study, scored: Scored, model: str) -> StyleModel | None:
+    """The style model for this base model, if it is ready to be folded."""
+    style_model = wanted(study, scored, model)
+    return style_model if style_model and style_model.ready else None
+
+
 def why_not_ready(style_model: StyleModel | None) -> str:
     if style_model is None:
         return TOO_FEW
