@@ -18,14 +18,17 @@ from annotation.benchmark import running
 from annotation.benchmark.results import Results
 from annotation.learning import (
     candidates,
+    column_features,
     evaluating,
     feature_ends,
     feature_sets,
     findings,
+    methods,
     profiles,
     steps,
 )
 from annotation.learning.feature_sets import Wording
+from annotation.learning.second_round import discover_again
 from annotation.operations import doctor, exporting, importing, mending, report
 from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Running
@@ -105,8 +108,8 @@ class Written:
 def import_reading(
     space: Workspace, client: ModelClient, reading: Reading, source: str
 ) -> importing.Imported:
-    embedder = client.options.embedder or steps.EMBEDDER
-    imported = importing.import_reading(space.study, space.queues.trails, reading, source, embedder)
+    method = methods.beside((), client.options, space.study.settings.seed)
+    imported = importing.import_reading(space.study, space.queues.trails, reading, source, method)
     space.prepare_ahead(client)
     return imported
 
@@ -191,7 +194,7 @@ def write(space: Workspace, client: ModelClient) -> Written:
 @command
 def discover(space: Workspace, client: ModelClient, second_round: bool) -> FeatureSet:
     if second_round:
-        feature_set = feature_sets.discover_again(space.study, client, space.analyse(client))
+        feature_set = discover_again(space.study, client, space.analyse(client))
     else:
         feature_set = steps.discover(space.study, space.caches, client)
     space.prepare_ahead(client)
@@ -211,7 +214,14 @@ def feature_history(space: Workspace, client: ModelClient) -> list[FeatureSet]:
 @command
 def add_feature(space: Workspace, client: ModelClient, wording: Wording) -> FeatureSet:
     current_features(space, client)
-    feature_set = feature_sets.add(space.study, client.options, wording)
+    feature_set = feature_sets.add(space.study, client, wording)
+    space.prepare_ahead(client)
+    return feature_set
+
+
+@command
+def add_column_features(space: Workspace, client: ModelClient, column: str) -> FeatureSet:
+    feature_set = column_features.add(space.study, client, current_features(space, client), column)
     space.prepare_ahead(client)
     return feature_set
 

@@ -91,7 +91,7 @@ class Studio:
         *,
         model: File | None = None,
         embedder: File | None = None,
-        scorer: Literal["embedding", "judge"] | None = None,
+        scorer: Literal["embedding", "entailment", "judge"] | None = None,
         discovery: Literal["catalogue", "model"] | None = None,
         server: str | None = None,
         server_model: str | None = None,
@@ -265,6 +265,10 @@ class Studio:
             high_examples=_examples(high_examples),
         )
         return self._run(commands.add_feature, wording)
+
+    def add_column_features(self, column: str) -> FeatureSet:
+        """Make features of an imported column that has a score or tags for each response."""
+        return self._run(commands.add_column_features, column)
 
     def edit_feature(
         self,

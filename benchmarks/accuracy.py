@@ -34,8 +34,6 @@ def evaluate(name: str, flags: argparse.Namespace) -> list[Result]:
         closing(Workspace(Path(folder), options, create=True)) as space,
     ):
         importing.add_rows(space.study, space.queues.trails, rows)
-        if flags.second_round:
-            print(*commands.discover(space, space.client(), second_round=True).notes)
         for seed in range(flags.seeds):
             space.study.change_settings(seed=seed)
             space.analyse(space.client())
@@ -65,9 +63,6 @@ def summarise(title: str, results: list[Result]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--untouched", action="store_true")
-    parser.add_argument(
-        "--second-round", action="store_true", help="run it first, and so again inside each split"
-    )
     parser.add_argument("--population", action="store_true", help="print each set's findings too")
     parser.add_argument("--embedder")
     parser.add_argument(

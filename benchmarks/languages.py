@@ -5,7 +5,7 @@ The texts are model-written, and an answer avoids its prompt's words.
 
 import numpy as np
 
-from annotation.learning.steps import EMBEDDER
+from annotation.learning.methods import QUICK_EMBEDDER
 from fast_core.data import Response, ask
 from fast_core.discovery.first_round import MULTILINGUAL_EMBEDDER
 from fast_core.features import relevance
@@ -50,7 +50,7 @@ ANSWERS = {
 
 def main() -> None:
     backend = LocalBackend()
-    for embedder in (EMBEDDER, MULTILINGUAL_EMBEDDER):
+    for embedder in (QUICK_EMBEDDER, MULTILINGUAL_EMBEDDER):
         for language, answers in ANSWERS.items():
             pairs = [Response(ask(prompt), text) for prompt in answers for text in answers.values()]
             closeness = scorers.score([relevance(embedder)], pairs, backend).values

@@ -1,4 +1,4 @@
-"""How often each scorer puts two texts in the known order, and what one-call discovery finds.
+"""How often each scorer puts two texts in the known order.
 
 Known orders come from the built-in questionnaire's design (model-written, and no part of the
 catalogue) and from people's picks in the public sets. Usage: python -m benchmarks.scorers --help
@@ -15,9 +15,9 @@ import numpy as np
 from annotation.learning import built_in
 from benchmarks.instruments.public_data import CREDITS, SETS, records
 from fast_core.data import Question, Response, ask, silent
-from fast_core.discovery import first_round, proposals
+from fast_core.discovery import sampling
 from fast_core.features import Feature, catalogue, relevance
-from fast_core.scoring import judge_check, scorers
+from fast_core.scoring import entailment, judge_check, scorers
 from fast_core.scoring.local_backend import LocalBackend
 from fast_core.scoring.measured import MEASURED
 
@@ -72,22 +72,12 @@ def show(task: str, scorer: str, feature: Feature, pairs: Pairs, backend: LocalB
 
 
 def everyday() -> list[Question]:
-    return [Question(row.prompt, row.responses) for row in built_in.everyday_rows()]
-
-
-def show_discovery(model: str, question_count: int, backend: LocalBackend) -> None:
-    questions = everyday()[:question_count]
-    started = time.perf_counter()
-    features = proposals.from_questions(questions, model, 10, 0, backend, silent)
-    print(f"one-call discovery, {time.perf_counter() - started:.0f} s:")
-    for feature in features:
-        print(f"  {feature.name}: {feature.question} [{feature.low} | {feature.high}]")
+    return [Question(row.prompt, row.responses) for row in built_in.unlabelled_rows("everyday")]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--judge", help="also run this model as the judge")
-    parser.add_argument("--discover", help="also run one-call discovery with this model")
     parser.add_argument("--embedder", default=EMBEDDER)
     parser.add_argument("--questions", type=int, default=8)
     parser.add_argument("--picks", type=int, default=20, help="pairs from each public set")
@@ -97,7 +87,7 @@ def main() -> None:
     print(backend.models.machine, options, CREDITS, sep="\n")
     described = {feature.name: feature for feature in catalogue(options.embedder)}
     if options.judge:
-        responses, owner = first_round.flatten(everyday())
+        responses, owner = sampling.flatten(everyday())
         check = judge_check.check_judge(options.judge, responses, owner, backend)
         print(f"the judge put {check}; it passes the app's check: {check.passed}", flush=True)
 
@@ -109,6 +99,8 @@ def main() -> None:
         show(high, f"measured, {measure}", COUNTED[measure], pairs, backend)
         show(high, "embedding, examples", feature, pairs, backend)
         show(high, "embedding, descriptions", without_examples, pairs, backend)
+        by_words = replace(without_examples, scorer="entailment", model=entailment.MODEL)
+        show(high, "entailment", by_words, pairs, backend)
         tasks.append((high, feature, pairs))
     for name in SETS:
         pairs = picked_pairs(name, options.picks)
@@ -120,8 +112,6 @@ def main() -> None:
         for task, feature, pairs in tasks:
             judged = replace(feature, scorer="judge", model=options.judge)
             show(task, "judge", judged, pairs, backend)
-    if options.discover:
-        show_discovery(options.discover, options.questions, backend)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import random
 from collections import Counter, defaultdict
 
 from annotation.learning import built_in
+from annotation.learning.methods import EMBEDDER
 from benchmarks.instruments import sense_cases
 from benchmarks.instruments.public_data import CREDITS, SETS, records
 from fast_core.data import Question, Response, ask, silent
@@ -16,7 +17,6 @@ from fast_core.scoring.scorers import Backend
 from fast_core.text import sentences, words
 from fast_core.tuning import sense
 
-EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 HALVES = ("development", "test")
 QUESTIONNAIRES = ("everyday", "explain", "adventure")
 ANSWERS = 100  # From each source, at most.
@@ -107,11 +107,11 @@ def nonsense(real: Cases, half: int) -> Cases:
     return cases
 
 
-def print_table(title: str, cases: Cases, backend: Backend) -> None:
+def print_table(title: str, cases: Cases, embedder: str, backend: Backend) -> None:
     print(f"\n| {title} | answers | rejected | unsure | why rejected |")
     print("|---|---|---|---|---|")
     for name, responses in cases.items():
-        verdicts = sense.check(responses, EMBEDDER, backend, silent)
+        verdicts = sense.check(responses, embedder, backend, silent)
         faults = Counter(verdict.fault for verdict in verdicts if verdict.fault)
         unsure = sum(verdict.unsure for verdict in verdicts)
         reasons = ", ".join(f"{count} {fault}" for fault, count in faults.most_common())
@@ -123,11 +123,13 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--half", choices=HALVES, default="test")
-    half = HALVES.index(parser.parse_args().half)
+    parser.add_argument("--embedder", default=EMBEDDER)
+    flags = parser.parse_args()
+    half = HALVES.index(flags.half)
     backend = LocalBackend()
     real = real_answers(half)
-    print_table("should pass", real | written_answers(half), backend)
-    print_table("should fail", nonsense(real, half), backend)
+    print_table("should pass", real | written_answers(half), flags.embedder, backend)
+    print_table("should fail", nonsense(real, half), flags.embedder, backend)
     print(f"\n{CREDITS} All other texts are model-written.")
 
 

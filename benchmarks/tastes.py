@@ -31,9 +31,7 @@ from fast_core.data import Row, ask
 from fast_core.evaluation.checks import win_rate
 from fast_core.evaluation.comparison.personas import COUNTS
 from fast_core.reward.farm import Choices
-from fast_core.reward.population import fit_population
 from fast_core.text import words
-from fast_core.tuning.style.taste import taste_of
 
 # The questionnaire's designed factors: a person for each end, and what the first has more of.
 FACTORS = {
@@ -103,8 +101,7 @@ def count_clear_tastes(space: Workspace) -> None:
             unbiased=np.ones(LABELS, bool),
             label=numbers,
         )
-        belief = fit_population(scored.z, choices[:0], scored.texts.start).fit(scored.z, choices)
-        return taste_of(scored.features, belief, scored.scale, scored.covariance, {}) is not None
+        return bool(scored.likings(choices))
 
     for slips in (0, 0.1, 0.5):
         clear = [is_clear(prefers, slips) for prefers in rules().values() for _ in range(30)]

@@ -30,6 +30,11 @@ def profile(analysis: Analysis, person: int = 0) -> profiles.Profile:
     return profiles.describe(analysis, profiles.as_analysed(analysis, person))
 
 
+def is_told(found: profiles.Profile) -> bool:
+    """Whether the profile tells of a taste, with a name or without."""
+    return bool(found.likes or found.typical_picks)
+
+
 def naming(world: Everyday) -> None:
     """One person alone, who goes by one end of a factor, and clicks at random where it is level."""
     print("From 20 picks, per cent: clear; named first; any wrong liking; largest weight right")
@@ -42,7 +47,7 @@ def naming(world: Everyday) -> None:
             found = profile(world.analyse(world.session(weights, 20, pairs, rng)))
             right = [(one.feature, one.more) == (name, sign > 0) for one in found.likes]
             is_largest = found.weights[0].feature == name
-            counts += [found.held_out.clear, any(right[:1]), not all(right), is_largest]
+            counts += [is_told(found), any(right[:1]), not all(right), is_largest]
         print(f"  {pairs} pairs, {sign:+d} {name}:", *(100 * counts / SEEDS).round(), flush=True)
 
 
@@ -58,7 +63,7 @@ def verdicts(world: Everyday) -> None:
             sessions = [world.session(draw(rng), 32, pairs, rng) for _ in range(count)]
             for size in (12, 20, 32):
                 found = [profile(world.analyse(session[:size])) for session in sessions]
-                told = np.mean([one.held_out.clear for one in found])
+                told = np.mean([is_told(one) for one in found])
                 print(f"{count} {kind}, {size} {pairs} pairs: {told:.1%} clear", flush=True)
 
 
@@ -94,7 +99,7 @@ def company(world: Everyday) -> None:
             together = profile(world.analyse(joined(own, theirs)))
             [top] = [one for one in together.weights if one.feature == alone.weights[0].feature]
             ratios.append(top.weight / alone.weights[0].weight)
-            kept.append(together.held_out.clear or not alone.held_out.clear)
+            kept.append(is_told(together) or not is_told(alone))
 
             # Somebody who never slips has no true weight, so coverage is of an ordinary person.
             truth = rng.normal(0, 0.35, (1, world.z.shape[1]))

@@ -6,15 +6,22 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Literal
 
+import numpy as np
+
 from fast_core.assets import ASSETS
 from fast_core.data import content_id
 
-Scorer = Literal["measured", "embedding", "judge"]
-Source = Literal["built in", "catalogue", "embedding direction", "language model", "researcher"]
+Scorer = Literal["measured", "embedding", "entailment", "judge"]
+Source = Literal[
+    "built in", "catalogue", "embedding direction", "language model", "researcher", "file"
+]
 
 # Part of every score's key. Raise a scorer's number when its ratings change, so none is reused.
-SCORER_VERSIONS = {"measured": 1, "embedding": 1, "judge": 1}
+SCORER_VERSIONS = {"measured": 1, "embedding": 1, "entailment": 1, "judge": 1}
 OTHER_PATTERNS = "Other patterns"
+# An end that starts so is about what an answer says. Any other is about how it is written.
+CONTENT = "one that "
+_NOT_FROM_WORDS = ("embedding direction", "file")
 
 
 @dataclass(frozen=True)
@@ -27,17 +34,21 @@ class Feature:
     high: str
     scorer: Scorer = "embedding"
     source: Source = "researcher"
-    model: str = ""  # The embedder or judge that rates it.
+    model: str = ""  # The embedder, entailment model or judge that rates it.
     measure: str = ""  # Names the rule of a built-in feature.
     low_examples: tuple[str, ...] = ()
     high_examples: tuple[str, ...] = ()
     from_labels: bool = False  # Found by the second round, so it has seen people's choices.
+    direction: str = ""  # Weights on the embedding that give its score, as `packed` writes them.
+    fitted_to: str = ""  # If the direction is a probe: what it stands in for, in words.
 
     @cached_property
     def key(self) -> int:
         """An id made from all that decides a score, and from nothing else: renaming keeps it."""
         if self.measure:
             definition: object = self.measure
+        elif self.direction:
+            definition = (self.direction, self.fitted_to)
         elif self.scorer == "judge":
             definition = (self.question, self.low, self.high)
         else:
@@ -48,7 +59,21 @@ class Feature:
     @property
     def identity(self) -> Hashable:
         """What stays the same when a feature is renamed, or found again for another scorer."""
-        return self.measure or self.ends
+        return (self.measure or self.direction) if self.has_fixed_scores else self.ends
+
+    @property
+    def judged(self) -> bool:
+        """Whether a model reads each response anew for this feature, which takes time."""
+        return self.scorer in ("entailment", "judge")
+
+    @property
+    def has_fixed_scores(self) -> bool:
+        """Whether a rule, a pattern or a file decides its scores, whatever it is said to be."""
+        return bool(self.measure or (self.direction and self.source in _NOT_FROM_WORDS))
+
+    @property
+    def is_content(self) -> bool:
+        return self.high.startswith(CONTENT)
 
     @property
     def named(self) -> bool:
@@ -68,7 +93,11 @@ class Feature:
         text: str = self.scorer
         if self.model:
             text += f" ({self.model})"
-        if self.scorer == "embedding" and not self.measure and not self.high_examples:
+        if self.fitted_to:
+            text += f", by {self.fitted_to}"
+        elif self.scorer == "embedding" and not (
+            self.measure or self.high_examples or self.direction
+        ):
             text += ", from descriptions only, which is weak"
         return text
 
@@ -78,6 +107,41 @@ class Feature:
         if self.from_labels:
             return f"{self.source}, second round"
         return self.source
+
+
+def predicate(end: str) -> str:
+    """An end as it follows "an answer that": "is brief", or "wants stricter rules"."""
+    return end.removeprefix(CONTENT) if end.startswith(CONTENT) else f"is {end}"
+
+
+def negation(end: str) -> str:
+    """The opposite of an end, with no other words."""
+    said = predicate(end)
+    if said.startswith("is "):
+        return f"{CONTENT}is not {said.removeprefix('is ')}"
+    return f"{CONTENT}never {said}"
+
+
+def statement(said: str, source: Source) -> Feature:
+    """The feature that is whether a text "is about food", or "wants stricter rules"."""
+    name = said.removeprefix("is about ")
+    return Feature(
+        name=name[0].upper() + name[1:],
+        question=f"Is it true that the answer {said}?",
+        low=negation(CONTENT + said),
+        high=CONTENT + said,
+        source=source,
+    )
+
+
+def packed(weights: np.ndarray, intercept: float = 0.0) -> str:
+    """A direction as text that any file can hold: 16-bit floats, in hexadecimal."""
+    return np.append(weights, intercept).astype("<f2").tobytes().hex()
+
+
+def unpacked(direction: str) -> np.ndarray:
+    """A direction's weights, and then its intercept."""
+    return np.frombuffer(bytes.fromhex(direction), "<f2").astype(np.float32)
 
 
 def relevance(embedder: str) -> Feature:

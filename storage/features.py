@@ -19,6 +19,7 @@ from storage.study import Study, now
 
 # The first note of a version that copies an earlier one. It is read back, so never reword it.
 RESTORED = "Went back to feature set {}."
+FROM_FILE = "the imported file"  # In place of the device, for a score that a column gave.
 
 
 @dataclass(frozen=True)

@@ -83,6 +83,11 @@ def _forget_features(
         feature for one in history if one.version in imported.values() for feature in one.features
     }
 
+    query = (
+        "SELECT feature_key FROM scores WHERE device = ? AND response_id IN (FROM going_responses)"
+    )
+    from_columns = {key for (key,) in cursor.execute(query, [features.FROM_FILE]).fetchall()}
+
     def share_of(feature: Feature) -> float:
         return going_share.get(first_version[feature.identity], 0)
 
@@ -92,6 +97,8 @@ def _forget_features(
         if own_version in (first_version[feature], first_version[feature.identity]):
             return None
         if feature.source == "language model" and share_of(feature) >= 0.5:
+            return None
+        if feature.key in from_columns or (not feature.named and share_of(feature) > 0):
             return None
         low, high = (
             tuple(text for text in examples if _one_line(text) not in texts)

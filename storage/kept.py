@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from fast_core.data import Columns, Kept, Row
 from storage.batches import Item
+from storage.files.conversations import parsed
 from storage.files.kept import MODEL
 from storage.study import Study
 
@@ -135,6 +136,28 @@ class KeptColumns:
         query = "SELECT row_id, kept FROM import_labels WHERE kept IS NOT NULL ORDER BY rowid"
         for row_id, dumped in study.rows(query):
             self._of_label[row_id].append(dumped)
+
+    def by_response(self, column: str) -> dict[int, object]:
+        """A column's value for each response that has one. A list has one for each, in order."""
+        rows = [
+            (
+                item.of_row,
+                item.response_ids,
+                [item.by_response.get(i, {}) for i in item.response_ids],
+            )
+            for items in self._items.values()
+            for item in items
+        ]
+        rows += [json.loads(dumped) for some in self._of_label.values() for dumped in some]
+        values: dict[int, object] = {}
+        for of_row, response_ids, of_responses in rows:
+            listed = parsed(of_row.get(column))
+            if isinstance(listed, list) and len(listed) == len(response_ids):
+                values |= dict(zip(response_ids, listed, strict=True))
+            for response, columns in zip(response_ids, of_responses, strict=True):
+                for name in columns.keys() & {column, column.removesuffix("s")}:
+                    values[response] = columns[name]
+        return {response: value for response, value in values.items() if value is not None}
 
     def of_question(self, question: int, response_ids: Sequence[int]) -> Kept:
         """A question has its own columns, and those on which all the rows that brought it agree."""

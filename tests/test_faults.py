@@ -25,7 +25,7 @@ from storage import backups
 from storage.study import ADAPTERS, BACKUPS, LOGS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-FLAGS = ("--model", MODEL)
+FLAGS = ("--model", MODEL, "--discovery", "catalogue")
 on_linux = pytest.mark.skipif(
     sys.platform != "linux", reason="sets another process's resource limits"
 )

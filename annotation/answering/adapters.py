@@ -124,7 +124,7 @@ def tune(
             device=client.device_of(plan.model) + sampled_on,
             preset=preset,
             seed=run.plan.seed,
-            run=replace(tuned, why_not_folded=run.why_not_folded),
+            run=replace(tuned, why_not_folded=run.why_not_folded, taste=run.taste),
         )
         unfinished.rename(folder)
         stored.save_adapter(study, adapter)
@@ -141,10 +141,9 @@ def _resumed_or_new_run(
     scored = analysis.scored
     refines = preset in REFINING_PRESETS
     style_model = style_models.wanted(study, scored, client.tuned_model) if refines else None
-    taste = None
     if style_model and styles.taste(study, analysis, person):
         style_models.teach(study, client, style_model)
-        taste = styles.taste(study, analysis, person)  # They may have labelled more meanwhile.
+    taste = styles.taste(study, analysis, person)  # They may have labelled more meanwhile.
 
     fitted = profiles.fit(study, analysis, person)
     saved = Checkpoints(study, person.id)
@@ -160,7 +159,7 @@ def _resumed_or_new_run(
         )
     start = None
     why_not_folded = ""
-    if style_model and taste:
+    if style_model and style_model.ready and taste:
         style_model.fold_into(taste, saved.start)
         start = str(saved.start)
     elif refines:
@@ -169,7 +168,7 @@ def _resumed_or_new_run(
         model=client.tuned_model,
         study=scored.for_tuning,
         labels=fitted.choices,
-        reward=scored.reward_model(weights),
+        reward=scored.reward_model(weights, taste.wishes if taste else ()),
         preset=PRESETS[preset],
         seed=study.settings.seed,
         start=start,
@@ -180,6 +179,7 @@ def _resumed_or_new_run(
         profile_id=profiles.save(study, analysis, fitted),
         weights=weights.tolist(),
         why_not_folded=why_not_folded,
+        taste=taste.with_origins if taste else "",
     )
     saved.save_run(key, run)
     return run

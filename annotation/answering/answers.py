@@ -55,7 +55,6 @@ def write(
     with_base: bool = False,
     decoding: Decoding | None = None,
     seed: int | None = None,
-    may_guess: bool = False,
     kept: KeptAnswers | None = None,
 ) -> list[Answer]:
     """Write the person's answer, then the base model's if asked for, reporting `Writing`."""
@@ -63,9 +62,9 @@ def write(
     seed = study.settings.seed if seed is None else seed
     writer = Writer(client, prompt, decoding or DECODING, seed, kept or KeptAnswers())
     with ExitStack() as folders:
-        router = Router(study, client, analysis, person, prompt, folders, may_guess)
-        if route != "best-of-n":
-            recipe = router.recipe(route)
+        router = Router(study, client, analysis, person, prompt, folders)
+        if route != "best-of-n" or not router.has_taste:
+            recipe = router.no_taste(client.model) if route == "best-of-n" else router.recipe(route)
             written = writer.stream([recipe, router.base(recipe.model)] if with_base else [recipe])
         elif pool.has_answers(analysis.scored, prompt, client.model):
             personal, base = from_pool(pool.pick(analysis.scored, prompt, router.reward.weights))
@@ -119,7 +118,6 @@ def compare(
     person: Person,
     prompt: Prompt,
     route: str | None = None,
-    may_guess: bool = False,
     kept: KeptAnswers | None = None,
 ) -> Comparison:
     """Write both answers, and score them to show how they differ."""
@@ -131,7 +129,6 @@ def compare(
         prompt,
         route,
         with_base=True,
-        may_guess=may_guess,
         kept=kept,
     )
     scored = analysis.scored
@@ -139,7 +136,7 @@ def compare(
     z = scored.scale(CachingBackend(study, client).score(scored.features, responses).values)
     weights = profiles.corrected_weights(study, analysis, person)
     gaps = differences(scored.features, z[0] - z[1], weights)
-    taste = styles.taste(study, analysis, person, may_guess)
+    taste = styles.taste(study, analysis, person)
     return Comparison(prompt, base, personal, gaps, reasons(study, analysis, person, taste, z[0]))
 
 
@@ -151,5 +148,7 @@ def compare_pooled(
     weights = profiles.corrected_weights(study, analysis, person)
     pick = pool.pick(scored, prompt, weights)
     personal, base = from_pool(pick)
+    if taste is None:
+        return Comparison(prompt, base, base, [], [])
     gaps = differences(scored.features, pick.gaps, weights)
     return Comparison(prompt, base, personal, gaps, reasons(study, analysis, person, taste, pick.z))

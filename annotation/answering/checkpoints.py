@@ -13,7 +13,7 @@ from fast_core.errors import StudioError
 from fast_core.tuning.planning import TuningPlan
 from storage.study import Study
 
-VERSION = 1  # Part of a run's key. Raise it when tuning changes, or a class that is saved here.
+VERSION = 2  # Part of a run's key. Raise it when tuning changes, or a class that is saved here.
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Run:
     profile_id: int
     weights: list[float]  # The profile's, with the person's corrections.
     why_not_folded: str
+    taste: str  # What they want, in words.
 
 
 class Checkpoints:

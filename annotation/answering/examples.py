@@ -41,18 +41,16 @@ class Examples:
     def blind_prompts(self) -> list[Prompt]:
         return prompts(self.study, self.analysis, self.pooled)[1]
 
-    def compared(self, asked: Sequence[Prompt], may_guess: bool = False) -> Iterator[Comparison]:
+    def compared(self, asked: Sequence[Prompt]) -> Iterator[Comparison]:
         """Both answers to each prompt. None is written until the caller gets to it."""
         study, analysis, person = self.study, self.analysis, self.person
         if self.pooled:
-            taste = styles.taste(study, analysis, person, may_guess)
+            taste = styles.taste(study, analysis, person)
             for prompt in asked:
                 yield answers.compare_pooled(study, analysis, person, prompt, taste)
         else:
             for prompt in asked:
-                yield answers.compare(
-                    study, self.client, analysis, person, prompt, None, may_guess, self.kept
-                )
+                yield answers.compare(study, self.client, analysis, person, prompt, None, self.kept)
 
     def numbered(self, number: int) -> Comparison:
         """The answers to the open question with this number, or to the nearest that there is."""
@@ -70,4 +68,4 @@ class Examples:
 
         shown, _ = prompts(self.study, self.analysis, self.pooled)
         candidates = shown if self.pooled else shown[:1]
-        return max(self.compared(candidates, may_guess=True), key=telling)
+        return max(self.compared(candidates), key=telling)

@@ -6,9 +6,11 @@ The card and the profile describe what the adapter was made from, not what is cu
 import json
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+import numpy as np
 
 from annotation.answering import adapters, ollama, style_models, styles
 from annotation.answering.adapters import Tuning
@@ -20,6 +22,7 @@ from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
+from fast_core.features import Feature
 from fast_core.text import as_markdown
 from fast_core.tuning.style import prompting
 from fast_core.tuning.style.folding import WEIGHTS_FILE
@@ -78,7 +81,16 @@ class _Download:
     model: str
     provenance: _Provenance
     remarks: list[str]  # For the card.
+    by_hand: tuple[Weight, ...]  # The weights that sliders set, in place of the learned ones.
     write_adapter: Callable[[Path], object]  # To a new folder.
+
+
+def _by_hand(
+    features: Sequence[Feature], learned: Sequence[float], used: Sequence[float]
+) -> tuple[Weight, ...]:
+    moved = [column for column, weight in enumerate(used) if weight != learned[column]]
+    values = np.array([used[column] for column in moved])
+    return profiles.weights_of([features[column] for column in moved], values, values * 0)
 
 
 def can_fold(study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person) -> bool:
@@ -143,13 +155,14 @@ def _folded(
         tuning={"model": model} | _UNTUNED,
     )
     remarks = [
-        f"It is folded to be {'; '.join(taste.wishes)}.",
+        f"It is folded to be {taste.with_origins}.",
         "It has not been tuned, and its answers have not been measured.",
     ]
     return _Download(
         model=model,
         provenance=provenance,
         remarks=remarks,
+        by_hand=_by_hand(features, learned.tolist(), corrected.tolist()),
         write_adapter=lambda folder: style_model.fold_into(taste, folder),
     )
 
@@ -171,13 +184,15 @@ def _tuned(study: LiveStudy, person: Person, adapter: Adapter, tuning: Tuning) -
         made=made,
         tuning=tuning_fields,
     )
-    remarks = [tuning.caption]
+    remarks = [f"It was tuned to be {adapter.run.taste}."] if adapter.run.taste else []
+    remarks.append(tuning.caption)
     remarks += [f"Warning: after tuning, {warning}." for warning in tuning.warnings]
     remarks += [f"It was out of date when downloaded: {reason}." for reason in tuning.out_of_date]
     return _Download(
         model=tuning.model,
         provenance=provenance,
         remarks=remarks,
+        by_hand=_by_hand(profiles.saved_features(study, profile), profile.weights, adapter.weights),
         write_adapter=lambda folder: shutil.copytree(tuning.folder, folder),
     )
 
@@ -187,9 +202,12 @@ def _card(download: _Download, folder: Path, merged: bool) -> str:
     remarks = list(download.remarks)
     if provenance.corrected_by_hand:
         remarks.append("Before it was made, the person corrected some of the weights by hand.")
+    moved = {weight.feature for weight in download.by_hand}
+    learned = [one for one in provenance.weights if one.named and one.feature not in moved]
     table_rows = [
-        f"| {as_markdown(weight.feature)} | {weight.weight:+.2f} | {as_markdown(weight.prefers)} |"
-        for weight in provenance.weights[:WEIGHTS_SHOWN]
+        f"| {as_markdown(one.feature)} | {one.weight:+.2f} | {as_markdown(one.prefers)} | {how} |"
+        for how, some in (("set by hand", download.by_hand), ("fitted", learned[:WEIGHTS_SHOWN]))
+        for one in some
     ]
     base = json.dumps(download.model)
     use = ASSETS.joinpath(f"templates/use-{'merged' if merged else 'adapter'}.md")
@@ -224,7 +242,9 @@ def write(
     if path.exists():
         raise AlreadyExists(path, "Name a new folder or zip file.")
     download = _best_available(study, client, analyse, person)
-    profile_json = json.dumps(asdict(download.provenance), indent=2)
+    profile_json = json.dumps(
+        asdict(download.provenance) | {"set_by_hand": [*map(asdict, download.by_hand)]}, indent=2
+    )
     with study.scratch.publishing(path) as draft:
         parts = Path(tempfile.mkdtemp(dir=draft.parent))
         copy = parts / "adapter"

@@ -6,13 +6,11 @@ import numpy as np
 
 from annotation.learning.analysis import Analysis
 from annotation.runtime.live_study import LiveStudy
-from fast_core.evaluation import checks
+from fast_core.reward import verdict
 from fast_core.tuning.style.taste import Taste
 from storage import labels
-from storage import profiles as stored
 from storage.people import Person
 
-NOTICEABLE = 0.3  # Standard deviations between two texts, on one feature.
 TAILS = (5, 95)  # The percentiles of the study's responses that mark a feature's two ends.
 
 
@@ -46,20 +44,18 @@ def reasons(
     if taste is None:
         return []
     picks = labels.choices(study, analysis.scored.questionnaire, person.id).without_ties()
-    pick_gaps = checks.pick_gaps(analysis.scored.z, picks)
-    corrections = stored.corrections(study, person.id)
+    pick_gaps = verdict.pick_gaps(analysis.scored.z, picks[-verdict.MOST_PICKS :])
     found = []
     for (column, amount), wish in zip(taste.wanted.items(), taste.wishes, strict=True):
-        feature = taste.features[column]
         end = np.sign(amount)
-        towards = end * pick_gaps[:, column]
+        agreed, differed = verdict.tally(end * pick_gaps[:, column])
         found.append(
             Reason(
                 wish=wish,
                 shows=is_at_the_top(end * z[column], end * analysis.scored.z[:, column]),
-                by_hand=feature.key in corrections,
-                agreed=int((towards > NOTICEABLE).sum()),
-                differed=int((np.abs(towards) > NOTICEABLE).sum()),
+                by_hand=column in taste.by_hand,
+                agreed=int(agreed),
+                differed=int(differed),
             )
         )
     return found

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annotation.learning import profiles
+from annotation.answering import styles
 from annotation.learning.analysis import Analysis
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
@@ -37,7 +37,7 @@ class Ratings:
 
 
 def snapshot(study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person) -> Snapshot:
-    reward = analysis.scored.reward_model(profiles.corrected_weights(study, analysis, person))
+    reward = styles.reward(study, analysis, person)
     scorers = []
     for feature in reward.features:
         if feature.model:

@@ -39,16 +39,22 @@ class Router:
     person: Person
     prompt: Prompt
     folders: ExitStack
-    may_guess: bool = False  # At a taste, for somebody who has no clear one.
 
     @cached_property
     def reward(self) -> RewardModel:
-        weights = profiles.corrected_weights(self.study, self.analysis, self.person)
-        return self.analysis.scored.reward_model(weights)
+        return styles.reward(self.study, self.analysis, self.person)
 
     @cached_property
     def _taste(self) -> Taste | None:
-        return styles.taste(self.study, self.analysis, self.person, self.may_guess)
+        return styles.taste(self.study, self.analysis, self.person)
+
+    @cached_property
+    def has_taste(self) -> bool:
+        """Whether they have any, with a name or without. A reward can follow either."""
+        if self._taste:
+            return True
+        fitted = profiles.fit(self.study, self.analysis, self.person)
+        return profiles.has_unnamed_taste(self.analysis, fitted)
 
     @cached_property
     def _tuning(self) -> adapters.Tuning | None:
@@ -81,21 +87,23 @@ class Router:
         base_model = self.client.engine.adapts
         tuning = self._tuning
         if tuning and tuning.model == base_model and not tuning.passed_over:
-            return self._tuned(tuning)
-        taught = self._taught(base_model) if base_model else None
+            return self._tuned(tuning) if self.has_taste else self.no_taste(self.client.model)
+        # A folded adapter could not tell the questions that a content fits from the others.
+        may_fold = base_model and not (self._taste and self._taste.has_content)
+        taught = self._taught(base_model) if may_fold else None
         recipe = self._folded(taught) if taught else self._steered()
         if tuning is None:
             return recipe
         reason = tuning.passed_over or f"is for another model, {tuning.model}"
         return replace(recipe, how=f"{recipe.how} (the tuned adapter {reason})")
 
-    def _no_taste(self, model: str) -> Recipe:
+    def no_taste(self, model: str) -> Recipe:
         return self.base(model, f"{styles.NO_TASTE}, so this is the base model's answer")
 
     def _steered(self) -> Recipe:
         model = self.client.model
         if self._taste is None:
-            return self._no_taste(model)
+            return self.no_taste(model)
         wishes = self._taste.wishes
         prompt = prompting.with_style(self.prompt, wishes)
         return Recipe("steered", f"Asked to be {'; '.join(wishes)}", model, prompt)
@@ -112,7 +120,7 @@ class Router:
     def _folded(self, style_model: style_models.StyleModel) -> Recipe:
         model = self.client.runner_of(style_model.lessons.model)
         if self._taste is None:
-            return self._no_taste(model)
+            return self.no_taste(model)
         folder = self.folders.enter_context(self.study.scratch.inside())  # Too cheap to keep.
         style_model.fold_into(self._taste, folder)
         how = f"Adapter folded from the style model, to be {'; '.join(self._taste.wishes)}"

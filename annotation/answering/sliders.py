@@ -29,7 +29,8 @@ class Slider:
 def sliders(study: LiveStudy, analysis: Analysis, person: Person) -> list[Slider]:
     """Choose the features that get a slider, and return them strongest first."""
     features = analysis.scored.features
-    learned = profiles.fit(study, analysis, person).belief.weights
+    fitted = profiles.fit(study, analysis, person)
+    learned = fitted.belief.weights
     values = profiles.with_corrections(study, features, person, learned)
     hints = {answer.hint for answer in analysis.scored.pool}
 
@@ -37,7 +38,8 @@ def sliders(study: LiveStudy, analysis: Analysis, person: Person) -> list[Slider
     strongest = sorted(usable, key=lambda column: -abs(learned[column]))
     moved = [column for column in usable if learned[column] != values[column]]
     varied_in_pool = [column for column in strongest if features[column].high in hints]
-    by_claim = dict.fromkeys([*moved, *strongest[:3], *varied_in_pool, *strongest])
+    stated = [one.column for one in analysis.scored.likings(fitted.choices)]
+    by_claim = dict.fromkeys([*moved, *stated, *strongest[:3], *varied_in_pool, *strongest])
     chosen = list(by_claim)[:COUNT]
     return [
         Slider(

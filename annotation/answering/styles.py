@@ -4,31 +4,28 @@ from annotation.learning import profiles
 from annotation.learning.analysis import Analysis, Scored
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
+from fast_core.tuning.ranking import RewardModel
 from fast_core.tuning.style import favourites, prompting
-from fast_core.tuning.style.taste import Taste, guess, taste_of
-from storage import profiles as stored
+from fast_core.tuning.style.taste import Taste, taste_of
 from storage.people import Person
 
-NO_TASTE = "No clear taste has shown in the labels yet"
+NO_TASTE = "No clear taste with a name has shown in the labels yet"
 WAY_OUT = "Label more, or move a slider."
 
 
-def taste(
-    study: LiveStudy, analysis: Analysis, person: Person, may_guess: bool = False
-) -> Taste | None:
-    """What a person clearly wants, by their labels and their sliders."""
+def taste(study: LiveStudy, analysis: Analysis, person: Person) -> Taste | None:
+    """What a person wants, by their verdict and their sliders."""
     scored = analysis.scored
-    belief = profiles.uncertain_belief(analysis, profiles.fit(study, analysis, person))
-    corrections = stored.corrections(study, person.id)
-    by_hand = {
-        column: corrections[feature.key]
-        for column, feature in enumerate(scored.features)
-        if feature.key in corrections
-    }
-    clear = taste_of(scored.features, belief, scored.scale, scored.covariance, by_hand)
-    if clear is None and may_guess and not by_hand:
-        return guess(scored.features, belief, scored.scale, scored.covariance)
-    return clear
+    likings = scored.likings(profiles.choices_of(study, analysis, person))
+    by_hand = profiles.corrections_by_column(study, scored.features, person)
+    return taste_of(scored.features, likings, scored.scale, scored.covariance, by_hand)
+
+
+def reward(study: LiveStudy, analysis: Analysis, person: Person) -> RewardModel:
+    """The person's reward. It asks of an answer only what their taste does."""
+    wanted = taste(study, analysis, person)
+    weights = profiles.corrected_weights(study, analysis, person)
+    return analysis.scored.reward_model(weights, wanted.wishes if wanted else ())
 
 
 def require_taste(study: LiveStudy, analysis: Analysis, person: Person) -> Taste:

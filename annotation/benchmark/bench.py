@@ -20,7 +20,7 @@ from storage import benchmarks
 from storage.study import Study
 
 Piece = TypeVar("Piece")
-VERSION = 5  # Part of every key. Raise it when a method's results change, so that none is reused.
+VERSION = 6  # Part of every key. Raise it when a method's results change, so that none is reused.
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from annotation.benchmark.bench import Bench, typical_cost
 from annotation.benchmark.results import Predicted
+from annotation.learning import methods
 from annotation.learning.backend import CachingBackend
 from annotation.runtime import tasks
-from fast_core.discovery.first_round import Method
 from fast_core.errors import StudioError
 from fast_core.evaluation.accuracy import estimator, outcomes
 from fast_core.evaluation.comparison.cases import Cost, Quiz
@@ -54,7 +54,7 @@ class _Outcome:
 def _cpm_z(bench: Bench) -> np.ndarray:
     """Rate CPM's features by FaRM's scorer, so that only the choice of features differs."""
     embedder = bench.setting.embedder
-    method = Method.of(bench.features, embedder)
+    method = replace(methods.beside(bench.features, bench.client.options, 0), embedder=embedder)
     fixed = [feature for feature in catalogue(embedder) if feature.name in CPM_FEATURES]
     features = [relevance(embedder), *map(method.assign, fixed)]
     return CachingBackend(bench.study, bench.client).z(features, bench.responses)

@@ -119,6 +119,10 @@ def _add_feature(studio: Studio, flags: Namespace) -> Output:
     return _changed(feature_set, [f"Its scorer: {feature_set.features[-1].rated_by}."])
 
 
+def _add_column_features(studio: Studio, flags: Namespace) -> Output:
+    return _changed(studio.add_column_features(flags.column))
+
+
 def _edit_feature(studio: Studio, flags: Namespace) -> Output:
     feature_set = studio.edit_feature(
         flags.feature,
@@ -276,6 +280,7 @@ COMMANDS: dict[str, Callable[[Studio, Namespace], Output]] = {
     "discover": _discover,
     "features": _features,
     "add-feature": _add_feature,
+    "add-column-features": _add_column_features,
     "edit-feature": _edit_feature,
     "drop-feature": _drop_feature,
     "undo-features": _undo_features,

@@ -47,7 +47,11 @@ def _add_model_flags(command: argparse.ArgumentParser) -> None:
     flag = command.add_argument_group("models, by default chosen to suit this machine").add_argument
     flag("--model", metavar="NAME", help="language model: a hub name or a folder")
     flag("--embedder", metavar="NAME", help="sentence-transformer for newly discovered features")
-    flag("--scorer", choices=["embedding", "judge"], help="what rates newly discovered features")
+    flag(
+        "--scorer",
+        choices=["embedding", "entailment", "judge"],
+        help="what rates newly discovered features",
+    )
     flag("--discovery", choices=["catalogue", "model"], help="what proposes features")
     flag("--server", metavar="URL", help=f"an OpenAI-compatible API; its key is in {KEY_VARIABLE}")
     flag("--server-model", metavar="NAME", help="the server's model: it discovers, judges, samples")
@@ -132,7 +136,7 @@ def _add_learning(commands: _Commands) -> None:
     discover.add_argument(
         "--second-round",
         action="store_true",
-        help="add features that explain the picks now predicted wrongly",
+        help="look for names for the tastes that have none",
     )
     commands.add("score", "rate every response on every feature")
     fit = commands.add("fit", "fit and save everybody's profile")
@@ -168,6 +172,8 @@ def _add_features(commands: _Commands) -> None:
     listing.add_argument("--history", action="store_true", help="list their versions instead")
     add = commands.add("add-feature", "add a feature in plain words", "name")
     _add_wording_flags(add, required=True)
+    column = commands.add("add-column-features", "make features of a column of scores or tags")
+    column.add_argument("column", metavar="COLUMN", help="its name in the imported file")
     edit = commands.add("edit-feature", "rename or reword a feature", "feature")
     edit.add_argument("--name", metavar="NAME", help="its new name")
     _add_wording_flags(edit, required=False)

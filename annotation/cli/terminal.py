@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 from collections.abc import Sequence
 
 from tqdm import tqdm
@@ -15,6 +16,7 @@ from annotation.operations.mending import StoredQuestion
 from fast_core.data import Notice, Progress, Row, prompt_text
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.population.personal import PersonalAgainstPooled
+from fast_core.features import OTHER_PATTERNS
 from fast_core.text import counted
 from storage.features import FeatureSet
 from storage.files import Reading
@@ -127,8 +129,11 @@ def preview(reading: Reading) -> str:
 def features(feature_set: FeatureSet) -> str:
     rows = [("feature", "source", "scorer", "low → high")]
     for feature in feature_set.features:
-        ends = f"{feature.low} → {feature.high}"
-        rows.append((feature.name, feature.origin, feature.scorer, ends))
+        if feature.named:
+            ends = f"{feature.low} → {feature.high}"
+            rows.append((feature.name, feature.origin, feature.scorer, ends))
+    if nameless := sum(not feature.named for feature in feature_set.features):
+        rows.append((f"{OTHER_PATTERNS} ({nameless})", "embedding direction", "embedding", ""))
     return f"Feature set {feature_set.version}\n{table(rows)}"
 
 
@@ -154,7 +159,7 @@ def _interval(weight: Weight) -> str:
 
 def weights(profile: Profile) -> str:
     rows = [("feature", "weight", "90% interval", "leans to")]
-    for weight in profile.weights:
+    for weight in profile.named_weights:
         rows.append((weight.feature, f"{weight.weight:+.2f}", _interval(weight), weight.prefers))
     verdict = profile.verdict
     held_out = profile.held_out
@@ -167,6 +172,11 @@ def weights(profile: Profile) -> str:
     for liking in profile.likes:
         others = f", along with {', '.join(liking.along_with)}" if liking.along_with else ""
         verdict += f"\nLikes: {liking.prefers} ({liking.feature}{others})"
+        verdict += f", in {liking.agreed} of the {liking.differed} picks where it differed"
+    for wish in profile.set_by_hand:
+        verdict += f"\nSet by hand: {wish}"
+    for text in profile.typical_picks:
+        verdict += f"\nA typical pick: {textwrap.shorten(text, 200)}"
     return (
         f"{profile.person}: {profile.labels} labels, {profile.method} fit, "
         f"prior from {profile.others} other people.\n"

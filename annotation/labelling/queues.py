@@ -175,7 +175,13 @@ class Queues:
             standing, screen = labelling[person]
             fit = fits[person.id]
             settled = fit.settled and not standing.settings.plain
-            screen = replace(screen, belief=fit.belief, scored=scored, settled=settled)
+            screen = replace(
+                screen,
+                belief=fit.belief,
+                scored=scored,
+                choices=choices[person.id],
+                settled=settled,
+            )
             fitted[person] = standing, screen
         return fitted
 

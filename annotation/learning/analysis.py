@@ -1,6 +1,6 @@
 """What is known of a study at one moment, as immutable values that need no lock to read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -17,6 +17,7 @@ from fast_core.features import Feature
 from fast_core.reward import farm
 from fast_core.reward.farm import Belief, Choices, joined
 from fast_core.reward.population import Population, Start
+from fast_core.reward.verdict import Stated, stated_likings
 from fast_core.scoring import scorers
 from fast_core.scoring.scale import Scale, covariance_within_prompts
 from fast_core.tuning.planning import COVARIANCE_RESPONSES, ScoredResponses
@@ -139,8 +140,17 @@ class Scored:
         """Which features a taste can be made of."""
         return np.array([steerable(feature) for feature in self.features])
 
-    def reward_model(self, weights: np.ndarray) -> RewardModel:
-        return RewardModel(self.features, self.scale, weights, self.embedder)
+    @cached_property
+    def named(self) -> np.ndarray:
+        return np.array([feature.named for feature in self.features])
+
+    def likings(self, choices: Choices) -> list[Stated]:
+        """The verdict on one person's labels."""
+        return stated_likings(self.features, self.z, choices)
+
+    def reward_model(self, weights: np.ndarray, hints: Sequence[str] | None = None) -> RewardModel:
+        stated = None if hints is None else tuple(hints)
+        return RewardModel(self.features, self.scale, weights, self.embedder, stated)
 
 
 @dataclass(frozen=True)
@@ -188,7 +198,13 @@ class Analysis:
 
     @cached_property
     def _priors_by_fold(self) -> list[Population]:
-        return checks.priors_by_fold(self.scored.texts, self.counted)
+        return checks.priors_by_fold(self.scored.texts, self.for_forecasts(self.counted))
+
+    def for_forecasts(self, choices: Choices) -> Choices:
+        """A forecast reads no label in its own group. With one group, each pair is a group."""
+        if self.scored.questionnaire.groups.any():
+            return choices
+        return replace(choices, group=choices.shown.sum(axis=1, where=choices.present))
 
     def bayesian(self, person_id: int, choices: Choices, fold: int | None = None) -> Belief:
         population = self.population if fold is None else self._priors_by_fold[fold]

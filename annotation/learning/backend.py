@@ -45,7 +45,7 @@ class CachingBackend:
         self, scorer: Scorer, features: Sequence[Feature], responses: Sequence[Response]
     ) -> Rated:
         client = self.client
-        if scorer == "judge":  # `judge` does its own caching.
+        if features[0].judged:  # `judge` does its own caching.
             return scorers.score(features, responses, self, client.report)
         rater = Rater(
             rate=lambda features, responses, report: scorers.score(
@@ -76,15 +76,16 @@ class CachingBackend:
     def judge(
         self, features: Sequence[Feature], responses: Sequence[Response], report: Report
     ) -> Rated:
-        """Rate by the judge. These are the dearest scores, so discovery's are cached here too."""
+        """These are the dearest scores, so discovery's are cached here too."""
         client = self.client
+        is_local = features[0].scorer == "entailment"
         engine = cache(lambda: client.engine_of(features[0].model))  # Only if any is missing.
         rater = Rater(
             rate=lambda features, responses, report: client.run(
                 tasks.Judge(features, responses), report
             ),
-            device=lambda: engine().device,
-            is_metered=lambda: engine().metered,
+            device=lambda: client.machine.device if is_local else engine().device,
+            is_metered=lambda: not is_local and engine().metered,
             chunk=JUDGE_CHUNK,
             width=client.host.worker.width,
             asks_again=client.options.server is not None,
@@ -97,7 +98,5 @@ class CachingBackend:
     def context(self, model: str, report: Report) -> int:
         return self.client.run(tasks.MeasureContext(model), report)
 
-    def complete(
-        self, model: str, request: str, opening: str, max_tokens: int, report: Report
-    ) -> str:
-        return self.client.run(tasks.Complete(model, request, opening, max_tokens), report)
+    def complete(self, model: str, request: str, max_tokens: int, report: Report) -> str:
+        return self.client.run(tasks.Complete(model, request, max_tokens), report)

@@ -1,16 +1,32 @@
 """The questionnaires that ship with the app, and the personas who labelled two of them."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from fast_core.assets import ASSETS
-from fast_core.data import Prompt, Row, ask
+from fast_core.data import Prompt, Question, Response, Row, ask
 from fast_core.errors import StudioError
 from fast_core.evaluation.comparison.personas import Persona
+from fast_core.features import Feature, from_dict
 
 PREFIX = "builtin:"
 LABELLED = ("adventure", "explain")
+UNLABELLED = ("everyday", "adventure")  # A new study is one of these. They ship with features.
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """What a model proposed for a questionnaire, as `benchmarks.built_in_features` wrote it."""
+
+    model: str
+    device: str
+    features: tuple[Feature, ...]
+    responses: list[Response]
+    scores: np.ndarray
 
 
 def _text(name: str) -> str:
@@ -68,9 +84,22 @@ def labelled_rows(name: str) -> list[Row]:
     return rows
 
 
-def everyday_rows() -> list[Row]:
-    """The questionnaire that an empty study gets. It has no labels."""
+def unlabelled_rows(name: str) -> list[Row]:
     return [
-        Row(ask(question["prompt"]), tuple(question["responses"]))
-        for question in questions("everyday")
+        Row(ask(question["prompt"]), tuple(question["responses"])) for question in questions(name)
     ]
+
+
+def shipped_for(asked: Sequence[Question]) -> Shipped | None:
+    """The features of the built-in questionnaire that has exactly these responses, if one does."""
+    theirs = {Response(question.prompt, text) for question in asked for text in question.responses}
+    for name in UNLABELLED:
+        ours = [
+            Response(row.prompt, text) for row in unlabelled_rows(name) for text in row.responses
+        ]
+        if theirs == set(ours):
+            made = json.loads(_text(f"{name}-features.json"))
+            features = tuple(map(from_dict, made["features"]))
+            scores = np.array(made["scores"], np.float32).reshape(len(features), len(ours)).T
+            return Shipped(made["model"], made["device"], features, ours, scores)
+    return None

@@ -5,18 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from annotation.learning import feature_sets, profiles
+from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy, match_name
 from fast_core.data import Response, Row
-from fast_core.discovery import second_round
 from fast_core.errors import StudioError
-from fast_core.evaluation import accuracy
-from fast_core.evaluation.accuracy import Result, Texts
-from fast_core.reward.farm import Choices
-from fast_core.reward.population import Start
+from fast_core.evaluation import accuracy, folds
+from fast_core.evaluation.accuracy import Result
 from storage import people
 from storage.batches import UNNAMED
 from storage.people import Person
@@ -33,7 +30,7 @@ class Evaluation:
     splits: int
     seed: int
     feature_set: int
-    second_round: bool  # Whether it was run again inside each split.
+    second_round: bool  # Whether the study has features from one. They are left out.
     scored_by: str
     fingerprint: str
 
@@ -46,7 +43,7 @@ class Evaluation:
             f"Feature set {self.feature_set}, scored by {self.scored_by}."
         )
         if self.second_round:
-            caption += " Each split had its own second round, from the catalogue and the counts."
+            caption += " The second round's features have seen labels, and are left out."
         return caption
 
 
@@ -70,32 +67,17 @@ def evaluate(study: LiveStudy, client: ModelClient, analysis: Analysis) -> Evalu
     embeddings = backend.embed(scored.embedder, response_texts, client.report).values
     texts = replace(scored.first_round_texts, embeddings=embeddings.astype(float))
 
-    # The study's second round has seen held-out labels, so each split gets one of its own.
-    had_second_round = len(scored.first_round_columns) < len(scored.features)
-    if had_second_round:
-        spare, spare_z = feature_sets.spare_features(backend, scored)
-
-    def refine(train: Choices) -> Texts:
-        if not had_second_round:
-            return texts
-        picks, residuals = second_round.pick_residuals(texts.z, train, texts.start)
-        columns = second_round.missing_features(texts.z, spare_z, picks, residuals)
-        start = Start.of(scored.first_round_features + [spare[column] for column in columns])
-        return replace(texts, z=np.hstack([texts.z, spare_z[:, columns]]), start=start)
-
-    results, test = accuracy.evaluate(
-        texts, analysis.counted, seed=seed, refine=refine, report=client.report
-    )
+    results, test = accuracy.evaluate(texts, analysis.counted, seed=seed, report=client.report)
     groups = len(np.unique(test.group))
     return Evaluation(
         results=results,
         people=len(np.unique(test.person)),
         tested=len(test),
         groups=groups,
-        splits=min(accuracy.SPLITS, groups),
+        splits=min(folds.SPLITS, groups),
         seed=seed,
         feature_set=scored.feature_set.version,
-        second_round=had_second_round,
+        second_round=len(scored.first_round_columns) < len(scored.features),
         scored_by=scored.scored_by,
         fingerprint=analysis.fingerprint,
     )

@@ -63,7 +63,7 @@ def aligned(old: Feature, new: Feature, first: Feature, embed: Embed) -> Feature
     reworded = (new.low, new.high) != (old.low, old.high)
     turned = reworded and _are_opposed(first, new, embed)
     lean = _examples_lean(old, new)
-    if turned and old.measure:
+    if turned and old.has_fixed_scores:
         raise StudioError(
             f"{old.name} is computed by a fixed rule, from “{first.low}” up to “{first.high}”, "
             "so its ends cannot change places. A negative weight means a liking for the low end."

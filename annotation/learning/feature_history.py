@@ -78,7 +78,7 @@ def with_edits(discovered: Sequence[Feature], history: Sequence[FeatureSet]) -> 
     theirs = [
         feature
         for feature in history[-1].features
-        if feature.source == "researcher" or feature.identity in edited
+        if feature.source in ("researcher", "file") or feature.identity in edited
     ]
     their_names = {feature.name.casefold() for feature in theirs}
     merged = []
@@ -86,7 +86,8 @@ def with_edits(discovered: Sequence[Feature], history: Sequence[FeatureSet]) -> 
         same = [own for own in theirs if own.identity == feature.identity]
         if same:
             theirs.remove(same[0])
-            merged.append(replace(same[0], scorer=feature.scorer, model=feature.model))
+            scoring = ("scorer", "model", "direction", "fitted_to")
+            merged.append(replace(same[0], **{name: getattr(feature, name) for name in scoring}))
         elif feature.identity not in edited and feature.name.casefold() not in their_names:
             merged.append(feature)
     return with_unique_names([*merged, *theirs] or discovered)

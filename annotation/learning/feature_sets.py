@@ -3,29 +3,22 @@
 import difflib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from itertools import compress
 
 import numpy as np
 
-from annotation.learning import feature_ends, feature_history, steps
-from annotation.learning.analysis import Analysis, Scored
+from annotation.learning import feature_ends, feature_history, methods, steps
+from annotation.learning.analysis import Scored
 from annotation.learning.backend import CachingBackend
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
-from annotation.runtime.options import Options
-from fast_core.data import Question, Response
-from fast_core.discovery import first_round, names, proposals, second_round
+from fast_core.data import Response
+from fast_core.discovery import first_round
 from fast_core.errors import StudioError
-from fast_core.features import Feature, with_unique_names
-from fast_core.reward.farm import TIE, Choices
+from fast_core.features import Feature
 from fast_core.scoring import scale
 from storage import features
 from storage.features import FeatureSet
 from storage.study import Study
-
-# In a model's second round: the wrongly predicted picks that it reads, and the features it names.
-MISSED_SHOWN = 12
-PROPOSED = 10
 
 
 @dataclass(frozen=True)
@@ -131,11 +124,22 @@ def _check_distinct(feature: Feature, others: Sequence[Feature]) -> None:
             )
 
 
-def add(study: LiveStudy, options: Options, wording: Wording) -> FeatureSet:
+def _with_scorer(
+    study: LiveStudy, client: ModelClient, feature: Feature, current: Sequence[Feature]
+) -> Feature:
+    """Score it by its words or examples. In a large study a probe does so, if it agrees."""
+    method = methods.beside(current, client.options, study.settings.seed)
+    feature = method.assign(feature)
+    questions = steps.questions_in_use(study, study.questionnaire)
+    backend = CachingBackend(study, client)
+    [probed] = first_round.with_probes([feature], questions, method, backend, client.report)
+    return probed or feature
+
+
+def add(study: LiveStudy, client: ModelClient, wording: Wording) -> FeatureSet:
+    feature = _with_scorer(study, client, Feature(**asdict(_checked(wording))), _current(study))
     with study.editing_features:
         current = _current(study)
-        method = first_round.Method.of(current, steps.embedder_of(current, options))
-        feature = method.assign(Feature(**asdict(_checked(wording))))
         _check_distinct(feature, current)
         return features.save(study, [*current, feature], [f"Added {feature.name}."])
 
@@ -172,7 +176,7 @@ def edit(study: LiveStudy, client: ModelClient, name: str | None, wording: Wordi
         column = column_of(current, name)
         old = current[column]
         new = _with_whole_examples(replace(old, **asdict(_checked(wording))), old)
-        if old.measure and new.high_examples:
+        if old.has_fixed_scores and new.high_examples:
             raise StudioError(
                 "This feature is computed by a fixed rule, so it takes no examples. Add a new one."
             )
@@ -180,10 +184,13 @@ def edit(study: LiveStudy, client: ModelClient, name: str | None, wording: Wordi
             return replace(history[-1], notes=("Nothing was changed.",))
 
         def embed(texts: Sequence[str]) -> np.ndarray:
-            embedder = steps.embedder_of(current, client.options)
+            embedder = methods.embedder_of(current, client.options)
             return CachingBackend(study, client).embed(embedder, texts, client.report).values
 
         new = feature_ends.aligned(old, new, feature_history.first_wording(history, old), embed)
+        by_words = old.scorer == "entailment" or (old.fitted_to and not old.has_fixed_scores)
+        if by_words and new.ends != old.ends:
+            new = _with_scorer(study, client, new, current)
         _check_distinct(new, current[:column] + current[column + 1 :])
         current[column] = new if new.key == old.key else replace(new, source="researcher")
         return features.save(study, current, [_edit_note(old, new)])
@@ -238,78 +245,3 @@ def undo(study: LiveStudy) -> FeatureSet:
             raise StudioError("There is no change to the features to undo.")
         restored = _restore(study, change.before)
         return replace(restored, notes=(" ".join(["Undone:", *change.after.notes[:1]]),))
-
-
-def spare_features(backend: CachingBackend, scored: Scored) -> tuple[list[Feature], np.ndarray]:
-    """The built-in and catalogue features that the first round had no place for, and their z."""
-    responses = scored.questionnaire.responses
-    stock = first_round.stock(scored.embedder, responses)
-    z = backend.z(stock, responses)
-    borne_out = names.borne_out(stock, z, responses, scored.questionnaire.owner)
-    taken_names = {feature.name for feature in scored.first_round_features}
-    taken_keys = {feature.key for feature in scored.first_round_features}
-    columns = [
-        column
-        for column, feature in enumerate(stock)
-        if borne_out[column] and feature.name not in taken_names and feature.key not in taken_keys
-    ]
-    return [stock[column] for column in columns], z[:, columns]
-
-
-def _proposed_features(
-    backend: CachingBackend, scored: Scored, missed: Choices, seed: int
-) -> list[Feature]:
-    """Have the model name what the current features miss in these picks."""
-    responses = scored.questionnaire.responses
-    questions = []
-    for shown in missed.shown:
-        texts = tuple(responses[row].text for row in shown if row >= 0)
-        questions.append(Question(responses[shown[0]].prompt, texts))
-    client = backend.client
-    proposed = proposals.from_questions(
-        questions, client.model, PROPOSED, seed, backend, client.report, scored.features
-    )
-    method = first_round.Method.of(scored.features, scored.embedder)
-    return [method.assign(feature) for feature in proposed]
-
-
-def discover_again(study: LiveStudy, client: ModelClient, analysis: Analysis) -> FeatureSet:
-    """The second round: add features that explain the picks which the current ones get wrong."""
-    scored = analysis.scored
-    counted = analysis.counted
-    if (counted.chosen != TIE).sum() < 2:
-        raise StudioError(
-            "A second round learns from people's picks, and there are none yet. Label first."
-        )
-    backend = CachingBackend(study, client)
-    picks, residuals = second_round.pick_residuals(scored.z, counted, scored.texts.start)
-    spare, spare_z = spare_features(backend, scored)
-    if client.discovery == "model":
-        missed = picks[np.argsort(-residuals.max(axis=1))[:MISSED_SHOWN]]
-        proposed = _proposed_features(backend, scored, missed, study.settings.seed)
-        responses = scored.questionnaire.responses
-        proposed_z = backend.z(proposed, responses)
-        borne_out = names.borne_out_by_asking(
-            proposed,
-            proposed_z,
-            responses,
-            scored.questionnaire.owner,
-            client.model,
-            backend,
-            client.report,
-        )
-        spare += compress(proposed, borne_out)
-        spare_z = np.hstack([spare_z, proposed_z[:, borne_out]])
-
-    columns = second_round.missing_features(scored.z, spare_z, picks, residuals)
-    added = [replace(spare[column], from_labels=True) for column in columns]
-    if not added:
-        note = "No other feature explains the wrong picks, so none was added."
-        return replace(scored.feature_set, notes=(note,))
-    added_names = ", ".join(feature.name for feature in added)
-    with study.editing_features:
-        current = _current(study)
-        keys = {feature.key for feature in current}
-        changed = with_unique_names([*current, *(new for new in added if new.key not in keys)])
-        note = f"Second round on {len(picks)} picks added: {added_names}."
-        return features.save(study, changed, [note])

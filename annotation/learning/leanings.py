@@ -6,7 +6,7 @@ import numpy as np
 
 from annotation.learning.analysis import Scored
 from fast_core.reward import leanings
-from fast_core.reward.farm import Belief
+from fast_core.reward.farm import Belief, Choices
 
 SHOWN = 4
 FULL_LEANING = 1.5  # One this large fills three quarters of its side of the bar.
@@ -21,24 +21,21 @@ class Leaning:
     position: float
     low: float  # The range that the labels leave open.
     high: float
-    clear: bool
+    clear: bool  # Whether the verdict states it.
 
 
-def at_a_glance(scored: Scored, belief: Belief) -> list[Leaning]:
-    """What is clear, made up with the study's first features, and all in the study's order.
+def at_a_glance(scored: Scored, belief: Belief, choices: Choices) -> list[Leaning]:
+    """What the verdict states, made up with the study's first features, in the study's order.
 
     So the rows mostly keep their places from one click to the next. They know nothing of any pair.
     """
     features = scored.features
-    usable = scored.steerable
     means, errors = leanings.estimate(belief, scored.covariance)
+    stated = {one.column: one for one in scored.likings(choices)}
+    for column, one in stated.items():  # Other people's labels may pull the fit the other way.
+        means[column] = abs(means[column]) if one.more else -abs(means[column])
     margins = leanings.CLEAR * errors
-    groups = []
-    if (np.abs(means) > margins).any():
-        groups = leanings.clear_groups(features, belief, scored.covariance, usable)
-    clear = {column for group in groups for column in group}
-    heads = [next(iter(group)) for group in groups]
-    by_claim = dict.fromkeys(heads + np.flatnonzero(usable).tolist())
+    by_claim = dict.fromkeys([*stated, *np.flatnonzero(scored.steerable).tolist()])
     low, middle, high = np.tanh(np.array([means - margins, means, means + margins]) / FULL_LEANING)
     return [
         Leaning(
@@ -47,7 +44,7 @@ def at_a_glance(scored: Scored, belief: Belief) -> list[Leaning]:
             position=float(middle[column]),
             low=float(low[column]),
             high=float(high[column]),
-            clear=column in clear,
+            clear=column in stated,
         )
         for column in sorted(list(by_claim)[:SHOWN])
     ]

@@ -1,6 +1,6 @@
 """One person's profile: their weights, how far to trust them, and the labels behind them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,16 +12,16 @@ from fast_core.data import Prompt
 from fast_core.errors import StudioError
 from fast_core.evaluation import checks
 from fast_core.evaluation.checks import HeldOut
-from fast_core.features import Feature, shares_by_name
+from fast_core.features import Feature, shares_by_name, with_unique_names
+from fast_core.reward.differences import SLIGHT_WEIGHT
 from fast_core.reward.farm import TIE, Z_90, Belief, Choices
-from fast_core.reward.leanings import clear_groups
+from fast_core.reward.verdict import Stated, pick_gaps
 from storage import features, labels, profiles
 from storage.people import Person
 from storage.profiles import SavedProfile
 from storage.study import Study
 
-# Standard errors. The verdict vouches for a first liking, and nothing does for a further one.
-FURTHER_LIKING = 2.5
+TYPICAL_PICKS = 3
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,14 @@ class Weight:
 
 @dataclass(frozen=True)
 class Liking:
-    """A group of features that move together, by its clearest name."""
+    """A feature that the verdict states."""
 
     feature: str
     prefers: str
     more: bool
     along_with: tuple[str, ...]  # The other features, which the labels cannot tell from it.
+    agreed: int  # The picks that went this way,
+    differed: int  # of those in which the feature noticeably differed.
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ class Profile:
     scored_by: str
     verdict: str
     held_out: HeldOut
-    likes: tuple[Liking, ...]  # Strongest first. There are none unless the taste is clear.
+    likes: tuple[Liking, ...]  # The surest first.
+    typical_picks: tuple[str, ...]  # Only of a taste that no feature names.
+    set_by_hand: tuple[str, ...]  # What their sliders ask for. No weight here is moved by them.
     weights: tuple[Weight, ...]  # Largest first, and the nameless last.
     warnings: tuple[str, ...]
     fingerprint: str
@@ -118,14 +122,19 @@ def require_labels(study: LiveStudy, person: Person) -> None:
         )
 
 
-def fit(study: LiveStudy, analysis: Analysis, person: Person) -> Fitted:
-    """Fit a person to every label that they have given up to now."""
+def choices_of(study: LiveStudy, analysis: Analysis, person: Person) -> Choices:
+    """Every label that a person has given up to now."""
     choices = labels.choices(study, analysis.scored.questionnaire, person.id)
     if not len(choices):
         require_labels(study, person)
         raise StudioError(
             "The responses behind these labels are still being scored. Try again in a moment."
         )
+    return choices
+
+
+def fit(study: LiveStudy, analysis: Analysis, person: Person) -> Fitted:
+    choices = choices_of(study, analysis, person)
     return Fitted(person, choices, analysis.fit(person.id, choices))
 
 
@@ -142,31 +151,65 @@ def uncertain_belief(analysis: Analysis, fitted: Fitted) -> Belief:
     return fitted.belief
 
 
-def _likes(analysis: Analysis, fitted: Fitted) -> tuple[Liking, ...]:
-    described = analysis.scored.features
-    named = np.array([feature.named for feature in described])
-    belief = uncertain_belief(analysis, fitted)
-    likes: list[Liking] = []
-    for group in clear_groups(described, belief, analysis.scored.covariance, named):
-        (head, leaning), *others = group.items()
-        if likes and max(map(abs, group.values())) < FURTHER_LIKING:
-            continue
-        feature = described[head]
-        likes.append(
-            Liking(
-                feature=feature.name,
-                prefers=feature.high if leaning > 0 else feature.low,
-                more=leaning > 0,
-                along_with=tuple(described[column].name for column, _ in others),
-            )
-        )
-    return tuple(likes)
+def _liking(described: Sequence[Feature], stated: Stated) -> Liking:
+    feature = described[stated.column]
+    return Liking(
+        feature=feature.name,
+        prefers=feature.high if stated.more else feature.low,
+        more=stated.more,
+        along_with=tuple(described[column].name for column in stated.along_with),
+        agreed=stated.agreed,
+        differed=stated.differed,
+    )
 
 
-def describe(analysis: Analysis, fitted: Fitted) -> Profile:
+def _held_out(analysis: Analysis, fitted: Fitted) -> HeldOut:
+    choices = analysis.for_forecasts(fitted.choices)
+    return checks.held_out(analysis.scored.texts, choices, partial(analysis.fit, fitted.person.id))
+
+
+def has_unnamed_taste(analysis: Analysis, fitted: Fitted) -> bool:
+    """Whether their picks can be forecast, though no feature can be stated."""
+    if analysis.scored.likings(fitted.choices):
+        return False
+    return _held_out(analysis, fitted).beats_guessing
+
+
+def _typical_picks(analysis: Analysis, fitted: Fitted) -> tuple[str, ...]:
+    """The picked responses that their reward puts furthest above those passed over."""
+    picks = fitted.choices.without_ties()
+    margins = pick_gaps(analysis.scored.z, picks) @ fitted.belief.weights
+    rows = picks.shown[np.arange(len(picks)), picks.chosen][np.argsort(-margins)]
+    responses = analysis.scored.questionnaire.responses
+    return tuple(dict.fromkeys(responses[row].text for row in rows))[:TYPICAL_PICKS]
+
+
+def _verdict(is_named: bool, held_out: HeldOut) -> str:
+    if is_named:
+        return "A clear taste was found."
+    if held_out.beats_guessing:
+        return "The picks follow a taste that no feature names."
+    return "No clear taste was found." if held_out.enough else "Too few choices to tell yet."
+
+
+def _set_by_hand(described: Sequence[Feature], by_hand: Mapping[int, float]) -> tuple[str, ...]:
+    def in_words(feature: Feature, weight: float) -> str:
+        if abs(weight) < SLIGHT_WEIGHT:
+            return f"no wish on {feature.name}"
+        return feature.high if weight > 0 else feature.low
+
+    return tuple(in_words(described[column], weight) for column, weight in by_hand.items())
+
+
+def describe(
+    analysis: Analysis, fitted: Fitted, by_hand: Mapping[int, float] | None = None
+) -> Profile:
+    """`by_hand` has the weights that the person's sliders set, by column."""
     scored = analysis.scored
     person = fitted.person
-    held_out = checks.held_out(scored.texts, fitted.choices, partial(analysis.fit, person.id))
+    held_out = _held_out(analysis, fitted)
+    likes = tuple(_liking(scored.features, one) for one in scored.likings(fitted.choices))
+    is_unnamed = held_out.beats_guessing and not likes
     return Profile(
         person=person.name,
         labels=len(fitted.choices),
@@ -174,9 +217,11 @@ def describe(analysis: Analysis, fitted: Fitted) -> Profile:
         others=analysis.others(person.id),
         feature_set=scored.feature_set.version,
         scored_by=scored.scored_by,
-        verdict=held_out.verdict,
+        verdict=_verdict(bool(likes), held_out),
         held_out=held_out,
-        likes=_likes(analysis, fitted) if held_out.clear else (),
+        likes=likes,
+        typical_picks=_typical_picks(analysis, fitted) if is_unnamed else (),
+        set_by_hand=_set_by_hand(scored.features, by_hand or {}),
         weights=weights_of(scored.features, fitted.belief.weights, fitted.belief.errors),
         warnings=scored.warnings,
         fingerprint=analysis.fingerprint_with(person, fitted.choices),
@@ -187,7 +232,9 @@ def profile(study: LiveStudy, analysis: Analysis, person: Person) -> Profile:
     """The current profile. It is saved if its labels, features or method are new."""
     fitted = fit(study, analysis, person)
     save(study, analysis, fitted, exact=False)
-    return describe(analysis, fitted)
+    return describe(
+        analysis, fitted, corrections_by_column(study, analysis.scored.features, person)
+    )
 
 
 def snapshot(analysis: Analysis, fitted: Fitted) -> SavedProfile:
@@ -235,10 +282,11 @@ def saved(study: Study, person_id: int, profile_id: int) -> SavedProfile:
 
 
 def saved_features(study: Study, old: SavedProfile) -> tuple[Feature, ...]:
-    """The features that a saved profile was fitted with."""
+    """The features that a saved profile was fitted with, by the names that they have now."""
     feature_set = features.load(study, old.feature_set)
     assert feature_set
-    return feature_set.features
+    latest = {feature.key: feature for feature in (features.load(study) or feature_set).features}
+    return with_unique_names([latest.get(feature.key, feature) for feature in feature_set.features])
 
 
 def saved_weights(study: Study, old: SavedProfile) -> tuple[Weight, ...]:
@@ -258,13 +306,19 @@ def what_changed(study: LiveStudy, old: SavedProfile) -> list[str]:
     return changes
 
 
+def corrections_by_column(
+    study: Study, described: Sequence[Feature], person: Person
+) -> dict[int, float]:
+    by_key = profiles.corrections(study, person.id)
+    return {i: by_key[feature.key] for i, feature in enumerate(described) if feature.key in by_key}
+
+
 def with_corrections(
     study: Study, described: Sequence[Feature], person: Person, learned: np.ndarray
 ) -> np.ndarray:
     """Lay the weights that a person set with the sliders over the learned ones."""
-    by_hand = profiles.corrections(study, person.id)
-    pairs = zip(described, learned, strict=True)
-    return np.array([by_hand.get(feature.key, weight) for feature, weight in pairs])
+    by_hand = corrections_by_column(study, described, person)
+    return np.array([by_hand.get(column, weight) for column, weight in enumerate(learned)])
 
 
 def corrected_weights(study: LiveStudy, analysis: Analysis, person: Person) -> np.ndarray:
@@ -279,7 +333,7 @@ def evidence(
     """The picks that most support a weight's sign, those most against it, and how many do each."""
     picks = fitted.choices[fitted.choices.chosen != TIE]
     responses = analysis.scored.questionnaire.responses
-    gaps = checks.pick_gaps(analysis.scored.z, picks)[:, column]
+    gaps = pick_gaps(analysis.scored.z, picks)[:, column]
     support = gaps if fitted.belief.weights[column] >= 0 else -gaps
 
     def as_evidence(row: int) -> Evidence:
@@ -306,5 +360,5 @@ def explain(
 
 
 def learning_curve(analysis: Analysis, person: Person) -> dict[str, dict[int, float]]:
-    choices = analysis.choices_of(person.id)
+    choices = analysis.for_forecasts(analysis.choices_of(person.id))
     return checks.learning_curve(analysis.scored.texts, choices, partial(analysis.fit, person.id))

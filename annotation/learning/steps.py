@@ -5,35 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from annotation.learning import candidates, feature_history
+from annotation.learning import candidates, feature_history, methods
 from annotation.learning.analysis import Analysis, Scored
 from annotation.learning.backend import CachingBackend
 from annotation.learning.caches import Caches
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
-from annotation.runtime.options import Options
 from fast_core.data import Progress, Question, Response
-from fast_core.discovery import first_round
-from fast_core.discovery.proposals import NoProposals
+from fast_core.discovery import first_round, sampling
 from fast_core.errors import StudioError, Unavailable
 from fast_core.features import Feature
-from fast_core.models import served
 from fast_core.reward.population import fit_population
-from fast_core.scoring import judge_check
 from fast_core.tuning import sense
 from storage import answers, features, labels, people
 from storage.features import FeatureSet
 from storage.questions import Questionnaire
 
-EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-
-
-def embedder_of(current: Sequence[Feature], options: Options) -> str:
-    """The embedder that these features were found with, which the study then keeps."""
-    for feature in current:
-        if feature.scorer == "embedding":
-            return feature.model
-    return options.embedder or EMBEDDER
+# The first note of a set that serves until discovery has run. It is read back, so never reword it.
+COUNTS_FIRST = "Only the counts are ready. The other features are being discovered."
 
 
 def in_use(study: LiveStudy, questionnaire: Questionnaire) -> np.ndarray:
@@ -49,6 +38,11 @@ def in_use(study: LiveStudy, questionnaire: Questionnaire) -> np.ndarray:
     return questionnaire.asked
 
 
+def questions_in_use(study: LiveStudy, questionnaire: Questionnaire) -> list[Question]:
+    places = np.unique(questionnaire.owner[in_use(study, questionnaire)])
+    return [questionnaire.questions[place] for place in places]
+
+
 def discover(
     study: LiveStudy, caches: Caches, client: ModelClient, keep: Sequence[Feature] = ()
 ) -> FeatureSet:
@@ -60,21 +54,11 @@ def discover(
     with caches.preparing(client.report):
         _write_missing(study, caches, client)
         questionnaire = study.questionnaire
-        places = np.unique(questionnaire.owner[in_use(study, questionnaire)])
-        questions = [questionnaire.questions[place] for place in places]
-        first_round.usable(questions)  # Refuses before any model is loaded.
+        questions = questions_in_use(study, questionnaire)
+        sampling.usable(questions)  # Refuses before any model is loaded.
 
-        embedder = embedder_of(keep, client.options)
-        method, notes = _discovery_method(backend, questions, embedder, study.settings.seed)
-        try:
-            discovered = first_round.discover(questions, method, backend, client.report)
-        except NoProposals:
-            if client.options.discovery:
-                raise
-            notes.append(f"{method.model} named no usable feature, so the catalogue was used.")
-            method = replace(method, route="catalogue")
-            discovered = first_round.discover(questions, method, backend, client.report)
-
+        method, notes = methods.for_discovery(backend, questions, keep, study.settings.seed)
+        discovered = first_round.discover(questions, method, backend, client.report)
         if method.route == "model":
             source = f"proposed by {method.model}"
         else:
@@ -86,9 +70,27 @@ def discover(
         notes = [origin, *notes, *discovered.notes]
         found = discovered.features
         if keep:
-            found = first_round.beside(keep, found, questions, method.seed, backend, client.report)
+            staying = _affordable(keep, questions, method, backend)
+            found = first_round.beside(
+                staying, found, questions, method.seed, backend, client.report
+            )
             notes.append("The earlier features stay, as labels rest on them.")
+            if gone := [f.name for f in keep if f.name not in {one.name for one in staying}]:
+                notes.append(f"No probe could score these in so large a study: {', '.join(gone)}.")
         return _save_discovery(study, found, notes, len(questionnaire.responses))
+
+
+def _affordable(
+    keep: Sequence[Feature],
+    questions: Sequence[Question],
+    method: first_round.Method,
+    backend: CachingBackend,
+) -> list[Feature]:
+    """The earlier features, with a probe for each proposal if the study has become large."""
+    slow = [f for f in keep if f.scorer == "entailment" and f.source == "language model"]
+    probed = first_round.with_probes(slow, questions, method, backend, backend.client.report)
+    replaced = dict(zip(slow, probed, strict=True))
+    return [*filter(None, (replaced.get(feature, feature) for feature in keep))]
 
 
 def _write_missing(study: LiveStudy, caches: Caches, client: ModelClient) -> None:
@@ -120,42 +122,6 @@ def _save_discovery(
         return features.save(study, merged, notes, responses)
 
 
-def _discovery_method(
-    backend: CachingBackend, questions: Sequence[Question], embedder: str, seed: int
-) -> tuple[first_round.Method, list[str]]:
-    """Choose what proposes features and what rates them, with notes on that choice."""
-    client = backend.client
-    options = client.options
-    judge = ""
-    notes: list[str] = []
-    if options.scorer == "judge" or (client.capable and not options.scorer):
-        judge, notes = _checked_judge(backend, first_round.sample(questions, seed))
-    # A model's proposals come with no examples, and without a judge they could hardly be scored.
-    route = client.discovery if judge or options.discovery else "catalogue"
-    return first_round.Method(embedder, route, client.model, judge, seed=seed), notes
-
-
-def _checked_judge(backend: CachingBackend, questions: Sequence[Question]) -> tuple[str, list[str]]:
-    """Try the model on known pairs. Its name is returned if it passes or was asked for."""
-    client = backend.client
-    client.report(Progress("Checking the judge on known pairs"))
-    responses, owner = first_round.flatten(questions)
-    try:
-        check = judge_check.check_judge(client.model, responses, owner, backend, client.report)
-    except StudioError as error:
-        if client.options.scorer or served.CANNOT_JUDGE not in str(error):
-            raise
-        return "", [f"The replies of {client.model} hold no rating. The embedder scores instead."]
-    notes = [f"The judge {client.model} put {check}.", *client.engine.remarks]
-    if check.passed:
-        return client.model, notes
-    if client.options.scorer:
-        notes.append("That fails the check. Its scores are used as asked; do not trust them.")
-        return client.model, notes
-    notes.append("That fails the check. The embedder scores instead.")
-    return "", notes
-
-
 def outgrown(feature_set: FeatureSet, questionnaire: Questionnaire) -> bool:
     """Whether most of the responses arrived after these features were found."""
     if feature_set.responses is None:
@@ -164,17 +130,49 @@ def outgrown(feature_set: FeatureSet, questionnaire: Questionnaire) -> bool:
     return asked[: feature_set.responses].sum() < asked.sum() / 2
 
 
+def _awaits_discovery(study: LiveStudy, feature_set: FeatureSet) -> bool:
+    """Whether the last set that was found, and not edited, held only the counts."""
+    if feature_set.responses is None:
+        found = [one for one in features.history(study) if one.responses is not None]
+        feature_set = found[-1] if found else feature_set
+    return feature_set.notes[:1] == (COUNTS_FIRST,)
+
+
 def current_features(study: LiveStudy, caches: Caches, client: ModelClient) -> FeatureSet:
     """The latest features, after step 1 if there are none or the study has outgrown them."""
     feature_set = features.load(study)
-    if feature_set and not outgrown(feature_set, study.questionnaire):
+    is_partial = feature_set is None or _awaits_discovery(study, feature_set)
+    if feature_set and not is_partial and not outgrown(feature_set, study.questionnaire):
         return feature_set
     with caches.preparing(client.report):
         if features.load(study) != feature_set:  # Somebody else found them meanwhile.
             return current_features(study, caches, client)
-        if feature_set and features.has_labels_resting(study, feature_set):
+        if feature_set and not is_partial and features.has_labels_resting(study, feature_set):
             return discover(study, caches, client, keep=feature_set.features)
         return discover(study, caches, client)
+
+
+def count_first(study: LiveStudy, caches: Caches, client: ModelClient) -> None:
+    """If a model has yet to propose the features, fit on the counts, which take no time."""
+    with caches.preparing(client.report):
+        questionnaire = study.questionnaire
+        questions = questions_in_use(study, questionnaire)
+        feature_set = features.load(study)
+        if client.options.route != "model" or not any(len(set(q.responses)) > 1 for q in questions):
+            return
+        if feature_set is None or (
+            outgrown(feature_set, questionnaire)
+            and not features.has_labels_resting(study, feature_set)
+        ):
+            counts = first_round.counts(questions, study.settings.seed)
+            if not counts:
+                return
+            feature_set = _save_discovery(
+                study, counts, [COUNTS_FIRST], len(questionnaire.responses)
+            )
+        if _awaits_discovery(study, feature_set):
+            _score_on(feature_set, study, caches, client, ask_again=False)
+            refit(study, caches)
 
 
 def score(study: LiveStudy, caches: Caches, client: ModelClient, ask_again: bool = True) -> Scored:
@@ -184,42 +182,47 @@ def score(study: LiveStudy, caches: Caches, client: ModelClient, ask_again: bool
     """
     with caches.preparing(client.report):
         _write_missing(study, caches, client)
-        questionnaire = study.questionnaire
-        if not questionnaire.asked.any():
+        if not study.questionnaire.asked.any():
             raise StudioError("The study has no questions to score. Import some first.")
-        feature_set = current_features(study, caches, client)
-        pool = tuple(answers.pool(study))
-        used = in_use(study, questionnaire)
+        return _score_on(current_features(study, caches, client), study, caches, client, ask_again)
 
-        cached = caches.scored
-        if (
-            cached
-            and cached.questionnaire is questionnaire
-            and cached.feature_set == feature_set
-            and cached.pool == pool
-            and np.array_equal(cached.in_use, used)
-            and not (ask_again and cached.unrated)
-        ):
-            return cached
 
-        backend = CachingBackend(study, client)
-        current = feature_set.features
-        embedder = embedder_of(current, client.options)
-        rated = backend.score(current, questionnaire.responses)
-        pooled = [Response(answer.prompt, answer.text) for answer in pool]
-        caches.scored = Scored(
-            feature_set=feature_set,
-            questionnaire=questionnaire,
-            in_use=used,
-            scores=rated.values,
-            cut=int(rated.cut.sum()),
-            embedder=embedder,
-            devices=tuple(features.score_devices(study, [feature.key for feature in current])),
-            pool=pool,
-            pool_scores=backend.score(current, pooled).values,
-            pool_verdicts=tuple(sense.check(pooled, embedder, backend, client.report)),
-        )
-        return caches.scored
+def _score_on(
+    feature_set: FeatureSet, study: LiveStudy, caches: Caches, client: ModelClient, ask_again: bool
+) -> Scored:
+    questionnaire = study.questionnaire
+    pool = tuple(answers.pool(study))
+    used = in_use(study, questionnaire)
+
+    cached = caches.scored
+    if (
+        cached
+        and cached.questionnaire is questionnaire
+        and cached.feature_set == feature_set
+        and cached.pool == pool
+        and np.array_equal(cached.in_use, used)
+        and not (ask_again and cached.unrated)
+    ):
+        return cached
+
+    backend = CachingBackend(study, client)
+    current = feature_set.features
+    embedder = methods.embedder_of(current, client.options)
+    rated = backend.score(current, questionnaire.responses)
+    pooled = [Response(answer.prompt, answer.text) for answer in pool]
+    caches.scored = Scored(
+        feature_set=feature_set,
+        questionnaire=questionnaire,
+        in_use=used,
+        scores=rated.values,
+        cut=int(rated.cut.sum()),
+        embedder=embedder,
+        devices=tuple(features.score_devices(study, [feature.key for feature in current])),
+        pool=pool,
+        pool_scores=backend.score(current, pooled).values,
+        pool_verdicts=tuple(sense.check(pooled, embedder, backend, client.report)),
+    )
+    return caches.scored
 
 
 def analyse(study: LiveStudy, caches: Caches, client: ModelClient) -> Analysis:

@@ -29,6 +29,7 @@ def prepare(study: LiveStudy, caches: Caches, jobs: Jobs, client: ModelClient) -
         idle.run(tasks.MeasureContext(idle.model))
 
     def analyse(report: Report) -> None:
+        steps.count_first(study, caches, client.for_job(report))
         steps.score(study, caches, client.for_job(report))
         steps.analyse(study, caches, client.for_job(report))
         if caches.ahead_of_need and not jobs.active(kind="model"):

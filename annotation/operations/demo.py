@@ -120,7 +120,8 @@ def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:
     everybody = []
     for row, person_id in enumerate(shown.ids):
         fitted = profiles.as_analysed(analysis, person_id)
-        glance = leanings.at_a_glance(analysis.scored, profiles.uncertain_belief(analysis, fitted))
+        belief = profiles.uncertain_belief(analysis, fitted)
+        glance = leanings.at_a_glance(analysis.scored, belief, fitted.choices)
         clear = [leaning for leaning in glance if leaning.clear]
         everybody.append(
             GuestCard(

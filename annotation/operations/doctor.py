@@ -8,7 +8,7 @@ from typing import Literal
 
 import psutil
 
-from annotation.learning import steps
+from annotation.learning import methods
 from annotation.operations.report import software
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
@@ -39,7 +39,7 @@ def _about_models(client: ModelClient, current: Sequence[Feature]) -> Iterator[F
         return
 
     names = [client.options.model or client.machine.default_model, client.tuned_model]
-    names += [steps.embedder_of(current, client.options)]
+    names += [methods.embedder_of(current, client.options, methods.EMBEDDER)]
     names += [feature.model for feature in current if feature.model]
     if client.options.server:
         try:

@@ -3,12 +3,13 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from annotation.labelling.trails import Trails
 from annotation.learning import built_in
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Row
+from fast_core.discovery.first_round import Method
 from fast_core.features import Feature
 from storage import importing
 from storage.files import Reading
@@ -84,7 +85,14 @@ def add_rows(
 def add_everyday(study: LiveStudy, trails: Trails) -> None:
     """Give a study with no questions the built-in ones."""
     if not study.questionnaire.prompts:
-        add_rows(study, trails, built_in.everyday_rows(), BUILT_IN)
+        add_rows(study, trails, built_in.unlabelled_rows("everyday"), BUILT_IN)
+
+
+def add_adventure(study: LiveStudy, trails: Trails) -> None:
+    rows = built_in.unlabelled_rows("adventure")
+    add_rows(
+        study, trails, rows, built_in.author("adventure"), source="the adventure questionnaire"
+    )
 
 
 def import_built_in(study: LiveStudy, trails: Trails, name: str) -> Imported:
@@ -95,14 +103,12 @@ def import_built_in(study: LiveStudy, trails: Trails, name: str) -> Imported:
 
 
 def import_reading(
-    study: LiveStudy, trails: Trails, reading: Reading, source: str, embedder: str
+    study: LiveStudy, trails: Trails, reading: Reading, source: str, method: Method
 ) -> Imported:
-    """Add what was read from a file. The embedder rates any feature that names no model."""
+    """Add what was read from a file. The method scores any feature that names no model."""
     was_built_in = set(study.questionnaire.authors) == {BUILT_IN}
     features = [
-        feature
-        if feature.model or feature.scorer == "measured"
-        else replace(feature, scorer="embedding", model=embedder)
+        feature if feature.model or feature.scorer == "measured" else method.assign(feature)
         for feature in reading.features
     ]
     added = add_rows(study, trails, reading.rows, source=source, features=features)

@@ -114,6 +114,13 @@ def gather(study: LiveStudy, client: ModelClient, analysis: Analysis) -> StudyRe
         evaluation=evaluation,
         findings=findings.find(study, analysis, client.report) if len(analysis.counted) else None,
         tastes=analysis.tastes(),
-        profiles=tuple(profiles.describe(analysis, fitted) for fitted in fits),
+        profiles=tuple(
+            profiles.describe(
+                analysis,
+                fitted,
+                profiles.corrections_by_column(study, analysis.scored.features, fitted.person),
+            )
+            for fitted in fits
+        ),
         adapters={name: tuning for name, tuning in tunings.items() if tuning},
     )

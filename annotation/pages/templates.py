@@ -11,6 +11,7 @@ from markupsafe import Markup
 from annotation.pages.markup import direction, excerpt, rich
 from fast_core.assets import ASSETS
 from fast_core.data import prompt_text
+from fast_core.features import predicate
 from fast_core.limits import MAX_COMMENT, MAX_NAME
 from fast_core.text import counted
 
@@ -40,6 +41,7 @@ _environment.filters |= {
     "excerpt": excerpt,
     "direction": lambda text: direction(text) or "auto",
     "counted": counted,
+    "predicate": predicate,
     "qr": _qr,
     "url_part": lambda text: quote(text, safe=""),
     "prompt_text": prompt_text,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from annotation.runtime import gpus, tasks
 from annotation.runtime.options import Options
@@ -115,9 +115,5 @@ class ModelClient:
 
     @property
     def capable(self) -> bool:
-        """Whether `model` is taken to be strong enough to discover and judge features."""
+        """Whether `model` is taken to be strong enough to judge features."""
         return bool(self.options.server) or self.machine.capable
-
-    @property
-    def discovery(self) -> Literal["catalogue", "model"]:
-        return self.options.discovery or ("model" if self.capable else "catalogue")

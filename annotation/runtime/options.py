@@ -25,18 +25,24 @@ def model_name(name: File | None) -> str | None:
 class Options:
     model: str | None = None
     embedder: str | None = None
-    scorer: Literal["embedding", "judge"] | None = None
+    scorer: Literal["embedding", "entailment", "judge"] | None = None
     discovery: Literal["catalogue", "model"] | None = None
     server: Server | None = None
     ray: str | None = None
 
     def __post_init__(self) -> None:
-        known_scorer = self.scorer in (None, "embedding", "judge")
+        known_scorer = self.scorer in (None, "embedding", "entailment", "judge")
         known_discovery = self.discovery in (None, "catalogue", "model")
         if not (known_scorer and known_discovery):
             raise StudioError(
-                "The scorer must be embedding or judge, and the discovery catalogue or model."
+                "The scorer must be embedding, entailment or judge, "
+                "and the discovery catalogue or model."
             )
+
+    @property
+    def route(self) -> Literal["catalogue", "model"]:
+        """A model's proposals have no examples, so an embedder alone could hardly score them."""
+        return self.discovery or ("catalogue" if self.scorer == "embedding" else "model")
 
     @classmethod
     def from_flags(
@@ -44,7 +50,7 @@ class Options:
         *,
         model: File | None,
         embedder: File | None,
-        scorer: Literal["embedding", "judge"] | None,
+        scorer: Literal["embedding", "entailment", "judge"] | None,
         discovery: Literal["catalogue", "model"] | None,
         server: str | None,
         server_model: str | None,

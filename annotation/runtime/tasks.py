@@ -117,11 +117,10 @@ class MeasureContext(Task[int]):
 class Complete(Task[str]):
     model: str
     request: str
-    opening: str
     max_tokens: int
 
     def run(self, backend: "LocalBackend", report: Report) -> str:
-        return backend.complete(self.model, self.request, self.opening, self.max_tokens, report)
+        return backend.complete(self.model, self.request, self.max_tokens, report)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class FeatureList:
     former: list[Feature]  # Those that can be brought back.
     can_undo: bool
     scored: Scored  # This may still be of an earlier version.
-    between: np.ndarray  # The correlations of the scored features,
+    between: np.ndarray  # The correlations of the scored features that are named,
     with_length: dict[int, float]  # and of each with length, by its key.
 
 
@@ -80,7 +80,7 @@ class Features:
             former=feature_history.former_features(history),
             can_undo=feature_history.last_change(history) is not None,
             scored=scored,
-            between=between,
+            between=between[np.ix_(scored.named, scored.named)],
             with_length=dict(zip(keys, with_length.tolist(), strict=True)),
         )
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from annotation import commands
-from annotation.operations import background
+from annotation.operations import background, importing
 from annotation.runtime import remote, streaming, wire
 from annotation.runtime.jobs import Running
 from annotation.workspace import Workspace
 from fast_core.data import Report
 from storage import people
 from storage.people import Person
+from storage.questions import BUILT_IN
 from storage.scratch import Scratch
 
 
@@ -73,6 +74,20 @@ class Hosting:
             space.caches.ahead_of_need = False
             stop.set()
             fitting.join()
+
+    def offers_choice(self) -> bool:
+        """Whether the first to join may choose the questionnaire. Nothing rests on it yet."""
+        settings = self._study.settings
+        is_built_in = set(self._study.questionnaire.authors) == {BUILT_IN}
+        is_untouched = is_built_in and settings.open and not settings.plain
+        return is_untouched and not people.annotators(self._study)
+
+    def choose_adventure(self) -> None:
+        """Import it with no labels, if the choice is still open."""
+        space = self._space
+        if self.offers_choice():
+            importing.add_adventure(space.study, space.queues.trails)
+            space.prepare_ahead(space.client())
 
     def can_save(self) -> bool:
         return self._study.can_write()

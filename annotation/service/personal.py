@@ -49,7 +49,7 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class TasteView:
     profile: profiles.Profile
-    taste: Taste | None  # It may be a guess.
+    taste: Taste | None
     leanings: list[leanings.Leaning]
 
 
@@ -119,11 +119,12 @@ class Personal:
     @_fits
     def taste(self, person: Person) -> TasteView:
         analysis = self._caches.ready()
-        belief = profiles.uncertain_belief(analysis, profiles.fit(self._study, analysis, person))
+        fitted = profiles.fit(self._study, analysis, person)
+        belief = profiles.uncertain_belief(analysis, fitted)
         return TasteView(
             profile=profiles.profile(self._study, analysis, person),
-            taste=styles.taste(self._study, analysis, person, may_guess=True),
-            leanings=leanings.at_a_glance(analysis.scored, belief),
+            taste=styles.taste(self._study, analysis, person),
+            leanings=leanings.at_a_glance(analysis.scored, belief, fitted.choices),
         )
 
     @_fits

@@ -12,6 +12,11 @@ CREDITS = (
     "UKPConvArg1 (Habernal and Gurevych, 2016, CC BY 4.0); "
     "PandaLM's test set (Wang et al., 2023, Apache-2.0)."
 )
+VOTES = ("islands", "town")
+VOTES_CREDITS = (
+    "Votes: residents of the San Juan Islands and of Bowling Green, Kentucky, gathered with Polis "
+    "and published by The Computational Democracy Project (CC BY 4.0)."
+)
 
 
 def path(name: str) -> Path:

@@ -1,10 +1,9 @@
 """Step 1: find the features on which a questionnaire's responses differ.
 
-Sources propose features and one filter decides. The first round sees nobody's choices.
-Throughout, `owner` holds the number of the question that each response answers.
+Counts describe style, a model's statements describe content, and nameless patterns hold the rest.
+The first round sees nobody's choices. `owner` holds the question that each response answers.
 """
 
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -12,14 +11,23 @@ from typing import Literal
 
 import numpy as np
 
-from fast_core.data import Question, Report, Response, silent
+from fast_core.data import Question, Report, Response, silent, within
 from fast_core.discovery import names, patterns, proposals
+from fast_core.discovery.sampling import sample
 from fast_core.errors import StudioError
-from fast_core.features import OTHER_PATTERNS, Feature, catalogue, relevance, with_unique_names
-from fast_core.scoring import measured
+from fast_core.features import (
+    OTHER_PATTERNS,
+    Feature,
+    Scorer,
+    catalogue,
+    relevance,
+    with_unique_names,
+)
+from fast_core.scoring import entailment, measured, probes
 from fast_core.scoring.scale import (
     NEAR_DUPLICATE,
     correlations,
+    covariance_within_prompts,
     filled,
     rows_by_question,
     within_prompts,
@@ -28,42 +36,48 @@ from fast_core.scoring.scorers import Backend, scale, score
 
 Route = Literal["catalogue", "model"]
 
-FEATURE_COUNT = 32
+MOST_COUNTED = 19
+MOST_DESCRIBED = 18
 # Samples of these sizes settle which features vary.
 MAX_RESPONSES = 1_200
-MAX_JUDGED = 200
+MAX_JUDGED = 80
+FEWEST_TO_PROPOSE = 24  # Different responses.
+# In a study with more responses than the first of these, probes are fitted to the second.
+MOST_WITHOUT_PROBES = 800
+PROBE_SAMPLE = 600
 
 MIN_GAP = 0.25  # A response this far from its question's mean z is told apart from the rest.
 MIN_SPLIT = 0.08  # A feature must tell responses apart on this share of questions.
+RAREST = 0.04  # A statement must be true of this share of responses, and false of as many.
+LEAST_WITHIN = 2 / 3  # Of its variance lies within prompts, or it describes the prompts instead.
+TRUE_ABOVE = {"entailment": 0.0, "judge": 3.0}  # Even odds, and the middle rating.
 
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 @dataclass(frozen=True)
 class Method:
-    """How to discover. `judge` rates the described features; without one the embedder does."""
+    """How to discover, and how to score the features that are described in words."""
 
     embedder: str
-    route: Route = "catalogue"
+    route: Route = "model"
     model: str = ""  # Proposes the features, on the model route.
-    judge: str = ""
-    count: int = FEATURE_COUNT
+    scorer: Scorer = "entailment"
+    judge: str = ""  # The model, if the scorer is a judge.
     seed: int = 0
-
-    @classmethod
-    def of(cls, current: Sequence[Feature], embedder: str) -> "Method":
-        """A method that rates new features by the judge of the current ones, if they have one."""
-        for feature in current:
-            if feature.scorer == "judge":
-                return cls(embedder, judge=feature.model)
-        return cls(embedder)
+    proposed: tuple[Feature, ...] | None = None  # By the same model, ahead of time.
 
     def assign(self, feature: Feature) -> Feature:
-        """Give a described feature its scorer."""
-        if feature.measure or not feature.named:
-            return feature
-        if self.judge:
+        """Give a described feature its scorer. Without a judge, any examples of it decide."""
+        if feature.measure or feature.has_fixed_scores or not feature.named:
+            return (
+                feature if feature.scorer == "measured" else replace(feature, model=self.embedder)
+            )
+        feature = replace(feature, direction="", fitted_to="")
+        if self.scorer == "judge":
             return replace(feature, scorer="judge", model=self.judge)
+        if self.scorer == "entailment" and not feature.high_examples:
+            return replace(feature, scorer="entailment", model=entailment.MODEL)
         return replace(feature, scorer="embedding", model=self.embedder)
 
 
@@ -73,54 +87,133 @@ class Discovery:
     notes: tuple[str, ...]  # What a researcher should know before trusting them.
 
 
+def counts(questions: Sequence[Question], seed: int) -> list[Feature]:
+    """The counts on which the responses differ. They need no model."""
+    responses, owner = sample(questions, MAX_RESPONSES, seed)
+    candidates = measured.for_language_of(responses)
+    return select(candidates, measured.measure(candidates, responses), owner)
+
+
 def discover(
     questions: Sequence[Question], method: Method, backend: Backend, report: Report = silent
 ) -> Discovery:
     """Propose features, score a sample of the responses, and keep the true ones that differ."""
-    questions = sample(questions, method.seed)
-    to_score = questions
-    if method.route == "model" and method.judge:
-        to_score = _first_questions(questions, MAX_JUDGED)
-    responses, owner = flatten(to_score)
+    responses, owner = sample(questions, MAX_RESPONSES, method.seed)
+    texts = [response.text for response in responses]
+    embeddings = backend.embed(method.embedder, texts, report).values
 
     candidates = stock(method.embedder, responses)
-    if method.route == "model":
-        proposed = proposals.from_questions(
-            questions,
-            model=method.model,
-            count=method.count,
-            seed=method.seed,
-            backend=backend,
-            report=report,
-        )
-        candidates += map(method.assign, proposed)
-    scores = filled(score(candidates, responses, backend, report).values)
-
-    notes = language_warnings(responses, candidates, method.embedder)
+    if method.route == "model":  # These two only check the counts of the same names.
+        candidates = [f for f in candidates if f.measure or f.name in names.MIXED_COUNTS]
+    scores = score(candidates, responses, backend, report).values
     passed = names.borne_out(candidates, scores, responses, owner)
-    if method.route == "model":
-        passed &= [feature.source != "catalogue" for feature in candidates]  # They only check.
-        asked = names.borne_out_by_asking(
-            proposed, scores[:, -len(proposed) :], responses, owner, method.model, backend, report
-        )
-        if asked.any():
-            passed[-len(proposed) :] = asked
-        notes += proposals.reading_notes(questions, method.model, method.seed, backend, report)
-        notes.append(_asking_note(method.model, asked))
-    candidates = list(compress(candidates, passed))
-    scores = scores[:, passed]
-    kept = select(candidates, scores, owner, method.count)
-
-    nameless = []
-    if method.route == "catalogue":
-        named_scores = scores[:, [candidates.index(feature) for feature in kept]]
-        nameless = patterns.beyond(named_scores, responses, owner, method.embedder, backend, report)
+    passed &= [method.route == "catalogue" or bool(feature.measure) for feature in candidates]
+    kept = select(list(compress(candidates, passed)), scores[:, passed], owner)
+    named_scores = scores[:, [candidates.index(feature) for feature in kept]]
+    nameless = patterns.beyond(named_scores, embeddings, owner, method.embedder)
     if not kept and not nameless:
         raise StudioError(
             "The responses to each prompt are all alike, so there is no feature to find."
         )
-    features = [*map(method.assign, kept), *nameless][: method.count]
-    return Discovery(with_unique_names(features), tuple(notes))
+
+    notes = language_warnings(responses, kept, method.embedder)
+    named = [*map(method.assign, kept)]
+    if method.route == "model":
+        gaps = within_prompts(embeddings, owner)
+        content = _content(questions, responses, gaps, kept, method, backend, report)
+        named += content.features
+        notes += content.notes
+    return Discovery(with_unique_names([*named, *nameless]), tuple(notes))
+
+
+def _content(
+    questions: Sequence[Question],
+    responses: Sequence[Response],
+    gaps: np.ndarray,
+    counted: Sequence[Feature],
+    method: Method,
+    backend: Backend,
+    report: Report,
+) -> Discovery:
+    """The statements that a model proposes from these responses, if their scores pass."""
+
+    def none_as(reason: str) -> Discovery:
+        return Discovery((), (f"No feature of content was found, as {reason}.",))
+
+    texts = [response.text for response in responses]
+    if len(set(texts)) < FEWEST_TO_PROPOSE:
+        return none_as(f"that takes {FEWEST_TO_PROPOSE} different responses")
+    if np.allclose(gaps, 0, atol=1e-5):
+        return none_as("the responses to each prompt all mean the same")
+    if method.scorer == "entailment" and not measured.is_english(responses):
+        return none_as("the entailment model reads only English; a judge can read more")
+
+    proposed: Sequence[Feature] | None = method.proposed
+    if proposed is None:
+        reading = within(report, "Proposing features", 0, 1, 1)
+        proposed = proposals.from_study(texts, gaps, method.model, method.seed, backend, reading)
+    if not proposed:
+        return none_as(f"{method.model} made no usable proposal")
+    kept = tested([*map(method.assign, proposed)], counted, questions, method, backend, report)
+    if not kept:
+        return none_as(f"none of the {len(proposed)} proposals tells the responses apart")
+    note = f"Of {len(proposed)} proposals, {len(kept)} passed the checks."
+    return Discovery(tuple(kept), (note,))
+
+
+def tested(
+    proposed: Sequence[Feature],
+    known: Sequence[Feature],
+    questions: Sequence[Question],
+    method: Method,
+    backend: Backend,
+    report: Report,
+) -> list[Feature]:
+    """The proposals that are true of some responses and false of others, and repeat no feature."""
+    responses, owner = sample(questions, MAX_JUDGED, method.seed)
+    candidates = [*known, *proposed]
+    scores = filled(score(candidates, responses, backend, report).values)
+    within_prompt = covariance_within_prompts(scores, owner).diagonal()
+    passed = np.ones(len(candidates), dtype=bool)
+    for column, feature in enumerate(proposed, len(known)):
+        if feature.judged:
+            share = np.mean(scores[:, column] > TRUE_ABOVE[feature.scorer])
+            is_of_responses = within_prompt[column] >= LEAST_WITHIN * scores[:, column].var()
+            passed[column] = RAREST <= share <= 1 - RAREST and is_of_responses
+    kept = select(list(compress(candidates, passed)), scores[:, passed], owner, len(known))
+    affordable = with_probes(kept, questions, method, backend, report)
+    return [feature for feature in affordable if feature]
+
+
+def with_probes(
+    features: Sequence[Feature],
+    questions: Sequence[Question],
+    method: Method,
+    backend: Backend,
+    report: Report,
+) -> list[Feature | None]:
+    """In a large study, replace each judged feature by a probe, or by None if that disagrees."""
+    is_large = sum(len(question.responses) for question in questions) > MOST_WITHOUT_PROBES
+    if not (is_large and any(feature.judged for feature in features)):
+        return list(features)
+    responses, owner = sample(questions, PROBE_SAMPLE, method.seed)
+    scores = filled(score(features, responses, backend, report).values)
+    texts = [response.text for response in responses]
+    embeddings = backend.embed(method.embedder, texts, report).values
+
+    def by_probe(feature: Feature, column: np.ndarray) -> Feature | None:
+        probe = probes.fit(embeddings, column, owner)
+        if not probe.agrees:
+            return None
+        return replace(
+            feature,
+            scorer="embedding",
+            model=method.embedder,
+            direction=probe.direction,
+            fitted_to=f"a probe of {feature.rated_by} with held-out r = {probe.agreement:.2f}",
+        )
+
+    return [*map(by_probe, features, scores.T)]
 
 
 def beside(
@@ -136,15 +229,17 @@ def beside(
     known = {feature.identity for feature in kept}
     new = [one for one in found if one.name not in taken and one.identity not in known]
     both = [*kept, *new]
-    most = MAX_JUDGED if any(feature.scorer == "judge" for feature in both) else MAX_RESPONSES
-    responses, owner = flatten(_first_questions(sample(questions, seed), most))
+    most = MAX_JUDGED if any(feature.judged for feature in both) else MAX_RESPONSES
+    responses, owner = sample(questions, most, seed)
     scores = filled(score(both, responses, backend, report).values)
     likeness = np.abs(correlations(within_prompts(scores, owner)))[len(kept) :, : len(kept)]
     features = list(kept)
     for feature in compress(new, likeness.max(axis=1) < NEAR_DUPLICATE):
         number = 1 + sum(not one.named for one in features)
-        name = feature.name if feature.named else f"{OTHER_PATTERNS} {number}"
-        features.append(replace(feature, name=name))
+        if feature.named:
+            features.append(feature)
+        elif number <= 2 * patterns.MOST_PATTERNS:  # Each slows every fit.
+            features.append(replace(feature, name=f"{OTHER_PATTERNS} {number}"))
     return with_unique_names(features)
 
 
@@ -167,92 +262,40 @@ def language_warnings(
     return [warning]
 
 
-def _asking_note(model: str, borne_out: np.ndarray) -> str:
-    if borne_out.any():
-        return (
-            f"Shown their top and bottom responses side by side, {model} bore out "
-            f"{borne_out.sum()} of its {len(borne_out)} proposals. Only those were considered."
-        )
-    return (
-        f"Shown two responses side by side, {model} could not tell them apart on any of its "
-        "proposals, so their names are unchecked."
-    )
-
-
 def stock(embedder: str, responses: Sequence[Response] = ()) -> list[Feature]:
     """The built-in and catalogue features for these responses' language, in the filter's order."""
     length, *other_counts = measured.for_language_of(responses)
     return [length, relevance(embedder), *other_counts, *catalogue(embedder)]
 
 
-def sample(questions: Sequence[Question], seed: int) -> list[Question]:
-    """The questions that discovery reads, in a random order."""
-    shuffled = usable(questions)
-    random.Random(seed).shuffle(shuffled)
-    return _first_questions(shuffled, MAX_RESPONSES)
-
-
-def usable(questions: Sequence[Question]) -> list[Question]:
-    """The questions that have two different responses. It is an error if none has."""
-    comparable = [question for question in questions if len(set(question.responses)) > 1]
-    if not comparable:
-        raise StudioError(
-            "The study has no question with two different responses. Import some first."
-        )
-    return comparable
-
-
-def _first_questions(questions: list[Question], most_responses: int) -> list[Question]:
-    """As many questions as hold no more than so many responses, and at least one."""
-    running_total = np.cumsum([len(question.responses) for question in questions])
-    count = int((running_total <= most_responses).sum())
-    return questions[: max(count, 1)]
-
-
-def flatten(questions: Sequence[Question]) -> tuple[list[Response], np.ndarray]:
-    """Every response to these questions, and its owner."""
-    responses = []
-    owner = []
-    for number, question in enumerate(questions):
-        for text in question.responses:
-            responses.append(Response(question.prompt, text))
-            owner.append(number)
-    return responses, np.array(owner)
-
-
 def select(
-    candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray, count: int
+    candidates: Sequence[Feature], scores: np.ndarray, owner: np.ndarray, known: int = 0
 ) -> list[Feature]:
     """The filter: keep features that separate responses to one prompt, and drop near duplicates.
 
-    Counted features go first because they are exact, but take at most three places in five, and
-    fewer when a model's proposals need the places.
+    Counted features go first because they are exact. The first `known` candidates are in the study
+    already, so they only rule others out.
     """
     z = scale(candidates, scores)(scores)
     gaps = within_prompts(z, owner)
-    varied = _varied_columns(candidates, gaps, owner)
+    varied = [column for column in _varied_columns(candidates, gaps, owner) if column >= known]
 
-    # Any direction varies a little, so a described feature is ranked by how far responses move
-    # along it, and by the share of its variance that is not down to the prompt.
+    # Any score varies a little, so a described feature is ranked by how far responses move along
+    # it, and by the share of its variance that is not down to the prompt.
     reach = within_prompts(scores, owner).std(axis=0) * np.sqrt(gaps.var(axis=0))
     counted = [i for i in varied if candidates[i].measure]
     described = [i for i in varied if not candidates[i].measure]
     described.sort(key=lambda i: -reach[i])
 
-    proposed_count = sum(candidates[i].source == "language model" for i in described)
-    most_counted = min(count * 3 // 5, max(count - proposed_count, count // 4))
     similarity = np.abs(correlations(gaps))
-    kept: list[int] = []
-
-    def fill(columns: list[int], up_to: int) -> None:
+    kept = list(range(known))
+    for columns, most in ((counted, MOST_COUNTED), (described, MOST_DESCRIBED)):
+        up_to = len(kept) + most
         for column in columns:
             is_new = all(candidates[column].name != candidates[i].name for i in kept)
             if len(kept) < up_to and is_new and (similarity[column, kept] < NEAR_DUPLICATE).all():
                 kept.append(column)
-
-    fill(counted, up_to=most_counted)
-    fill(described, up_to=count)
-    return [candidates[column] for column in kept]
+    return [candidates[column] for column in kept[known:]]
 
 
 def _varied_columns(

@@ -6,9 +6,9 @@ checked by something that did not make the feature's scores:
     scored by        checked by
     its examples     its cue words
     a mix of counts  its namesake in the catalogue
-    a model's words  the model's choice between a top and a bottom response, side by side
 
-A plain count is what its name says. `owner` holds the question that each response answers.
+A plain count is what its name says, and so is a feature that is scored by its words. `owner` holds
+the question that each response answers.
 """
 
 import re
@@ -19,11 +19,9 @@ from functools import cache
 import numpy as np
 
 from fast_core.assets import ASSETS
-from fast_core.data import Report, Response, prompt_text
+from fast_core.data import Response
 from fast_core.features import Feature
-from fast_core.scoring.rating import template
-from fast_core.scoring.scale import widest_pairs, within_prompts
-from fast_core.scoring.scorers import Backend
+from fast_core.scoring.scale import within_prompts
 from fast_core.text import words
 
 ENDS = 24  # Responses at each end, or a quarter of a smaller study.
@@ -31,10 +29,7 @@ ENDS = 24  # Responses at each end, or a quarter of a smaller study.
 # less the share that it turns round. Cue words miss much, so this is well under one.
 LEAD = 0.3
 SURE = 2.5  # Standard errors.
-
-ASKED_PAIRS = 8
-ASKED_RIGHT = 0.75
-ASKED_CHARACTERS = 1_500
+MIXED_COUNTS = ("Formality", "Technical depth")
 
 
 def borne_out(
@@ -43,7 +38,7 @@ def borne_out(
     responses: Sequence[Response],
     owner: np.ndarray,
 ) -> np.ndarray:
-    """Whether each feature passes the checks that need no model. Those with no such check pass."""
+    """Whether each feature passes its check. Those that need none pass."""
     namesakes = {f.name: i for i, f in enumerate(features) if f.source == "catalogue"}
     gaps = within_prompts(scores, owner)
     count = min(ENDS, max(len(responses) // 4, 1))
@@ -58,7 +53,7 @@ def borne_out(
             cues[rivals] = [_cue_rate(feature.name, responses[row].text) for row in rivals]
             # The first keeps out ends that hold no cue, and the second a cue that is the topic.
             checks = [cues, within_prompts(cues[:, None], owner)[:, 0]]
-        elif feature.measure in ("formality", "technical") and feature.name in namesakes:
+        elif feature.measure and feature.name in MIXED_COUNTS:
             checks = [gaps[:, namesakes[feature.name]]]
         else:
             continue
@@ -90,31 +85,3 @@ def _lies_above(top: np.ndarray, bottom: np.ndarray) -> bool:
     lead = ranks[: len(top)].sum()  # Pairs that a top response wins, less those that it loses.
     error = ranks.std(ddof=1) * np.sqrt(len(top) / 2)
     return bool(lead >= LEAD * len(top) ** 2 and lead > SURE * error)
-
-
-def borne_out_by_asking(
-    features: Sequence[Feature],
-    scores: np.ndarray,
-    responses: Sequence[Response],
-    owner: np.ndarray,
-    model: str,
-    backend: Backend,
-    report: Report,
-) -> np.ndarray:
-    """Whether the model, shown a prompt's top and bottom response in both orders, picks the top."""
-
-    def request(feature: Feature, first: int, second: int) -> str:
-        return template("side-by-side").format(
-            prompt=prompt_text(responses[first].prompt)[-ASKED_CHARACTERS:],
-            first=responses[first].text[:ASKED_CHARACTERS],
-            second=responses[second].text[:ASKED_CHARACTERS],
-            low=feature.low,
-            high=feature.high,
-        )
-
-    requests = []
-    for feature, column in zip(features, scores.T, strict=True):
-        for bottom, top in widest_pairs(column, owner)[:ASKED_PAIRS]:
-            requests += [request(feature, top, bottom), request(feature, bottom, top)]
-    picks_first = backend.choose(model, requests, 2, report)[:, 0].reshape(len(features), -1, 2)
-    return (picks_first[..., 0] > picks_first[..., 1]).mean(axis=1) >= ASKED_RIGHT

@@ -1,154 +1,129 @@
-"""The paper's route to features: a language model reads the questionnaire and names them."""
+"""A language model reads a few contrasting responses, and proposes statements about them.
 
-import random
-from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+It reads as much of a large study as of a small one. Nothing that it says is trusted: a proposal is
+a few plain words, which a scorer then tests on the responses.
+"""
 
-import json_repair
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from fast_core.data import Question, Report, prompt_text
-from fast_core.errors import StudioError
-from fast_core.features import Feature
-from fast_core.models.served import BYTES_PER_TOKEN
+import numpy as np
+
+from fast_core.data import Report
+from fast_core.features import CONTENT, Feature, Source, statement
 from fast_core.scoring.rating import template
 from fast_core.scoring.scorers import Backend
 
-MAX_CALLS = 12
-CALL_TOKENS = 24_000  # A longer call takes more memory than it is worth.
-RESPONSES_READ = 6  # Of each question.
-TEXT_CHARACTERS = 800  # Of each prompt and response.
+DIRECTIONS = 12
+SHOWN_A_DIRECTION = 2
+WORDS_SHOWN = 24  # Of each response. A CPU reads about fifteen words a second.
+CHARACTERS_SHOWN = 240
+REPLY_TOKENS = 140
+MOST_A_REPLY = 12
+MOST_OPPOSITES = 8  # Each takes twice as long to score.
+MOST_TOPIC_WORDS = 3
+MOST_WORDS = 10
 
-REPLY_OPENING = '[{"name": "'
-TOKENS_PER_FEATURE = 70
-FIELDS = ("name", "question", "low", "high")
-FIELD_CHARACTERS = 200
-NAME_CHARACTERS = 40
+PLAIN_WORDS = re.compile(r"[^\W\d_][\w &/,'’%-]{1,78}")
+OPPOSITES = re.compile(r"([^\W\d_][\w-]{1,30}) ?/ ?([^\W\d_][\w-]{1,30})")
+SOURCE: Source = "language model"
+NUMBERING = re.compile(r"^\W*(?:\d+[.)])?\W*")
 
 
-class NoProposals(StudioError):
-    """The model's replies held no whole feature."""
-
-
-def from_questions(
-    questions: Sequence[Question],
-    model: str,
-    count: int,
-    seed: int,
-    backend: Backend,
-    report: Report,
-    known: Sequence[Feature] = (),
+def from_study(
+    texts: Sequence[str], gaps: np.ndarray, model: str, seed: int, backend: Backend, report: Report
 ) -> list[Feature]:
-    """Ask a model for `count` features on which the responses differ.
+    """Ask for topics, attitudes and opposites. `gaps` are the texts' embeddings within prompts.
 
-    It takes one call at temperature 0. A questionnaire too long for that takes several, whose
-    replies are merged into at most twice `count`. With `known` features, the model is told that
-    they fell short on these questions.
+    The requests start alike, so that an engine reads the texts once.
     """
-    wording = template("discover-missed" if known else "discover")
-    reply_format = template("feature-format").format(count=count)
-    known_names = ", ".join(feature.name for feature in known)
-    reply_tokens = TOKENS_PER_FEATURE * count
-    replies = []
-    for page in _pages(questions, backend.context(model, report), seed):
-        request = wording.format(
-            questions="".join(page).strip(), count=count, format=reply_format, known=known_names
-        ).strip()
-        replies.append(backend.complete(model, request, REPLY_OPENING, reply_tokens, report))
+    shown = template("discover-texts").format(
+        texts=_listed(texts[row] for row in contrasting_rows(gaps, seed))
+    )
 
-    features = _merge([parse(reply) for reply in replies])
-    if not features:
-        raise NoProposals(
-            f"{model} named no usable feature; its reply began {replies[0][:120]!r}. "
-            "Choose a stronger model with --model, or use --discovery catalogue."
-        )
-    return features[: 2 * count]
+    def reply_to(question: str) -> str:
+        request = f"{shown}\n\n{template(question)}"
+        return backend.complete(model, request, REPLY_TOKENS, report)
 
-
-def reading_notes(
-    questions: Sequence[Question], model: str, seed: int, backend: Backend, report: Report
-) -> list[str]:
-    """Say so if `from_questions` does not show the model all of these questions."""
-    context = backend.context(model, report)
-    read = sum(map(len, _pages(questions, context, seed)))
-    if read == len(questions):
-        return []
-    return [
-        f"{model} read {read} of {len(questions)} questions, which is as many as fit in "
-        f"{MAX_CALLS} calls with a context of {context:,} tokens."
-    ]
-
-
-def _pages(questions: Sequence[Question], context: int, seed: int) -> list[list[str]]:
-    """The questions of each call, written out. Those past the last call are left unread."""
-    page_bytes = BYTES_PER_TOKEN * min(context // 2, CALL_TOKENS)
-    rng = random.Random(seed)
-    pages: list[list[str]] = [[]]
-    for question in questions:
-        block = _write_question(question, rng)
-        if pages[-1] and len("".join([*pages[-1], block]).encode()) > page_bytes:
-            pages.append([])
-        pages[-1].append(block)
-    return pages[:MAX_CALLS]
-
-
-def _write_question(question: Question, rng: random.Random) -> str:
-    """The end of a question's prompt, then the start of some of its responses in random order."""
-    lines = [f"Request: {prompt_text(question.prompt)[-TEXT_CHARACTERS:]}"]
-    responses = rng.sample(question.responses, min(len(question.responses), RESPONSES_READ))
-    for number, text in enumerate(responses, 1):
-        lines.append(f"Answer {number}: {text[:TEXT_CHARACTERS]}")
-    return "\n".join(lines) + "\n\n"
-
-
-def _merge(features_by_reply: list[list[Feature]]) -> list[Feature]:
-    """Every reply's first feature, then every reply's second and so on, each name once."""
-    by_name: dict[str, Feature] = {}
-    for same_rank in zip_longest(*features_by_reply):
-        for feature in same_rank:
-            if feature is not None:
-                by_name.setdefault(feature.name.casefold(), feature)
-    return list(by_name.values())
-
-
-def parse(reply: str) -> list[Feature]:
-    """Every whole feature in a reply, which may be fenced, chatty or cut off."""
-    closed = reply[: reply.rfind("}") + 1]  # Repair would pass off a cut-off feature as whole.
-    try:
-        entries = list(_objects(json_repair.loads(closed)))
-    except (ValueError, RecursionError):
-        return []
-    features = [_read_feature(entry) for entry in entries]
-    return [feature for feature in features if feature is not None]
-
-
-def _objects(value: object) -> Iterator[dict]:
-    """Every object in a JSON value, at any depth."""
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _objects(item)
-
-
-def _read_feature(entry: dict) -> Feature | None:
-    """The feature in a JSON object, unless a field is missing or the two ends are the same."""
-    texts = {field: _one_line(entry.get(field)) for field in FIELDS}
-    if not all(texts.values()) or texts["low"] == texts["high"]:
-        return None
-    # JSON can spell half a surrogate pair, which UTF-8 cannot store.
-    texts = {field: text.encode(errors="replace").decode() for field, text in texts.items()}
-    return Feature(
-        name=texts["name"][:NAME_CHARACTERS],
-        question=texts["question"],
-        low=texts["low"].rstrip("."),
-        high=texts["high"].rstrip("."),
-        source="language model",
+    return _distinct(
+        topics(reply_to("discover-topics"))
+        + statements(reply_to("discover-attitudes"))
+        + opposites(reply_to("discover-opposites"))
     )
 
 
-def _one_line(value: object) -> str:
-    """A field's text on one short line, or nothing if it is not text."""
-    if not isinstance(value, str):
-        return ""
-    return " ".join(value.split())[:FIELD_CHARACTERS]
+def from_contrast(
+    liked: Sequence[str], disliked: Sequence[str], model: str, backend: Backend, report: Report
+) -> list[Feature]:
+    """Ask what sets one group of texts apart from another."""
+    request = template("discover-contrast").format(liked=_listed(liked), disliked=_listed(disliked))
+    return _distinct(statements(backend.complete(model, request, REPLY_TOKENS, report)))
+
+
+def contrasting_rows(gaps: np.ndarray, seed: int) -> list[int]:
+    """The responses at the far end of each independent component of the embeddings."""
+    from sklearn.decomposition import FastICA  # It takes a second to import.
+
+    count = min(DIRECTIONS, int(np.linalg.matrix_rank(gaps, tol=1e-6)))
+    with warnings.catch_warnings(action="ignore"):  # Components that have not settled will do.
+        components = FastICA(count, random_state=seed % 2**32, max_iter=400).fit_transform(gaps)
+    components *= np.sign((components**3).sum(axis=0))
+    ends = np.argsort(-components, axis=0)[:SHOWN_A_DIRECTION]
+    return list(dict.fromkeys(ends.T.ravel().tolist()))
+
+
+def _listed(texts: Iterable[str]) -> str:
+    """The start of each text on one line, so that none can pass for a part of the request."""
+    starts = (" ".join(text.split()[:WORDS_SHOWN])[:CHARACTERS_SHOWN] for text in texts)
+    return "\n".join(f"- {start}" for start in starts)
+
+
+def topics(reply: str) -> list[Feature]:
+    """Read a list of tags. Where a line holds several, those that come first are the broadest."""
+    lines = [[_bare(tag).lower() for tag in line.split(",")] for line in reply.splitlines()]
+    tags = [(place, tag) for line in lines for place, tag in enumerate(line)]
+    return [
+        statement(f"is about {tag}", SOURCE)
+        for _, tag in sorted(tags, key=lambda entry: entry[0])
+        if PLAIN_WORDS.fullmatch(tag) and len(tag.split()) <= MOST_TOPIC_WORDS
+    ][:MOST_A_REPLY]
+
+
+def statements(reply: str) -> list[Feature]:
+    """Read sentences, one a line. One with no full stop may have been cut off, and is left out."""
+    found = []
+    for line in reply.splitlines():
+        said = _bare(line).removeprefix("This text ")
+        said = said[:1].lower() + said[1:]
+        verb, *rest = said.split() or [""]
+        is_whole = line.rstrip(' *"').endswith(".") and verb.endswith("s") and rest
+        if is_whole and PLAIN_WORDS.fullmatch(said) and len(rest) < MOST_WORDS:
+            found.append(statement(said, SOURCE))
+    return found[:MOST_A_REPLY]
+
+
+def opposites(reply: str) -> list[Feature]:
+    """Read pairs of adjectives, such as "risky / safe". The first is the high end."""
+    pairs = [OPPOSITES.fullmatch(_bare(item).lower()) for item in re.split("[,\n]", reply)]
+    return [
+        replace(
+            statement(f"suggests something {high}", SOURCE),
+            name=high.capitalize(),
+            low=f"{CONTENT}suggests something {low}",
+        )
+        for high, low in (pair.groups() for pair in pairs if pair)
+        if high != low
+    ][:MOST_OPPOSITES]
+
+
+def _bare(item: str) -> str:
+    return NUMBERING.sub("", item).strip(' .*"')
+
+
+def _distinct(features: Sequence[Feature]) -> list[Feature]:
+    by_name: dict[str, Feature] = {}
+    for feature in features:
+        by_name.setdefault(feature.name.casefold(), feature)
+    return list(by_name.values())

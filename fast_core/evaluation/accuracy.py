@@ -1,7 +1,7 @@
 """Held-out accuracy of FaRM beside its baselines, on splits by group.
 
-Everything learned from labels, the prior and any second round of discovery included, is learned
-again inside each split from that split's training labels.
+Everything learned from labels, the prior included, is learned again inside each split from that
+split's training labels.
 """
 
 from collections import defaultdict
@@ -12,12 +12,12 @@ import numpy as np
 
 from fast_core.data import Progress, Report, silent
 from fast_core.errors import StudioError
+from fast_core.evaluation.folds import SPLITS, regrouped, splits
 from fast_core.reward.farm import TIE, Belief, Choices, fit_paper, joined, softmax
 from fast_core.reward.population import TIE_MEAN, TIE_PERSONAL, Start, fit_population
 from fast_core.reward.posterior import fit_people
 
 SIZES = (4, 8, 16, 32)
-SPLITS = 5
 RESAMPLES = 400
 PROBE_AXES = 96  # At most, for each person.
 
@@ -187,25 +187,24 @@ def evaluate(
     sizes: Sequence[int] = SIZES,
     seed: int = 0,
     methods: dict[str, Method] = METHODS,
-    refine: Callable[[Choices], Texts] | None = None,
     report: Report = silent,
 ) -> tuple[tuple[Result, ...], Choices]:
     """Cross-validate every method at every size. Returns the results and the labels tested.
 
     Everybody trains on at most `size` labels, ties included. Ties are not tested, nor are pairs
-    that were picked for being hard. `refine` makes features from a split's training labels.
+    that were picked for being hard.
     """
     choices = choices[np.random.default_rng(seed).permutation(len(choices))]
-    fold = folds(choices.group, SPLITS, seed)
+    choices = regrouped(choices, seed)
     testable = (choices.chosen != TIE) & choices.unbiased
 
     tested_rows = []
     # By method and size, an array for each split.
     credits: dict[tuple[str, int], list[np.ndarray]] = defaultdict(list)
     losses: dict[tuple[str, int], list[np.ndarray]] = defaultdict(list)
-    for split in range(SPLITS):
-        other_folds = choices[fold != split]
-        held_out = (fold == split) & testable & np.isin(choices.person, other_folds.person)
+    for split, (may_train, in_fold) in enumerate(splits(choices, seed)):
+        other_folds = choices[may_train]
+        held_out = in_fold & testable & np.isin(choices.person, other_folds.person)
         if not held_out.any():
             continue
         tested_rows.append(np.flatnonzero(held_out))
@@ -213,26 +212,18 @@ def evaluate(
         for step, size in enumerate(sizes):
             report(Progress("Evaluating", split * len(sizes) + step, SPLITS * len(sizes)))
             train = _first_labels(other_folds, size)
-            split_texts = refine(train) if refine else texts
             for name, method in methods.items():
-                credit, loss = outcomes(method(split_texts, train, test), test.chosen)
+                credit, loss = outcomes(method(texts, train, test), test.chosen)
                 credits[name, size].append(credit)
                 losses[name, size].append(loss)
     if not tested_rows:
         raise StudioError(
-            "There are too few labels to evaluate: somebody must have picked a response on two or "
-            "more prompts (or groups). Label more, or import labels."
+            "There are too few labels to evaluate: somebody must have picked a response in two or "
+            "more sets that share no response. Label more, or import labels."
         )
 
     tested = choices[np.concatenate(tested_rows)]
     return _results(credits, losses, estimator(tested, seed)), tested
-
-
-def folds(groups: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Each label's fold. A group lies in one fold, so every group is held out exactly once."""
-    distinct, group = np.unique(groups, return_inverse=True)
-    fold_by_group = np.random.default_rng(seed).permutation(len(distinct)) % count
-    return fold_by_group[group]
 
 
 def _first_labels(choices: Choices, count: int) -> Choices:

@@ -11,20 +11,17 @@ from fast_core.evaluation import accuracy
 from fast_core.evaluation.accuracy import Estimate, Texts, outcomes
 from fast_core.reward.farm import Z_95, Belief, Choices, fit_paper
 from fast_core.reward.population import Population, fit_population
+from fast_core.reward.verdict import FEWEST_PICKS
 
 FOLDS = 5
 # A fold's prior reads the first labels of the first people.
 PRIOR_PEOPLE = 50
 PRIOR_LABELS = 32
 
-FEWEST_TO_TELL = 8
 FORECASTS = 20  # A bound on the stretches of labels, after each of which the profile is refitted.
-# A taste is clear if the forecasts close this much of the gap from guessing to always being right,
+# Forecasts show a taste if they close this much of the gap from guessing to always being right,
 CLEAR_SHARE = 0.2
-# and that is no luck: either they are so many standard errors above guessing,
-CLEAR_ERRORS = 2.3
-# or they were right where they were confident, so that the picks were so many times likelier.
-CLEAR_ODDS = 6.0
+CLEAR_ODDS = 10.0  # and made the picks so many times likelier than guessing does.
 
 CURVE_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
 OTHERS = "other people's labels only"
@@ -35,7 +32,7 @@ Fit = Callable[[Choices, int], Belief]
 
 @dataclass(frozen=True)
 class HeldOut:
-    """How well each pick was forecast from earlier labels. The verdict follows from these alone."""
+    """How well each pick was forecast from earlier labels."""
 
     picks: int
     right: float
@@ -48,23 +45,13 @@ class HeldOut:
 
     @property
     def enough(self) -> bool:
-        return self.picks >= FEWEST_TO_TELL
+        return self.picks >= FEWEST_PICKS
 
     @property
-    def clear(self) -> bool:
+    def beats_guessing(self) -> bool:
         lead = self.right - self.guessing_right
         is_large = lead > CLEAR_SHARE * (self.picks - self.guessing_right)
-        won_the_bet = self.log_odds > math.log(CLEAR_ODDS)
-        is_no_luck = lead > CLEAR_ERRORS * self.guessing_error or won_the_bet
-        return self.enough and is_large and is_no_luck
-
-    @property
-    def verdict(self) -> str:
-        if not self.enough:
-            return "Too few choices to tell yet."
-        if self.clear:
-            return "A clear taste was found."
-        return "No clear taste was found."
+        return self.enough and is_large and self.log_odds > math.log(CLEAR_ODDS)
 
 
 @dataclass(frozen=True)
@@ -178,13 +165,6 @@ def _curve_sizes(splits: list[_Split]) -> list[int]:
     sizes = [size for size in CURVE_SIZES if size < largest]
     sizes.append(largest)
     return sizes
-
-
-def pick_gaps(z: np.ndarray, picks: Choices) -> np.ndarray:
-    """For each pick and feature: the picked response's z less the mean of those passed over."""
-    over_all_shown = picks.flat_options(z)[picks.starts + picks.chosen]
-    count = picks.shown_count[:, None]
-    return over_all_shown * count / (count - 1)
 
 
 def win_rate(wins: float, trials: int) -> Estimate:

@@ -55,9 +55,8 @@ class Engine(Protocol):
         seed: int,
         report: Report,
         adapter: str | None = None,
-        opening: str = "",
     ) -> list[Sample]:
-        """Draw one sample for each prompt. An engine that can makes each start with `opening`."""
+        """Draw one sample for each prompt."""
 
     def rate(self, texts: Sequence[str], questions: Sequence[str], report: Report) -> np.ndarray:
         """The probabilities of the replies 1 to 5, to each text followed by each question.

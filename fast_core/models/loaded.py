@@ -24,6 +24,7 @@ from fast_core.models.threads import most_threads
 from fast_core.models.torch_engine import MOST_ROWS, TorchEngine
 
 if TYPE_CHECKING:  # Each takes seconds to import, so it waits until it is needed.
+    from fast_core.models.classifier import Classifier
     from fast_core.models.embedder import Embedder
     from fast_core.models.server.client import ModelServer
     from fast_core.models.server.llama_cpp import LlamaCpp
@@ -56,6 +57,7 @@ class Models:
         self.machine = device.detect()
         self._language_models: dict[str, LanguageModel] = {}
         self._embedders: dict[str, Embedder] = {}
+        self._classifiers: dict[str, Classifier] = {}
         self._servers: dict[Server, ModelServer] = {}
         self._server: ModelServer | None = None
         self._llama_cpps: dict[Quantised, LlamaCpp] = {}
@@ -138,6 +140,11 @@ class Models:
 
     def language_model(self, name: str, report: Report = silent) -> LanguageModel:
         return self._load(LanguageModel, name, self._language_models, report)
+
+    def classifier(self, name: str, report: Report) -> "Classifier":
+        from fast_core.models.classifier import Classifier
+
+        return self._load(Classifier, name, self._classifiers, report)
 
     def embed(self, name: str, texts: Sequence[str], report: Report) -> Rated:
         """Embed texts with the named embedder, through the cache."""

@@ -57,13 +57,9 @@ class TorchEngine:
         seed: int,
         report: Report,
         adapter: str | None = None,
-        opening: str = "",
     ) -> list[Sample]:
-        encoded = [self._model.encode_prompt(prompt, opening) for prompt in prompts]
-        drawn = sampling.sample(
-            self._model, encoded, decoding, seed, self._weights(adapter), report
-        )
-        return [replace(sample, text=opening + sample.text) for sample in drawn]
+        encoded = [self._model.encode_prompt(prompt) for prompt in prompts]
+        return sampling.sample(self._model, encoded, decoding, seed, self._weights(adapter), report)
 
     def rate(self, texts: Sequence[str], questions: Sequence[str], report: Report) -> np.ndarray:
         """A text's requests differ only in how they end, so it is read once for all of them."""

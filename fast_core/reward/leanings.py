@@ -1,6 +1,6 @@
-"""What a person clearly leans to, as groups of features that move together.
+"""What a set of weights leans to. It draws the bars, and describes a group of people.
 
-Such features share their weight, so after a dozen labels no single weight is sure. A *leaning* is:
+Features that move together share their weight, so no single weight may be sure. A *leaning* is
 how much more of a feature the responses that a person prefers have. It is Σλ, with Σ the features'
 covariance among responses to the same prompt.
 """

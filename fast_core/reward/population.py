@@ -1,7 +1,7 @@
 """The prior that a person starts from, learned from everybody else in the study.
 
     μ ~ N(μ₀, diag τ²)       what people have in common
-    λₚ ~ N(μ, diag σ²)       one person
+    λₚ ~ N(μ, diag σ²)       one person, whose prior then gains the term in `low_rank`
 
 τ and σ have an entry per feature and are learned by MacKay's fixed-point rule, each shrunk towards
 a level shared by all features, which is itself learned. People who agree get a small σ and are
@@ -23,7 +23,7 @@ import numpy as np
 
 from fast_core.data import Progress, Report, silent
 from fast_core.features import Feature
-from fast_core.reward import posterior
+from fast_core.reward import low_rank, posterior
 from fast_core.reward.farm import Belief, Choices
 from fast_core.reward.likelihood import Likelihood
 
@@ -95,6 +95,7 @@ class Population:
     people: dict[int, int]  # A person's row in the arrays that have one for each.
     start: Start
     spread: np.ndarray  # σ
+    loadings: np.ndarray  # W
     # Each person's λₚ by their own labels, with no shrinkage, and the variance of its error.
     estimates: np.ndarray
     noise: np.ndarray
@@ -119,7 +120,8 @@ class Population:
         mean = mu_covariance @ information
         shared = np.append(mean[:-1] - self.start.mean, 0)
         following = FOLLOWING**2 * np.outer(shared, shared)
-        return Belief(mean, mu_covariance + np.diag(self.spread**2) + following)
+        personal = np.diag(self.spread**2) + self.loadings @ self.loadings.T
+        return Belief(mean, mu_covariance + personal + following)
 
     def fit(self, z: np.ndarray, choices: Choices, person: int | None = None) -> Belief:
         """One person's posterior from these labels of theirs."""
@@ -226,10 +228,12 @@ def fit_population(
     slope = (means - mu.mean) / hyper.sigma_squared
     curvature = (1 - np.diagonal(conditionals.gain, axis1=1, axis2=2)) / hyper.sigma_squared
     curvature = np.maximum(curvature, 1e-9)
+    precisions = design_effect * mu.precision_by_person[:, :-1, :-1]
     return Population(
         people={person: row for row, person in enumerate(rows_by_person)},
         start=start,
         spread=np.sqrt(hyper.sigma_squared),
+        loadings=np.pad(low_rank.loadings(precisions, slope[:, :-1]), ((0, 1), (0, 0))),
         estimates=mu.mean + slope / curvature,
         design_effect=design_effect,
         noise=np.maximum(1 / curvature - hyper.sigma_squared, 1e-9),

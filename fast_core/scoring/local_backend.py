@@ -13,7 +13,7 @@ from fast_core.models.engine import as_much_as_fits
 from fast_core.models.loaded import Models
 from fast_core.models.recent import Recent
 from fast_core.models.served import Server
-from fast_core.scoring import judge
+from fast_core.scoring import entailment, judge
 
 CACHED_RATINGS = 200_000
 
@@ -84,6 +84,9 @@ class LocalBackend:
     def _rate(
         self, features: Sequence[Feature], responses: Sequence[Response], report: Report
     ) -> Rated:
+        if features[0].scorer == "entailment":
+            classifier = self.models.classifier(features[0].model, report)
+            return entailment.rate(classifier, features, responses, report)
         engine = self.models.engine(features[0].model, report)
         return judge.rate(engine, features, responses, report)
 
@@ -93,11 +96,9 @@ class LocalBackend:
     def context(self, model: str, report: Report) -> int:
         return self.models.engine(model, report).context
 
-    def complete(
-        self, model: str, request: str, opening: str, max_tokens: int, report: Report
-    ) -> str:
+    def complete(self, model: str, request: str, max_tokens: int, report: Report) -> str:
         engine = self.models.engine(model, report)
         greedy = Decoding(min(max_tokens, engine.context // 2), temperature=0, repetition_penalty=1)
         prompt = as_much_as_fits(engine, ask(request), max_tokens)
-        [reply] = engine.sample([prompt], greedy, seed=0, report=report, opening=opening)
+        [reply] = engine.sample([prompt], greedy, seed=0, report=report)
         return reply.text

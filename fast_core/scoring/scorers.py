@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from fast_core.data import Rated, Report, Response, prompt_text, silent
-from fast_core.features import Feature
+from fast_core.features import Feature, unpacked
 from fast_core.scoring import measured
 from fast_core.scoring.scale import Scale
 
@@ -26,7 +26,7 @@ class Backend(Protocol):
     def judge(
         self, features: Sequence[Feature], responses: Sequence[Response], report: Report
     ) -> Rated:
-        """Each response's rating on each feature. The features all name the same judge."""
+        """Each response's rating on each feature. The features share one scorer and model."""
 
     def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
         """The probability that the reply to each request is each of the digits 1 to `count`."""
@@ -34,10 +34,8 @@ class Backend(Protocol):
     def context(self, model: str, report: Report) -> int:
         """How many tokens the model can read."""
 
-    def complete(
-        self, model: str, request: str, opening: str, max_tokens: int, report: Report
-    ) -> str:
-        """The greedy reply to a request. A local model's is made to start with `opening`."""
+    def complete(self, model: str, request: str, max_tokens: int, report: Report) -> str:
+        """The greedy reply to a request."""
 
 
 def score(
@@ -57,7 +55,7 @@ def score(
         group = [features[column] for column in columns]
         if scorer == "measured":
             rated = Rated(measured.measure(group, responses), cut=np.zeros_like(cut))
-        elif scorer == "judge":
+        elif group[0].judged:
             rated = backend.judge(group, responses, report)
         else:
             rated = _project(group, responses, backend, report)
@@ -69,12 +67,15 @@ def score(
 def _project(
     features: Sequence[Feature], responses: Sequence[Response], backend: Backend, report: Report
 ) -> Rated:
-    """The embedding scorer: a response's place along mean(high examples) - mean(low examples)."""
+    """The embedding scorer: a response's place along a direction.
+
+    A feature that stores none has the one from the mean of its low examples to that of its high.
+    """
     model = features[0].model
     embedded = backend.embed(model, [response.text for response in responses], report)
     examples: list[str] = []
     for feature in features:
-        if not feature.measure:
+        if not (feature.measure or feature.direction):
             low_examples, high_examples = feature.ends
             examples += [*low_examples, *high_examples]
     examples = list(dict.fromkeys(examples))
@@ -88,6 +89,9 @@ def _project(
             prompts = backend.embed(model, prompt_texts, report)
             columns.append((unit(prompts.values) * unit(embedded.values)).sum(axis=1))
             cut = cut | prompts.cut
+        elif feature.direction:
+            weights = unpacked(feature.direction)
+            columns.append(embedded.values @ weights[:-1] + weights[-1])
         else:
             low_examples, high_examples = feature.ends
             low = np.mean([vector_of[text] for text in low_examples], axis=0)

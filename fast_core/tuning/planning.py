@@ -136,7 +136,7 @@ def tuning_reward(
 ) -> RewardModel | SkippingReward:
     """Restrict the reward to these features. If a judge rates any, it skips needless ratings."""
     restricted = reward.only(columns)
-    if all(feature.scorer != "judge" for feature in restricted.features):
+    if not any(feature.judged for feature in restricted.features):
         return restricted
     rows = np.flatnonzero(study.asked)[:COVARIANCE_RESPONSES]
     return SkippingReward.of(restricted, study.scores[rows][:, list(columns)], study.owner[rows])

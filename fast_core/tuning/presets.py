@@ -102,3 +102,4 @@ class Tuned:
     distilled: int = 0  # Above zero only in older studies, where a head could replace the judge.
     from_folded: bool = False  # Whether round 0 is a folded adapter, and not the base model.
     why_not_folded: str = ""  # If the preset would have started from one.
+    taste: str = ""  # What the person wanted then, in words.

@@ -14,6 +14,7 @@ from fast_core.scoring.scorers import Backend, score
 from fast_core.text import whole_sentences
 from fast_core.tuning import sense
 from fast_core.tuning.sense import Ruling, Verdict
+from fast_core.tuning.style.prompting import instructions
 
 # These make poor instructions: either nobody wants their low end, or they name no style.
 UNSTEERABLE = (
@@ -53,6 +54,7 @@ class RewardModel:
     scale: Scale
     weights: np.ndarray
     embedder: str
+    stated: tuple[str, ...] | None = None  # The wishes of the person's verdict and sliders.
 
     def rate(
         self,
@@ -67,15 +69,17 @@ class RewardModel:
     def only(self, columns: Sequence[int]) -> "RewardModel":
         """The same reward on these features alone."""
         kept = list(columns)
-        return RewardModel(
+        return replace(
+            self,
             features=tuple(self.features[column] for column in kept),
             scale=Scale(self.scale.centre[kept], self.scale.deviation[kept]),
             weights=self.weights[kept],
-            embedder=self.embedder,
         )
 
     def wishes(self) -> list[str]:
-        """The wanted ends of the strongest features, strongest first."""
+        """The wanted ends of the strongest features, strongest first, unless some are stated."""
+        if self.stated is not None:
+            return list(self.stated)
         strengths = np.abs(self.weights)
         strongest = [i for i in np.argsort(-strengths) if steerable(self.features[i])]
         wishes = []
@@ -96,7 +100,7 @@ def steer(prompt: Prompt, wishes: Sequence[str]) -> Prompt:
     if not wishes:
         return prompt
     last = prompt[-1]
-    hinted = Message(last.role, f"{last.content}\n\nMake your answer {'; '.join(wishes)}.")
+    hinted = Message(last.role, f"{last.content}\n\n{instructions(wishes, 'your')}")
     return (*prompt[:-1], hinted)
 
 

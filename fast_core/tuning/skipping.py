@@ -48,7 +48,7 @@ class SkippingReward:
 
     @cached_property
     def _cheap(self) -> list[int]:
-        return [i for i, feature in enumerate(self.full.features) if feature.scorer != "judge"]
+        return [i for i, feature in enumerate(self.full.features) if not feature.judged]
 
     @cached_property
     def needed(self) -> list[int]:

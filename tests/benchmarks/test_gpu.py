@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-for package in ("cachetools", "datasets", "duckdb", "gradio", "json_repair", "openai", "pydantic",
+for package in ("cachetools", "datasets", "duckdb", "gradio", "openai", "pydantic",
                 "sentence_transformers", "sklearn", "trl"):
     sys.modules[package] = None
 

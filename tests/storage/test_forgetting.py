@@ -7,7 +7,7 @@ import pytest
 
 from annotation import commands
 from annotation.labelling import people
-from annotation.learning import built_in, feature_sets, profiles, steps
+from annotation.learning import built_in, feature_sets, methods, profiles
 from annotation.learning.feature_sets import Wording
 from annotation.operations import importing
 from fast_core.data import Row, ask, content_id
@@ -68,7 +68,7 @@ def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, 
     low, high = (
         (going[0].responses[end], study.questionnaire.responses[end].text) for end in (0, 1)
     )
-    feature_sets.add(study, empty.options, Wording("Mine", "", "less", "more", low, high))
+    feature_sets.add(study, empty.client(), Wording("Mine", "", "less", "more", low, high))
     prompt = going[0].prompt
     staying = Pooled(study.questionnaire.prompts[0], "Fine.", True, "", "m", "cpu")
     answers.replace_pool(study, [staying, replace(staying, prompt=prompt)])
@@ -77,7 +77,9 @@ def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, 
     benchmarks.save(study, MARKER, set())
     study.checkpoint_folder(ada.id).mkdir(parents=True)
     (study.checkpoint_folder(ada.id) / "plan.json").write_text(MARKER)
-    embedded = [content_id(steps.EMBEDDER, row.responses[0]) for row in (going[0], *rows(0, 1))]
+    embedded = [
+        content_id(methods.QUICK_EMBEDDER, row.responses[0]) for row in (going[0], *rows(0, 1))
+    ]
     assert len(features.load_embeddings(study, embedded)) == 2
 
     undo(empty, 2)
@@ -118,7 +120,7 @@ def test_imported_features_give_way_to_those_that_they_replaced(empty, tmp_path,
     brought = [replace(LENGTH, name=f"Size {MARKER}"), replace(theirs, model="e")]
     bring(empty, features=brought, source=f"{MARKER}.csv")
     if edited:
-        feature_sets.add(empty.study, empty.options, Wording("Mine", "", "less", "more"))
+        feature_sets.add(empty.study, empty.client(), Wording("Mine", "", "less", "more"))
         feature_sets.drop(empty.study, MARKER)
     undo(empty, 2)
     names = [feature.name for feature in features.load(empty.study).features]

@@ -4,7 +4,7 @@ A click goes through a route of its own rather than a Gradio event, so that the 
 saved label from a lost one and send it again.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Body, Depends, Request
@@ -34,6 +34,7 @@ class JoinBody(BaseModel):
     name: str
     worker_id: str = ""
     agreed_to: str = ""
+    questionnaire: Literal["everyday", "adventure"] = "everyday"
     attempt: str = Field("", pattern=r"^([0-9a-f]{32})?$")
 
 
@@ -107,10 +108,14 @@ def router(site: Site) -> APIRouter:
             return place_of(caller)
         if labelling.returning_worker(worker_id):
             return {"state": "join", "html": html("joining.welcome_back", worker_id)}
-        return {"state": "join", "html": html("joining.form", labelling.settings, worker_id)}
+        offers_choice = not worker_id and site.service.hosting.offers_choice()
+        form = html("joining.form", labelling.settings, worker_id, offers_choice)
+        return {"state": "join", "html": form}
 
     def admit(request: Request, body: JoinBody, worker_id: str) -> Caller:
         address = request.client and request.client.host
+        if body.questionnaire == "adventure":
+            site.service.hosting.choose_adventure()
         try:
             return Caller(
                 labelling.join(address, body.name, worker_id, body.agreed_to, body.attempt)

@@ -10,7 +10,7 @@ from annotation.service import FeatureList, FeatureSet, FeatureView, Versions, W
 
 END_HINT = "Completes “Make your answer …”"
 DISCOVERY_HINT = (
-    "A second round adds features that explain the picks now predicted wrongly. Discovering "
+    "A second round looks for names for the tastes that no feature names yet. Discovering "
     "afresh replaces the set, but what you added, reworded or dropped stays so."
 )
 SHOW_THE_LAST_ROW = """() => requestAnimationFrame(() =>
@@ -18,7 +18,7 @@ SHOW_THE_LAST_ROW = """() => requestAnimationFrame(() =>
 # A redraw that ran beside a change would draw the tab as it was before.
 ONE_AT_A_TIME = {"concurrency_id": "features", "concurrency_limit": 1}
 EXAMPLES_HINT = (
-    "One a line. The embedder does far better with four or five, alike but for this quality."
+    "Optional, and one a line. Four or five examples, if you give them, decide the scores."
 )
 
 
@@ -118,7 +118,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     def scored_parts(listing: FeatureList) -> dict:
         scored = listing.scored
         versions = Versions(latest=listing.feature_set.version, scored=scored.feature_set.version)
-        names = [feature.name for feature in scored.features]
+        names = [feature.name for feature in scored.features if feature.named]
         return {
             table: html("research.feature_list", listing) + html("profile.provenance", scored),
             matrix: drawn(charts.correlations(names, listing.between)),

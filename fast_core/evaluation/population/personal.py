@@ -11,15 +11,14 @@ import numpy as np
 from fast_core.data import Progress, Report
 from fast_core.evaluation import accuracy
 from fast_core.evaluation.accuracy import (
-    SPLITS,
     Estimate,
     Texts,
     estimator,
-    folds,
     for_each_person,
     outcomes,
     with_names_shuffled,
 )
+from fast_core.evaluation.folds import NO_GROUP, SPLITS, regrouped, splits
 from fast_core.reward.farm import TIE, Belief, Choices
 from fast_core.reward.population import fit_population
 
@@ -54,14 +53,17 @@ class PersonalAgainstPooled:
 
 
 def forecast(texts: Texts, choices: Choices, seed: int, report: Report) -> Forecasts:
-    fold = folds(choices.group, SPLITS, seed)
-    is_pick = choices.chosen != TIE
+    choices = regrouped(choices, seed)
+    fold = np.zeros(len(choices), dtype=int)
+    is_pick = (choices.chosen != TIE) & (choices.group != NO_GROUP)
     misnamed = with_names_shuffled(choices, seed)
     personal, pooled, shuffled = np.zeros((3, *choices.shown.shape))
-    for split in np.unique(fold[is_pick]).tolist():
+    for split, (train, in_fold) in enumerate(splits(choices, seed)):
         report(Progress("Predicting held-out picks", split, SPLITS))
-        train = fold != split
-        test = ~train & is_pick
+        test = in_fold & is_pick
+        if not test.any():
+            continue
+        fold[test] = split
         personal[test], _ = _predict(texts, choices[train], choices[test])
         shuffled[test], everybody = _predict(texts, misnamed[train], misnamed[test])
         pooled[test] = everybody.probabilities(texts.z, choices[test])
@@ -89,7 +91,8 @@ def compare(
     texts: Texts, choices: Choices, seed: int, report: Report
 ) -> PersonalAgainstPooled | None:
     """None unless two people have picks to test, in two groups or more."""
-    testable = choices[(choices.chosen != TIE) & choices.unbiased]
+    choices = regrouped(choices, seed)
+    testable = choices[(choices.chosen != TIE) & choices.unbiased & (choices.group != NO_GROUP)]
     if min(len(set(testable.person)), len(set(testable.group))) < 2:
         return None
     forecasts = forecast(texts, choices, seed, report)

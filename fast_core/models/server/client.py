@@ -276,12 +276,8 @@ class ModelServer:
         seed: int,
         report: Report,
         adapter: str | None = None,
-        opening: str = "",
     ) -> list[Sample]:
-        """Draw one sample for each prompt. That of a filtered one is empty and unfinished.
-
-        The protocol has no way to give a reply its `opening`.
-        """
+        """Draw one sample for each prompt. That of a filtered one is empty and unfinished."""
         self.facts(report)
         with self._adapted(adapter) as model:
 

@@ -3,11 +3,22 @@
 from collections.abc import Sequence
 
 from fast_core.data import Message, Prompt, Response, prompt_text
+from fast_core.features import CONTENT, predicate
 from fast_core.scoring.rating import template
 
 
+def instructions(wishes: Sequence[str], which: str) -> str:
+    """Ask for a style in `which` answer, "your" or "every", and for content only where it fits."""
+    style = [wish for wish in wishes if not wish.startswith(CONTENT)]
+    content = [predicate(wish) for wish in wishes if wish.startswith(CONTENT)]
+    sentences = [f"Make {which} answer {'; '.join(style)}."] if style else []
+    if content:
+        sentences.append(template("taste-content").format(wishes=CONTENT + " and ".join(content)))
+    return " ".join(sentences)
+
+
 def system_prompt(wishes: Sequence[str], examples: Sequence[Response] = ()) -> str:
-    text = template("taste").format(wishes="; ".join(wishes))
+    text = template("taste").format(wishes=instructions(wishes, "every"))
     if examples:
         shown = [f"Question: {prompt_text(one.prompt)}\nAnswer: {one.text}" for one in examples]
         text += "\n\n" + template("taste-examples").format(examples="\n\n".join(shown))

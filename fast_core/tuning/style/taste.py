@@ -1,8 +1,7 @@
-"""From a profile's leanings to the few things that a person clearly wants of an answer."""
+"""From a person's verdict and sliders to the few things that they want of an answer."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,14 +9,12 @@ from fast_core.data import Response, ask
 from fast_core.features import Feature
 from fast_core.reward import leanings
 from fast_core.reward.differences import SLIGHT_WEIGHT
-from fast_core.reward.farm import Belief
+from fast_core.reward.verdict import Stated
 from fast_core.scoring import measured
 from fast_core.scoring.scale import Scale
-from fast_core.tuning.ranking import steerable
 from fast_core.tuning.style.folding import STUDY_SHARE
 
-NAMES_A_GROUP = 2
-CLEAR_WISH = 1.0  # Standard deviations. A clear leaning asks for this much more of its feature,
+CLEAR_WISH = 1.0  # Standard deviations. A stated liking asks for this much more of its feature,
 FURTHEST = 2.0  # and a slider for this much at most.
 # What is first noticed in an answer, and so must never follow another feature unasked. For these
 # a wish starts from what a chat model does unprompted, and goes so many times as far as others do.
@@ -33,7 +30,7 @@ class Taste:
     # By column, how many standard deviations more. The strongest is first, then the surest.
     wanted: dict[int, float]
     aim: np.ndarray  # A z for every feature. Those that go with the wanted ones follow them.
-    guessed: bool = False  # Whether nothing was clear, and this is only the likeliest wish.
+    by_hand: frozenset[int] = frozenset()  # The wanted columns that a slider set.
 
     @property
     def wishes(self) -> list[str]:
@@ -42,6 +39,23 @@ class Taste:
             self.features[column].high if amount > 0 else self.features[column].low
             for column, amount in self.wanted.items()
         ]
+
+    def wishes_set(self, by_hand: bool) -> list[str]:
+        """Those that a slider set, or those that the picks show."""
+        pairs = zip(self.wanted, self.wishes, strict=True)
+        return [wish for column, wish in pairs if (column in self.by_hand) == by_hand]
+
+    @property
+    def with_origins(self) -> str:
+        """The wishes, each with where it came from."""
+        shown = [f"{wish} (shown by their picks)" for wish in self.wishes_set(by_hand=False)]
+        return "; ".join(
+            shown + [f"{wish} (set by hand)" for wish in self.wishes_set(by_hand=True)]
+        )
+
+    @property
+    def has_content(self) -> bool:
+        return any(self.features[column].is_content for column in self.wanted)
 
     def wants(self, measure: str) -> float:
         """How much more the person wants of this counted feature; zero if they do not mind."""
@@ -53,7 +67,7 @@ class Taste:
 
 def taste_of(
     features: Sequence[Feature],
-    belief: Belief,
+    likings: Sequence[Stated],
     scale: Scale,
     covariance: np.ndarray,
     by_hand: Mapping[int, float],
@@ -62,12 +76,7 @@ def taste_of(
 
     `by_hand` has the weights that they set themselves, by column. Those need no evidence.
     """
-    usable = np.array([steerable(feature) for feature in features])
-    groups = leanings.clear_groups(features, belief, covariance, usable)
-    targets = {}
-    for group in sorted(groups, key=lambda group: -max(map(abs, group.values()))):  # Surest first.
-        for column in list(group)[:NAMES_A_GROUP]:
-            targets[column] = math.copysign(CLEAR_WISH, group[column])
+    targets = {one.column: CLEAR_WISH if one.more else -CLEAR_WISH for one in likings}
     for column, weight in by_hand.items():
         amount = float(np.clip(weight, -FURTHEST, FURTHEST))
         targets[column] = amount if abs(amount) >= SLIGHT_WEIGHT else 0.0
@@ -86,19 +95,7 @@ def taste_of(
     known = list(targets)
     amounts = np.array(list(targets.values()))
     aim = covariance[:, known] @ np.linalg.solve(covariance[np.ix_(known, known)], amounts)
-    return Taste(features, wanted, aim)
-
-
-def guess(
-    features: Sequence[Feature], belief: Belief, scale: Scale, covariance: np.ndarray
-) -> Taste | None:
-    """The strongest leaning of somebody who has no clear one, as if they had asked for it."""
-    means, _ = leanings.estimate(belief, covariance)
-    means = means * np.array([steerable(feature) for feature in features])
-    column = int(np.abs(means).argmax())
-    wish = {column: CLEAR_WISH * float(np.sign(means[column]))}
-    taste = taste_of(features, belief, scale, covariance, wish)
-    return replace(taste, guessed=True) if taste else None
+    return Taste(features, wanted, aim, frozenset(by_hand.keys() & wanted.keys()))
 
 
 def _unprompted_z(features: Sequence[Feature], scale: Scale) -> dict[int, float]:

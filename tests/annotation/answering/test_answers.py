@@ -62,7 +62,7 @@ def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted):
 
 
 def test_the_best_of_n_says_when_the_guard_overruled_the_profile(counted, label, monkeypatch):
-    person = label(counted, "Ada", 4)
+    person = label(counted, "Ada", 14)
     client = counted.client()
     analysis = counted.analyse(client)
     results = {
@@ -77,7 +77,7 @@ def test_the_best_of_n_says_when_the_guard_overruled_the_profile(counted, label,
 
 
 def test_one_answer_is_drawn_cooler_than_the_samples_of_a_best_of_n(counted, label, monkeypatch):
-    person = label(counted, "Ada", 4)
+    person = label(counted, "Ada", 14)
     client = counted.client()
     analysis = counted.analyse(client)
     samples = [Sample("Calm.", True)]

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from annotation import commands
 from annotation.answering import reasons, sliders, styles
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
@@ -58,22 +59,21 @@ def test_an_answer_that_is_the_ordinary_one_says_why(space, label, brief, exampl
         assert why in html("answers.compared", same, True)
 
 
-def test_with_no_clear_taste_the_reveal_guesses_and_says_so(toy_space, label, brief, examples_for):
-    study = toy_space.study
+def test_with_no_clear_taste_every_route_gives_the_plain_answer(
+    toy_space, label, brief, examples_for
+):
     person = label(toy_space, "Ada", 1, brief)
-    analysis = toy_space.analyse(toy_space.client())
-    assert styles.taste(study, analysis, person) is None
-    guess = styles.taste(study, analysis, person, may_guess=True)
-    assert guess.guessed
     comparison = examples_for(toy_space, person, pooled=False).reveal()
-    assert comparison.personal.route == "steered"
-    assert [reason.wish for reason in comparison.reasons] == guess.wishes
+    assert (comparison.personal.route, comparison.reasons) == ("base", [])
+    for route in ("steered", "best-of-n"):
+        answer = commands.generate(toy_space, toy_space.client(), "Ada", ask("Tea?"), route)
+        assert answer.route == "base"
 
 
 def test_the_bars_firm_up_with_picks_and_know_nothing_of_the_pair_on_screen(counted, label, brief):
     def bars(person):
         screen = counted.queues.screen(person)
-        return leanings.at_a_glance(screen.scored, screen.belief)
+        return leanings.at_a_glance(screen.scored, screen.belief, screen.choices)
 
     person = people.join(counted.study, "Ada")
     before = bars(person)

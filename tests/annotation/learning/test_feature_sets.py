@@ -39,7 +39,7 @@ def test_only_what_changed_is_scored_again_and_old_profiles_keep_their_features(
     assert commands.profile(space, client, "Ada").weights[0].feature == "Size"
     assert score_count(study) == before
 
-    feature_sets.add(study, space.options, FOOD)
+    feature_sets.add(study, space.client(), FOOD)
     scored = steps.score(study, space.caches, client)
     pooled = {(answer.prompt, answer.text) for answer in scored.pool}
     assert score_count(study) == before + len(scored.scores) + len(pooled)
@@ -66,7 +66,7 @@ def test_only_what_changed_is_scored_again_and_old_profiles_keep_their_features(
 )
 def test_a_badly_worded_feature_is_refused(counted, wording, cause):
     with pytest.raises(StudioError, match=cause):
-        feature_sets.add(counted.study, counted.options, wording)
+        feature_sets.add(counted.study, counted.client(), wording)
 
 
 def test_the_second_round_finds_what_is_missing_and_is_redone_inside_each_split(space, label):
@@ -154,7 +154,7 @@ def test_discovering_afresh_keeps_every_edit_however_often_it_runs(space):
     edit(space, "Length", name="Size")
     edit(space, described.name, name="Mine", high_examples=("Hello there.",))
     feature_sets.drop(space.study, "Lists")
-    feature_sets.add(space.study, space.options, FOOD)
+    feature_sets.add(space.study, space.client(), FOOD)
     edited = by_name(space)
     for _ in range(2):
         discover(space)
@@ -169,7 +169,7 @@ def test_an_edit_made_while_discovery_runs_is_kept(space, monkeypatch):
     real = steps.first_round.discover
 
     def interrupted(*arguments):
-        feature_sets.add(space.study, space.options, FOOD)
+        feature_sets.add(space.study, space.client(), FOOD)
         return real(*arguments)
 
     monkeypatch.setattr(steps.first_round, "discover", interrupted)
@@ -182,7 +182,7 @@ def test_undo_walks_back_through_every_kind_of_change(counted):
     changes = [
         lambda: feature_sets.drop(study, "lists"),
         lambda: edit(counted, "Length", name="Size"),
-        lambda: feature_sets.add(study, counted.options, FOOD),
+        lambda: feature_sets.add(study, counted.client(), FOOD),
         lambda: feature_sets.bring_back(study, "Lists"),
         lambda: feature_sets.go_back(study, 2),
     ]

@@ -1,6 +1,5 @@
 """From import to profile, with a server that proposes the features and rates them."""
 
-import json
 import re
 import zlib
 
@@ -12,10 +11,6 @@ from fast_core.features import catalogue
 from fast_core.scoring import measured
 from storage.files import row_record
 
-PROPOSALS = [
-    {"name": "Jollity", "question": "Is it jolly?", "low": "sober", "high": "jolly"},
-    {"name": "Stealth", "question": "Is it stealthy?", "low": "open", "high": "stealthy"},
-]
 HIGH_EXAMPLES = {text for feature in catalogue("") for text in feature.high_examples}
 BY_QUESTION = {feature.question: feature for feature in measured.MEASURED}
 
@@ -29,26 +24,30 @@ def is_jolly(text):
 
 
 class Reader:
-    """It knows what is jolly, and makes up its ratings of stealth."""
+    """It knows what is jolly, and finds nothing stealthy."""
 
     def __init__(self, texts, reads_whole_answers):
         self.reads_whole_answers = reads_whole_answers
         self.texts = texts
 
     def __call__(self, request):
-        if '"name"' in request:
-            return json.dumps(PROPOSALS)
-        if pair := re.search(r"Answer 1:\n(.*)\n\nAnswer 2:\n(.*)\n\nWhich", request, re.DOTALL):
-            return "2" if "jolly" in request and is_jolly(pair[2]) else "1"
+        if request.startswith("Here are some texts"):
+            return (
+                "This text sounds jolly.\nThis text sounds stealthy."
+                if "attitudes" in request
+                else ""
+            )
         rating = re.search(r"Answer:\n(.*)\n\nRate the answer. (.*?)\n", request, re.DOTALL)
         if rating is None:
             return "1"
         answer, question = rating.groups()
         if "Write a sentence." in request:
             return "5" if answer in HIGH_EXAMPLES else "1"
-        if not self.reads_whole_answers or question == "Is it stealthy?":
+        if not self.reads_whole_answers:
             return noise(request)
-        if question == "Is it jolly?":
+        if "stealthy" in question:
+            return "1"
+        if "jolly" in question:
             return "5" if is_jolly(answer) else "1"
         responses = [Response(ask(""), text) for text in [answer, *self.texts]]
         own, *others = measured.measure([BY_QUESTION[question]], responses)[:, 0]
@@ -81,10 +80,10 @@ def test_a_models_true_proposal_is_rated_and_weighed_and_its_junk_is_not(studio_
     with studio_with(reads_whole_answers=True) as studio:
         found = studio.discover()
         weights = {weight.feature: weight for weight in studio.profile("Ada").weights}
-    assert "bore out 1 of its 2 proposals" in " ".join(found.notes)
-    assert "Stealth" not in weights
-    jollity = weights["Jollity"]
-    assert (jollity.source, jollity.prefers) == ("language model", "jolly")
+    assert "Of 2 proposals, 1 passed" in " ".join(found.notes)
+    assert "Sounds stealthy" not in weights
+    jollity = weights["Sounds jolly"]
+    assert (jollity.source, jollity.prefers) == ("language model", "one that sounds jolly")
     assert jollity.scorer.startswith("judge (sage")
     assert jollity.weight > 0.1
 
@@ -93,5 +92,5 @@ def test_a_judge_that_orders_sentences_but_not_the_studys_answers_is_not_used(st
     with studio_with(reads_whole_answers=False) as studio:
         found = studio.discover()
     assert "100% of known pairs of sentences" in found.notes[1]
-    assert "That fails the check. The embedder scores instead." in found.notes
+    assert "That fails the check. The entailment model scores instead." in found.notes
     assert "judge" not in {feature.scorer for feature in found.features}

@@ -22,7 +22,7 @@ def test_a_profile_names_the_persons_taste(space, label, taste, feature, sign):
     assert strongest.feature == feature
     assert strongest.sure
     assert strongest.weight * sign > 0
-    assert profile.held_out.clear
+    assert profile.verdict == "A clear taste was found."
     assert (profile.likes[0].feature, profile.likes[0].more) == (feature, sign > 0)
     assert [weight.named for weight in profile.weights] == sorted(
         (one.named for one in space.caches.scored.features), reverse=True

@@ -63,7 +63,7 @@ WITHOUT_FOLDERS = [
     tasks.Judge(FEATURES, RESPONSES),
     tasks.Choose("model", ["One or two?"], 2),
     tasks.MeasureContext("model"),
-    tasks.Complete("model", "Name one.", "[", 8),
+    tasks.Complete("model", "Name one.", 8),
     tasks.MeasurePrompt("model", PROMPT, 5),
     tasks.SampleMany("model", [PROMPT], Decoding(), 1),
     tasks.BestOf("model", PROMPT, REWARD, 4, Decoding(), 1),

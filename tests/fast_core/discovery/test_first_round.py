@@ -1,15 +1,17 @@
+import hashlib
 import json
+import zlib
 from importlib.resources import files
 
 import numpy as np
 import pytest
 
 from fast_core.data import Question, ask
-from fast_core.discovery import first_round
+from fast_core.discovery import first_round, sampling
 from fast_core.discovery.names import _cues
 from fast_core.errors import StudioError
 from fast_core.features import Feature, catalogue
-from fast_core.scoring.scorers import Rated
+from fast_core.scoring.scorers import Rated, score
 
 OWNER = np.repeat(np.arange(50), 4)  # Fifty questions with four responses each.
 DEEDS = {
@@ -24,34 +26,44 @@ GERMAN = (
 
 
 class PetBackend:
-    """Embeds a text by the ferrets in it, and proposes and judges one feature about them."""
+    """It embeds a text by its ferrets and its number, and proposes a true statement among junk."""
+
+    def __init__(self):
+        self.judged = set()
+        self.requests = []
 
     def embed(self, model, texts, report):
-        vectors = [[text.count("ferret"), 0] for text in texts]
-        return Rated(np.array(vectors, dtype=float), np.zeros(len(texts), dtype=bool))
+        vectors = [[text.count("ferret"), zlib.crc32(text.encode()) % 100 / 300] for text in texts]
+        is_prompt = np.array([[text.startswith("Question")] for text in texts])
+        return Rated(np.reshape(vectors, (-1, 2)) * ~is_prompt.reshape(-1, 1).astype(bool), np.zeros(len(texts), dtype=bool))
 
     def judge(self, features, responses, report):
-        self.judged = len(responses)
-        ratings = [[5.0 if "ferret" in response.text else 1.0] for response in responses]
-        return Rated(np.array(ratings), np.zeros(len(responses), dtype=bool))
+        self.judged.update(responses)
+        holds = {
+            "Ferrets": lambda text: "ferret" in text,
+            "Polecats": lambda text: "ferret" in text,
+            "Pets": lambda text: True,
+            "Dragons": lambda text: False,
+            "Luck": lambda text: hashlib.md5(text.encode()).digest()[0] % 2,
+        }
+        # All of them wobble, so that only their level shows which are true of all or of none.
+        scores = [
+            [8 * holds[f.name](r.text) - 4 + zlib.crc32(r.text.encode()) % 7 / 7 for f in features]
+            for r in responses
+        ]
+        return Rated(np.array(scores), np.zeros(len(responses), dtype=bool))
 
-    def choose(self, model, requests, count, report):
-        firsts = ["Answer 1:\nA ferret" in request for request in requests]
-        return np.array([[first, not first] for first in firsts], dtype=float)
-
-    def context(self, model, report):
-        return 8_192
-
-    def complete(self, model, request, opening, max_tokens, report):
-        return json.dumps(
-            [{"name": "Ferrets", "question": "Ferrets?", "low": "none", "high": "many"}]
-        )
+    def complete(self, model, request, max_tokens, report):
+        self.requests.append(request)
+        return "Ferrets, ferrets, polecats, pets, dragons, luck, <script>"
 
 
 def pet_questions(count):
     # No count tells these two apart.
-    responses = ("A ferret naps.", "A gecko plays.")
-    return [Question(ask(f"Question {number}"), responses) for number in range(count)]
+    return [
+        Question(ask(f"Question {n}"), (f"A ferret naps {n:05}.", f"A gecko plays {n:05}."))
+        for n in range(count)
+    ]
 
 
 def everyday():
@@ -95,7 +107,7 @@ def test_only_features_that_the_responses_bear_out_get_a_name(models, embedder):
         for foe in FOES
         for day, (violent, peaceful) in enumerate(zip(*DEEDS.values(), strict=True))
     ]
-    method = first_round.Method(embedder)
+    method = first_round.Method(embedder, "catalogue")
     for_advice = set(names(discover(advice, method, models)))
     assert {"Length", "Lists", "Formality", "Technical depth", "Other patterns 1"} <= for_advice
     junk = {"Stealth", "Teamwork", "Romance", "Violence", "Ranked priorities", "Sales pitch"}
@@ -108,31 +120,54 @@ def test_every_catalogue_feature_has_cue_words():
     assert _cues().keys() == set(names(catalogue("")))
 
 
-def test_a_direction_that_no_named_feature_carries_is_kept_without_a_name():
-    method = first_round.Method("embedder", judge="judge")
-    [direction] = discover(pet_questions(8), method, PetBackend())
-    assert (direction.name, direction.named) == ("Other patterns 1", False)
-    assert set(direction.high_examples) == {"A ferret naps."}
-    assert direction.scorer == "embedding"
+def test_a_study_too_small_to_propose_from_says_so_and_keeps_its_nameless_direction():
+    backend = PetBackend()
+    found = first_round.discover(pet_questions(8), first_round.Method("embedder"), backend)
+    assert "takes 24 different responses" in found.notes[0]
+    assert not backend.requests
+    assert "Other patterns 1" in names(found.features)
 
 
 def test_another_language_gets_no_english_counts_and_is_told_of_an_embedder():
     questions = [Question(ask(f"Wie koche ich Reis Nummer {n}?"), GERMAN) for n in range(20)]
-    responses, _ = first_round.flatten(questions)
+    responses, _ = sampling.flatten(questions)
     stock = set(names(one for one in first_round.stock("", responses) if one.measure))
     assert {"Length", "Lists", "Exclamations"} <= stock
     assert not stock & {"Names", "Reading level", "First person", "Formality", "Technical depth"}
-    [note] = first_round.discover(questions, first_round.Method("embedder"), PetBackend()).notes
+    note, _ = first_round.discover(questions, first_round.Method("embedder"), PetBackend()).notes
     assert "not in English" in note
     assert first_round.MULTILINGUAL_EMBEDDER in note
 
 
-def test_a_models_proposals_are_judged_on_a_sample_of_the_responses():
+def proposed(count):
     backend = PetBackend()
-    method = first_round.Method("embedder", route="model", model="writer", judge="judge")
-    [kept] = discover(pet_questions(150), method, backend)
-    assert (kept.name, kept.scorer, kept.model) == ("Ferrets", "judge", "judge")
-    assert backend.judged == 200
+    found = discover(pet_questions(count), first_round.Method("embedder"), backend)
+    return [one for one in found if one.source == "language model"], backend
+
+
+def test_a_proposal_that_is_malformed_repeated_or_true_of_all_or_none_is_dropped():
+    kept, backend = proposed(150)
+    assert sorted(names(kept)) in (["Ferrets", "Luck"], ["Luck", "Polecats"])
+    assert {one.scorer for one in kept} == {"entailment"}
+    assert len(backend.judged) == first_round.MAX_JUDGED
+
+
+def test_a_large_study_keeps_only_the_probes_that_agree_and_costs_the_models_no_more():
+    [kept], backend = proposed(2_000)
+    assert "a probe of entailment" in kept.rated_by
+    responses, _ = sampling.flatten(pet_questions(1))
+    [[ferret], [gecko]] = score([kept], responses, backend).values
+    assert ferret > 0 > gecko
+    assert len(backend.judged) == first_round.PROBE_SAMPLE
+    assert max(map(len, backend.requests)) < 2_000
+
+
+def test_a_single_prompts_responses_are_sampled_too():
+    question = Question(ask("Why?"), tuple(map(str, range(5_000))))
+    few, _ = sampling.sample([question], 80, seed=0)
+    many, _ = sampling.sample([question], 600, seed=0)
+    assert (len(few), len(many)) == (80, 600)
+    assert set(few) < set(many)
 
 
 def test_the_filter_drops_what_only_separates_prompts_and_near_duplicates():
@@ -146,7 +181,7 @@ def test_the_filter_drops_what_only_separates_prompts_and_near_duplicates():
         "constant": np.ones(200),
     }
     candidates = [feature(name) for name in columns]
-    kept = first_round.select(candidates, np.column_stack(list(columns.values())), OWNER, 10)
+    kept = first_round.select(candidates, np.column_stack(list(columns.values())), OWNER)
     assert set(names(kept)) == {"style", "other"}
 
 
@@ -155,18 +190,17 @@ def test_a_rare_difference_is_dropped_unless_it_is_an_empty_response():
     scores[0, 0] = 0
     scores[4, 1] = 0
     candidates = [feature("links", measure="links"), feature("empty", measure="empty")]
-    assert names(first_round.select(candidates, scores, OWNER, 10)) == ["empty"]
+    assert names(first_round.select(candidates, scores, OWNER)) == ["empty"]
 
 
-@pytest.mark.parametrize(("source", "places"), [("catalogue", 6), ("language model", 2)])
-def test_counted_features_go_first_but_leave_places_for_described_ones(source, places):
-    candidates = [feature(f"described {number}", source=source) for number in range(10)]
-    candidates += [feature(f"counted {number}", measure="x") for number in range(10)]
-    scores = np.random.default_rng(0).normal(size=(200, 20))
-    kept = first_round.select(candidates, scores, OWNER, 10)
-    assert [one.measure for one in kept] == ["x"] * places + [""] * (10 - places)
+def test_counted_features_go_first_and_each_kind_has_its_own_places():
+    candidates = [feature(f"described {number}") for number in range(25)]
+    candidates += [feature(f"counted {number}", measure="x") for number in range(25)]
+    scores = np.random.default_rng(0).normal(size=(200, 50))
+    kept = [one.measure for one in first_round.select(candidates, scores, OWNER)]
+    assert kept == ["x"] * first_round.MOST_COUNTED + [""] * first_round.MOST_DESCRIBED
 
 
 def test_a_questionnaire_with_nothing_to_compare_is_refused():
     with pytest.raises(StudioError, match="two different responses"):
-        first_round.usable([Question(ask("Hi"), ("same", "same"))])
+        sampling.usable([Question(ask("Hi"), ("same", "same"))])

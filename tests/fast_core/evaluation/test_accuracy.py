@@ -43,23 +43,15 @@ def test_no_label_of_a_held_out_group_reaches_training_or_discovery(world, texts
     is_tie = choices.label % 7 == 0
     is_random = choices.label % 5 > 0
     choices = replace(choices, chosen=np.where(is_tie, TIE, choices.chosen), unbiased=is_random)
-    refined_texts = replace(texts)
-    refined_from = []
     tested = []
 
-    def refine(train):
-        refined_from.append(train)
-        return refined_texts
-
     def spy(split_texts, train, test):
-        assert split_texts is refined_texts
-        assert train is refined_from[-1]
         assert not set(train.group) & set(test.group)
         assert np.bincount(train.person).tolist() == [8] * 4
         tested.extend(test.label)
         return accuracy.longer(split_texts, train, test)
 
-    accuracy.evaluate(texts, choices, sizes=[8], methods={LONGER: spy}, refine=refine)
+    accuracy.evaluate(texts, choices, sizes=[8], methods={LONGER: spy})
     assert sorted(tested) == choices.label[~is_tie & is_random].tolist()
 
 

@@ -7,6 +7,7 @@ from fast_core.evaluation import accuracy, checks, simulation
 from fast_core.evaluation.accuracy import Texts
 from fast_core.reward.farm import TIE, Belief, Choices
 from fast_core.reward.population import Start, fit_population
+from fast_core.reward.verdict import pick_gaps
 
 
 def texts_of(z):
@@ -31,14 +32,14 @@ def check_each(world):
     return run
 
 
-def test_random_clickers_are_told_that_no_clear_taste_was_found(check_each):
-    verdicts = [result.verdict for result in check_each(checks.held_out, np.zeros((40, 8)))]
-    assert verdicts.count("No clear taste was found.") >= 38
+def test_random_clickers_cannot_be_forecast(check_each):
+    results = check_each(checks.held_out, np.zeros((40, 8)))
+    assert sum(result.beats_guessing for result in results) <= 1
 
 
 def test_a_real_taste_is_found_and_beats_the_length_baseline(check_each):
     for result in check_each(checks.held_out, np.eye(8)[:5] * 3):
-        assert result.verdict == "A clear taste was found."
+        assert result.beats_guessing
         assert result.right > result.longer_right
 
 
@@ -51,8 +52,7 @@ def test_held_out_counts_worked_by_hand(choices_of):
     assert (result.picks, result.right, result.longer_right) == (7, 6, 1)
     assert (result.random_picks, result.random_right) == (3, 2)
     assert result.log_odds == pytest.approx(6 * np.log(0.8 / 0.5) + np.log(0.2 / 0.5))
-    assert not result.clear
-    assert result.verdict == "Too few choices to tell yet."
+    assert not result.enough
 
 
 def test_a_pick_is_forecast_from_earlier_labels_on_other_groups_alone(choices_of):
@@ -70,16 +70,16 @@ def test_a_pick_is_forecast_from_earlier_labels_on_other_groups_alone(choices_of
     [
         (11, 20, 50, False),  # 55% is never called clear,
         (220, 400, 1e6, False),
-        (10, 12, 1, True),  # and 83% always is.
+        (6, 6, 50, False),  # nor are a few picks.
         (14, 20, 50, True),
         (14, 20, 2, False),
     ],
 )
-def test_the_verdict_agrees_with_its_figures(right, picks, odds, clear):
+def test_forecasts_beat_guessing_only_if_they_lead_and_that_is_no_luck(right, picks, odds, clear):
     held_out = checks.HeldOut(
         picks, right, 0, picks, right, np.log(odds), picks / 2, picks**0.5 / 2
     )
-    assert held_out.clear == clear
+    assert held_out.beats_guessing == clear
 
 
 def test_other_peoples_labels_on_a_held_out_prompt_do_not_reach_the_prior():
@@ -120,7 +120,7 @@ def test_the_learning_curve_starts_at_chance_and_rises(check_each):
 def test_a_pick_is_set_against_the_mean_of_those_passed_over(choices_of):
     z = np.array([[5.0], [1.0], [2.0]])
     picks = choices_of([[0, 1, 2], [0, 1, -1]], [0, 1])
-    assert checks.pick_gaps(z, picks)[:, 0] == pytest.approx([3.5, -4])
+    assert pick_gaps(z, picks)[:, 0] == pytest.approx([3.5, -4])
 
 
 def test_wilsons_interval_for_eight_wins_in_ten():

@@ -3,7 +3,7 @@ import pytest
 
 from fast_core.data import Response, ask
 from fast_core.features import Feature
-from fast_core.reward.farm import Belief
+from fast_core.reward.verdict import Stated
 from fast_core.scoring.measured import measure
 from fast_core.scoring.scale import Scale
 from fast_core.tuning.style.folding import STUDY_SHARE
@@ -24,39 +24,19 @@ COVARIANCE[1:4, 1:4] = [[1, -0.8, 0.8], [-0.8, 1, -0.8], [0.8, -0.8, 1]]
 SCALE = Scale(np.array([UNPROMPTED_LENGTH - 2, 0, 0, 0, 0]), np.ones(5))
 
 
-def taste(weights, error=0.3, by_hand=None, covariance=COVARIANCE, scale=SCALE):
-    belief = Belief(np.append(weights, 0.0), error**2 * np.eye(6))
-    return taste_of(FEATURES, belief, scale, covariance, by_hand or {})
+def taste(signs, by_hand=None, scale=SCALE):
+    likings = [Stated(column, sign > 0, 9, 10, ()) for column, sign in enumerate(signs) if sign]
+    return taste_of(FEATURES, likings, scale, COVARIANCE, by_hand or {})
 
 
-def test_only_what_is_clear_is_stated():
-    assert taste([-1.0, 0.1, 0, 0, 0]).wishes == ["brief"]
-    assert taste([-1.0, 0.1, 0, 0, 0], error=0.6) is None
+def test_only_what_the_verdict_states_is_wished_for():
+    assert taste([-1, 1, 0, 0, 0]).wishes == ["brief", "lively"]
+    assert taste([0, 0, 0, 0, 0]) is None
 
 
-def test_a_weight_against_a_fault_is_no_style():
-    assert taste([0, 0, 0, 0, -3.0]) is None
-
-
-def test_a_taste_spread_over_related_features_is_clear_and_takes_their_first_names():
-    """No weight here has a 90% interval that excludes zero."""
-    assert sorted(taste([0, 0.4, -0.4, 0.45, 0]).wishes) == ["casual", "lively"]
-
-
-def test_a_second_taste_is_not_crowded_out_by_the_names_of_the_first():
-    assert set(taste([-0.8, 0.6, -0.6, 0.6, 0]).wishes) == {"lively", "casual", "brief"}
-
-
-def test_the_surest_wish_comes_first_though_another_leans_further():
-    belief = Belief(np.array([-1.5, 1, 0, 0, 0, 0]), np.diag([0.6, 0.2, 1, 1, 1, 1]) ** 2)
-    assert taste_of(FEATURES, belief, SCALE, np.eye(5), {}).wishes == ["lively", "brief"]
-
-
-def test_length_is_not_wished_for_because_it_goes_with_what_is_wanted():
-    lively_is_short = np.eye(5)
-    lively_is_short[0, 1] = lively_is_short[1, 0] = -0.8
-    assert taste([0, 2.0, 0, 0, 0], covariance=lively_is_short).wishes == ["lively"]
-    assert "brief" in taste([-2.0, 0, 0, 0, 0], covariance=lively_is_short).wishes
+def test_a_sliders_wish_is_not_credited_to_the_picks():
+    wanted = taste([-1, 1, 0, 0, 0], by_hand={0: 0.5})
+    assert wanted.with_origins == "lively (shown by their picks); long (set by hand)"
 
 
 def test_a_wish_for_brevity_aims_well_under_the_length_of_a_study_of_short_answers():
@@ -67,7 +47,7 @@ def test_a_wish_for_brevity_aims_well_under_the_length_of_a_study_of_short_answe
 
 
 def test_related_features_follow_the_wanted_ones_and_length_stays_as_the_model_has_it():
-    length, exclamations, formality, pitch, _ = taste([0, 0.6, -0.6, 0.6, 0]).aim
+    length, exclamations, formality, pitch, _ = taste([0, 1, -1, 0, 0]).aim
     assert [exclamations, formality] == pytest.approx([CLEAR_WISH, -CLEAR_WISH], abs=0.01)
     assert 0.8 * CLEAR_WISH < pitch < CLEAR_WISH
     assert length == pytest.approx(2 * STUDY_SHARE)
