@@ -37,7 +37,7 @@ from storage.files import read_rows
 from storage.people import Person
 
 PEOPLE_A_TAG = 20
-RANDOM_CLICKERS = 120
+RANDOM_CLICKERS = 200
 MEANS_THE_TAG = 0.75  # The AUC at which a stated feature's scores are taken to.
 CHECKER = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"  # It takes no part in making an answer.
 ANSWER_TOKENS = 100

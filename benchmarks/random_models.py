@@ -27,6 +27,7 @@ QWEN3_4B = {
     "head_dim": 128,
     "vocab_size": 151_936,
 }
+FEATURE_FIELDS = 11  # A new field must not change the tokeniser, and with it every random answer.
 TOY = {
     "hidden_size": 32,
     "intermediate_size": 64,
@@ -60,7 +61,7 @@ def tokenizer(size: int = 0) -> PreTrainedTokenizerFast:
         for question in questions(name):
             texts += question["responses"]
     texts.append(template("judge"))
-    texts += [str(astuple(feature)) for feature in catalogue("")]
+    texts += [str(astuple(feature)[:FEATURE_FIELDS]) for feature in catalogue("")]
     learned = ByteLevelBPETokenizer()
     learned.train_from_iterator(
         texts, min_frequency=1, special_tokens=["<|start|>", "<|end|>"], show_progress=False

@@ -381,6 +381,8 @@ class FaultyHandler(BaseHTTPRequestHandler):
         answer = text.partition("Answer:")[2].partition("Rate the")[0]
         digit = 1 + min(len(answer) // 100, 4)
         content = f"Rating: {digit}"
+        if "attitudes" in text:
+            content = "This text is big."
         choice = {"message": {"role": "assistant", "content": content}, "finish_reason": "stop"}
         if request.get("logprobs") and self.server.log_probs == "given":
             likeliest = [

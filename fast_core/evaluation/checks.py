@@ -21,7 +21,7 @@ PRIOR_LABELS = 32
 FORECASTS = 20  # A bound on the stretches of labels, after each of which the profile is refitted.
 # Forecasts show a taste if they close this much of the gap from guessing to always being right,
 CLEAR_SHARE = 0.2
-CLEAR_ODDS = 10.0  # and made the picks so many times likelier than guessing does.
+CLEAR_ODDS = 20.0  # and made the picks so many times likelier than guessing does.
 
 CURVE_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
 OTHERS = "other people's labels only"

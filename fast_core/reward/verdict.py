@@ -19,16 +19,16 @@ from fast_core.scoring.scale import correlations
 FEWEST_PICKS = 8
 MOST_PICKS = 200  # The latest are read. This bounds the work at each click.
 MOST_LIKINGS = 3
-FIRST_ODDS = 4.0
+FIRST_ODDS = 5.0
 FURTHER_ODDS = 30.0  # No score is exact, so what one liking leaves unexplained can mimic another.
 
 SLIPS = 0.1  # The share of picks that are taken to be random.
 STRENGTHS = np.array([0.6, 1.5, 4.0])  # The weights that a liking may have.
 PATTERN_STRENGTHS = np.array([0.0, 1.5])  # Multiples of the patterns' forecast.
 PATTERN_VARIANCE = 0.05  # Of a pattern's weight, before any pick.
-# How likely a person is to pick by a feature, before any pick, relative to a minor count.
-CONSPICUOUS_PRIOR = 12.0  # The counts in WIDTHS, which people notice first.
-DESCRIBED_PRIOR = 4.0
+# How likely a person is to pick by a feature, before any pick, relative to a described one.
+CONSPICUOUS_PRIOR = 3.0  # The counts in WIDTHS, which people notice first.
+MINOR_PRIOR = 0.1  # The other counts, which are often only a sign of one of those.
 
 NOTICEABLE = 0.3  # Standard deviations between two texts, on one feature.
 PLAIN_SHARE = 2 / 3  # Of the picks in which a feature noticeably differed, those that went its way.
@@ -92,7 +92,7 @@ def stated_likings(features: Sequence[Feature], z: np.ndarray, choices: Choices)
 def _prior(feature: Feature) -> float:
     if feature.measure in WIDTHS:
         return CONSPICUOUS_PRIOR
-    return 1.0 if feature.measure else DESCRIBED_PRIOR
+    return MINOR_PRIOR if feature.measure else 1.0
 
 
 def _pattern_forecast(patterns: np.ndarray, picks: Choices) -> np.ndarray:

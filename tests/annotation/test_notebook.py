@@ -98,6 +98,7 @@ def test_the_example_notebook_runs(pytestconfig, tmp_path):
     notebook = nbformat.read(pytestconfig.rootpath / "examples/quick-start.ipynb", as_version=4)
     [opening] = [cell for cell in notebook.cells if "MODEL = None" in cell.source]
     opening.source = opening.source.replace("None", '"HuggingFaceTB/SmolLM2-135M-Instruct:Q8_0"', 1)
+    opening.source = opening.source.replace("model=MODEL", 'model=MODEL, discovery="catalogue"')
     opening.source += "\nfrom annotation.answering import answers"
     opening.source += "\nanswers.DECODING = answers.Decoding(max_tokens=16)"
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path, env=os.environ)

@@ -64,7 +64,7 @@ def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, 
     ada = study.person_named("Ada")
     profiles.profile(study, empty.analyse(empty.client()), ada)
     before = features.load(study)
-    assert MARKER in repr(before)
+    assert not before.features[-1].named  # It is made of the going texts' embeddings.
     low, high = (
         (going[0].responses[end], study.questionnaire.responses[end].text) for end in (0, 1)
     )

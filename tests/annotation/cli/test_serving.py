@@ -25,7 +25,7 @@ def test_a_busy_port_leaves_no_study(run, tmp_path):
 
 def test_commands_go_through_a_running_app_and_a_kill_loses_no_label(run, jsonl, folder, tmp_path):
     study = ("--study", folder)
-    with room.app(folder) as app:
+    with room.app(folder, "--discovery", "catalogue") as app:
         assert "already being served" in run("serve", "--port", "0", *study, status=1)
         ada = room.Annotator.join(app.url, "Ada")
         for _ in range(3):

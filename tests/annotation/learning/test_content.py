@@ -55,12 +55,12 @@ def test_the_default_models_find_score_and_name_a_taste_in_content(lent_worker, 
         liking = studio.profile("Ada").likes[0]
         prompt = studio.prompt("Ada")
         studio.add_feature("Tuneful", low="about animals", high="about music")
-        tuneful = studio.table("scores")["Tuneful"]
+        tuneful = studio.table("scores")["score: Tuneful"]
     [feature] = [one for one in found.features if one.name == liking.feature]
     assert (feature.source, feature.scorer) == ("language model", "entailment")
     assert "catalogue" not in {one.source for one in found.features}
     is_animal = scores["response"].str.startswith(tuple(ANIMALS))
-    assert roc_auc_score(is_animal == liking.more, scores[feature.name]) > 0.9
+    assert roc_auc_score(is_animal == liking.more, scores[f"score: {feature.name}"]) > 0.9
     assert liking.prefers in prompt
     assert "For any other request" in prompt
     assert roc_auc_score(~is_animal, tuneful) > 0.95
@@ -78,7 +78,9 @@ def test_a_column_of_tags_gives_features_that_are_scored_as_the_file_says(studio
     added = studio.add_column_features("tags").features[-3:]
     assert [feature.name for feature in added] == ["Animals", "Indoors", "Music"]
     scores = studio.table("scores")
-    assert ((scores["Animals"] > 0) == scores["response"].str.startswith(tuple(ANIMALS))).all()
+    assert (
+        (scores["score: Animals"] > 0) == scores["response"].str.startswith(tuple(ANIMALS))
+    ).all()
     assert "Indoors" in {feature.name for feature in studio.discover().features}
     with pytest.raises(StudioError, match="No import has a column called 'mood'"):
         studio.add_column_features("mood")
@@ -96,7 +98,7 @@ def test_a_pair_of_score_columns_gives_one_feature(studio):
         ]
     )
     assert studio.add_column_features("price").features[-1].name == "Price"
-    prices = studio.table("scores").set_index("response")["Price"]
+    prices = studio.table("scores").set_index("response")["score: Price"]
     assert prices[[one["responses"][0] for one in questions()]].is_monotonic_increasing
     assert prices.nunique() == 16
 
@@ -155,4 +157,5 @@ def test_a_taste_with_no_name_is_said_to_have_none_and_the_second_round_names_it
     by_words = replace(client, options=replace(client.options, scorer="entailment"))
     added = [one for one in commands.discover(empty, by_words, True).features if one.named]
     assert [(one.name, one.from_labels) for one in added] == [("Animals", True)]
+    assert commands.evaluate(empty, client).second_round
     assert commands.profile(empty, client, "Ada").likes[0].feature == "Animals"

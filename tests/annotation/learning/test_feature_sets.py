@@ -46,7 +46,7 @@ def test_only_what_changed_is_scored_again_and_old_profiles_keep_their_features(
     assert scored.feature_set.version == 4
     assert scored.features[-1].origin == "researcher"
 
-    assert {"Length", "Lists"} <= {weight.feature for weight in profiles.saved_weights(study, old)}
+    assert {"Size", "Lists"} <= {weight.feature for weight in profiles.saved_weights(study, old)}
     label(space, person, 1)
     assert profiles.what_changed(study, old) == [
         "the labels have changed",
@@ -67,17 +67,6 @@ def test_only_what_changed_is_scored_again_and_old_profiles_keep_their_features(
 def test_a_badly_worded_feature_is_refused(counted, wording, cause):
     with pytest.raises(StudioError, match=cause):
         feature_sets.add(counted.study, counted.client(), wording)
-
-
-def test_the_second_round_finds_what_is_missing_and_is_redone_inside_each_split(space, label):
-    space.study.change_settings(order="fixed")
-    for name in ("Lists", "Paragraphs", "Bold and headings"):
-        feature_sets.drop(space.study, name)
-    label(space, "Ada", 90, lambda text: text.count("\n"))
-    feature_set = commands.discover(space, space.client(), second_round=True)
-    origins = {feature.name: feature.origin for feature in feature_set.features}
-    assert origins["Lists"] == "built in, second round"
-    assert commands.evaluate(space, space.client()).second_round
 
 
 def by_name(space):

@@ -88,7 +88,10 @@ def test_a_models_true_proposal_is_rated_and_weighed_and_its_junk_is_not(studio_
     assert jollity.weight > 0.1
 
 
-def test_a_judge_that_orders_sentences_but_not_the_studys_answers_is_not_used(studio_with):
+def test_a_judge_that_orders_sentences_but_not_the_studys_answers_is_not_used(
+    studio_with, monkeypatch
+):
+    monkeypatch.setattr("fast_core.discovery.first_round.MAX_JUDGED", 16)
     with studio_with(reads_whole_answers=False) as studio:
         found = studio.discover()
     assert "100% of known pairs of sentences" in found.notes[1]

@@ -34,7 +34,7 @@ def test_a_study_is_scored_through_a_server_resumes_and_keeps_no_key_or_address(
     real_run = ModelClient.run
 
     def run(client, task, report=None):
-        if isinstance(task, tasks.Judge) and task.features[0].name == "Size":
+        if isinstance(task, tasks.Judge) and task.features[0].name == "Is big":
             sent_to_worker.extend(task.responses)
             if len(sent_to_worker) > JUDGE_CHUNK:
                 faulty.revoked_keys.add(OLD_KEY)
@@ -57,7 +57,7 @@ def test_a_study_is_scored_through_a_server_resumes_and_keeps_no_key_or_address(
 
     def times_rated():
         faulty.drain()
-        return sum("How big?" in text for text in faulty.answered)
+        return sum("the answer is big?" in text for text in faulty.answered)
 
     with open_studio(OLD_KEY) as studio:
         studio.import_file(labels_file)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from annotation.learning import profiles, steps
+from annotation.learning import methods, profiles, steps
 from annotation.learning.backend import CachingBackend
 from annotation.operations import importing
 from annotation.runtime.options import Options
@@ -27,7 +27,9 @@ def test_reopening_a_scored_study_calls_no_model(open_space, folder, monkeypatch
 
 
 def test_the_real_judges_ratings_are_cached(space, monkeypatch):
-    feature = replace(space.caches.scored.features[-1], scorer="judge", model=space.options.model)
+    feature = replace(
+        space.caches.scored.features[0], measure="", scorer="judge", model=space.options.model
+    )
     responses = space.study.questionnaire.responses[:2]
     backend = CachingBackend(space.study, space.client())
     first, second = backend.score([feature], responses).values[:, 0]
@@ -53,17 +55,13 @@ def test_a_judge_that_fails_its_check_is_never_used_in_silence(
     assert warning in feature_set.notes[2]
 
 
-def test_a_model_that_names_nothing_gives_way_to_the_catalogue_and_the_notes_say_so(
-    space, monkeypatch
-):
-    monkeypatch.setattr(judge_check, "check_judge", lambda *_: JudgeCheck(1.0, 1.0, 32))
-    monkeypatch.setattr(CachingBackend, "context", lambda *_: 8_192)
-    monkeypatch.setattr(CachingBackend, "complete", lambda *_, **__: "I would rather not.")
-    feature_set = discover_on_a_capable_machine(space, Options("mute-model"))
-    assert "named no usable feature" in feature_set.notes[-1]
+def test_a_model_that_proposes_nothing_leaves_the_counts_and_the_notes_say_so(space, monkeypatch):
+    monkeypatch.setattr(CachingBackend, "complete", lambda *_: "I would much rather not do that.")
+    options = Options("mute-model", methods.QUICK_EMBEDDER, "entailment")
+    feature_set = discover_on_a_capable_machine(space, options)
+    assert "mute-model made no usable proposal" in feature_set.notes[-1]
     sources = {feature.source for feature in feature_set.features}
-    assert "catalogue" in sources
-    assert "language model" not in sources
+    assert sources == {"built in", "embedding direction"}
 
 
 def test_importing_a_pair_takes_away_no_feature_that_labels_rest_on(space, label):

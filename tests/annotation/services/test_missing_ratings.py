@@ -11,7 +11,7 @@ import pytest
 
 from annotation import commands
 from annotation.answering import answers
-from annotation.learning import profiles, steps
+from annotation.learning import methods, profiles
 from annotation.learning.backend import CachingBackend
 from annotation.operations import importing
 from annotation.service import Service
@@ -70,8 +70,9 @@ def test_a_judge_that_gives_no_digit_is_refused_and_leaves_no_score(served, serv
     service.behave(reply=lambda text: "Tea is nice.")
     served.options = replace(served.options, scorer=None)
     backend = CachingBackend(served.study, served.client())
-    judge, [note] = steps._checked_judge(backend, served.study.questionnaire.asked_questions)
-    assert (judge, "The embedder scores instead" in note) == ("", True)
+    questions = served.study.questionnaire.asked_questions
+    method, [note] = methods.for_discovery(backend, questions, (), seed=0)
+    assert (method.scorer, "The entailment model scores instead" in note) == ("entailment", True)
     served.options = replace(served.options, scorer="judge")
     with pytest.raises(StudioError, match="cannot judge"):
         commands.discover(served, served.client(), False)

@@ -35,7 +35,10 @@ class PetBackend:
     def embed(self, model, texts, report):
         vectors = [[text.count("ferret"), zlib.crc32(text.encode()) % 100 / 300] for text in texts]
         is_prompt = np.array([[text.startswith("Question")] for text in texts])
-        return Rated(np.reshape(vectors, (-1, 2)) * ~is_prompt.reshape(-1, 1).astype(bool), np.zeros(len(texts), dtype=bool))
+        return Rated(
+            np.reshape(vectors, (-1, 2)) * ~is_prompt.reshape(-1, 1).astype(bool),
+            np.zeros(len(texts), dtype=bool),
+        )
 
     def judge(self, features, responses, report):
         self.judged.update(responses)
