@@ -4,6 +4,8 @@ Intervals are 95%. A study's cost is printed when it is discovered.
 """
 
 import argparse
+import shutil
+import tempfile
 from collections import Counter
 from dataclasses import replace
 from itertools import cycle, islice
@@ -13,12 +15,14 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
+from annotation import commands
 from annotation.answering import answers
 from annotation.cli import terminal
 from annotation.labelling import people
 from annotation.learning import built_in, findings, profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
+from annotation.operations import importing
 from annotation.runtime import tasks
 from annotation.workspace import Workspace
 from benchmarks.instruments import public_data, tagged
@@ -58,7 +62,7 @@ def somebody(space: Workspace) -> Person:
     return people.join(space.study, f"Scripted {len(space.analyse(space.client()).people)}")
 
 
-def naming(studies: Path | None) -> None:
+def naming(studies: Path) -> None:
     for world in map(Tagged, tagged.FILES):
         with opened(studies, world.name, world.rows) as space:
             person = somebody(space)
@@ -101,7 +105,29 @@ def _name(world: Tagged, analysis: Analysis, person: Person, showing: str) -> No
     )
 
 
-def answering(studies: Path | None) -> None:
+def second_round(studies: Path) -> None:
+    """One person for each tag labels a copy of the study. New people then meet what it found."""
+    world = Tagged("advice")
+    with opened(studies, world.name, world.rows) as space:
+        folder = space.study.folder
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copytree(folder, Path(scratch, world.name))
+        with opened(Path(scratch), world.name, world.rows) as space:
+            analysis = space.analyse(space.client())
+            responses = analysis.scored.questionnaire.responses
+            rng = np.random.default_rng(1)
+            rows = []
+            for tag in world.about["tags"]:
+                own = tagged.picks(analysis, world.has(tag, analysis), tagged.SHOWINGS[0], rng)
+                for shown, chosen in zip(own.shown, own.chosen.tolist(), strict=True):
+                    texts = tuple(responses[row].text for row in shown)
+                    rows.append(Row(responses[shown[0]].prompt, texts, tag, "pick", chosen))
+            importing.add_rows(space.study, space.queues.trails, rows)
+            print(*commands.discover(space, space.client(), second_round=True).notes, flush=True)
+            _name(world, space.analyse(space.client()), somebody(space), tagged.SHOWINGS[0])
+
+
+def answering(studies: Path) -> None:
     """Each tag's person gets the steered route's answers, which are printed to be read."""
     for world in map(Tagged, tagged.FILES):
         with opened(studies, world.name, world.rows) as space:
@@ -142,7 +168,7 @@ def _answer(world: Tagged, space: Workspace) -> None:
         print(f"{world.name}: {kind} that have the tag: {share(found)}", flush=True)
 
 
-def predicting(studies: Path | None) -> None:
+def predicting(studies: Path) -> None:
     with opened(studies, "adventure", built_in.labelled_rows("adventure")) as space:
         _predict("adventure", space.analyse(space.client()), (16, 32, 128))
     print(public_data.VOTES_CREDITS)
@@ -168,7 +194,22 @@ def _predict(name: str, analysis: Analysis, sizes: tuple[int, ...]) -> None:
         print(f"{name}, {result.labels} labels, {result.method}: {per_cent(result.accuracy)}")
 
 
-def large(studies: Path | None) -> None:
+def quality(studies: Path) -> None:
+    """The sets in which people judged quality, with three draws of the splits."""
+    print(public_data.CREDITS)
+    methods = {key: accuracy.METHODS[key] for key in (accuracy.OURS, accuracy.LONGER)}
+    for name in public_data.SETS:
+        with opened(studies, name, read_rows(public_data.path(name)).rows) as space:
+            analysis = space.analyse(space.client())
+            print(*analysis.scored.feature_set.notes[1:], analysis.scored.scored_by)
+            for seed in range(3):
+                [ours, _], _ = accuracy.evaluate(
+                    analysis.scored.texts, analysis.counted, sizes=[16], seed=seed, methods=methods
+                )
+                print(f"{name}, 16 labels, seed {seed}: {per_cent(ours.accuracy)}", flush=True)
+
+
+def large(studies: Path) -> None:
     """Each response joins the start of one free-time response to the end of another."""
     rows = Tagged("free-time").rows
     words = [text.split() for row in rows for text in row.responses]
@@ -184,7 +225,9 @@ def large(studies: Path | None) -> None:
         print(*feature_set.notes, *(f.rated_by for f in feature_set.features if f.fitted_to))
 
 
-PARTS = {part.__name__: part for part in (naming, answering, predicting, large)}
+PARTS = {
+    part.__name__: part for part in (naming, second_round, answering, predicting, quality, large)
+}
 
 
 def main() -> None:

@@ -240,7 +240,7 @@ def population(findings: Findings) -> str:
         )
     groups = [
         f"Group {number}, {len(group.people):,} people: {group.likes} "
-        f"(stability {group.stability:.2f})"
+        f"(stability {group.stability:.2f})\n  Typical of its taste: {textwrap.shorten(group.typical, 200)}"
         for number, group in enumerate(findings.groups, 1)
     ]
     parts = [findings.caption, table(features), "\n".join(groups) or "No groups hold up."]

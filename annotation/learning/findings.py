@@ -13,6 +13,7 @@ from fast_core.evaluation.population.personal import PersonalAgainstPooled
 from fast_core.evaluation.population.spread import SharedWeight, shared_weights
 from fast_core.evaluation.population.win_rates import ModelRate, win_rates
 from fast_core.reward.farm import Choices
+from fast_core.scoring.scale import within_prompts
 from storage import exporting
 
 NO_LIKES = "no clear taste where the others have one"
@@ -23,6 +24,7 @@ class Group:
     likes: str
     people: tuple[str, ...]
     stability: float  # Its mean overlap with its match when people are resampled.
+    typical: str  # The response that it prefers most, compared with everybody else.
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,10 @@ def groups_of(analysis: Analysis) -> list[Group]:
     for cluster in groups.clusters(weights, scored.covariance, analysis.seed):
         likes = groups.likes(scored.features, weights, cluster.rows, scored.covariance)
         names = tuple(analysis.people[ids[row]].name for row in cluster.rows)
-        found.append(Group("; ".join(likes) or NO_LIKES, names, cluster.stability))
+        beyond_others = weights[cluster.rows].mean(axis=0) - weights.mean(axis=0)
+        appeal = within_prompts(scored.z @ beyond_others[:, None], scored.questionnaire.owner)
+        typical = scored.questionnaire.responses[np.where(scored.in_use, appeal[:, 0], 0).argmax()]
+        found.append(Group("; ".join(likes) or NO_LIKES, names, cluster.stability, typical.text))
     return found
 
 

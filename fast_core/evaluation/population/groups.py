@@ -111,7 +111,8 @@ def likes(
     to_leanings = covariance / np.sqrt(np.diag(leanings.steadied(covariance)))[:, None]
     own = to_leanings @ mean
     beyond_others = own - to_leanings @ np.delete(weights, rows, axis=0).mean(axis=0)
-    marked = np.minimum(np.abs(own), np.sign(own) * beyond_others)
+    # Of two opposed camps, each has half the gap between them as its own.
+    marked = np.minimum(2 * np.abs(own), np.sign(own) * beyond_others)
     usable = marked > MARKED * np.abs(beyond_others).max()
     usable &= [steerable(feature) for feature in features]
 
