@@ -96,8 +96,8 @@ class Scored:
 
     @cached_property
     def unrated(self) -> int:
-        """How many responses lack a rating."""
-        return int(np.isnan(self.scores).any(axis=1).sum())
+        """How many of the responses in use lack a rating."""
+        return int(np.isnan(self.scores[self.in_use]).any(axis=1).sum())
 
     @property
     def unrated_notes(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 
 import numpy as np
 
@@ -35,6 +36,19 @@ class CachingBackend:
             values[:, columns] = rated.values
             cut |= rated.cut
         return Rated(values, cut)
+
+    def score_study(
+        self, features: Sequence[Feature], responses: Sequence[Response], in_use: np.ndarray
+    ) -> Rated:
+        """The same, but a response that is not in use is left unrated where that takes time."""
+        slow = np.array([feature.judged for feature in features], dtype=bool)
+        quick = self.score(list(compress(features, ~slow)), responses)
+        judged = self.score(list(compress(features, slow)), list(compress(responses, in_use)))
+        values = np.full((len(responses), len(features)), np.nan, np.float32)
+        values[:, ~slow] = quick.values
+        values[np.ix_(in_use, slow)] = judged.values
+        quick.cut[in_use] |= judged.cut
+        return Rated(values, quick.cut)
 
     def z(self, features: Sequence[Feature], responses: Sequence[Response]) -> np.ndarray:
         """Score the responses, and standardise each feature over them."""

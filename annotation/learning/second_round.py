@@ -20,6 +20,7 @@ from fast_core.discovery import first_round, proposals
 from fast_core.errors import StudioError
 from fast_core.features import Feature, with_unique_names
 from fast_core.reward.verdict import stated_likings
+from fast_core.scoring import scorers
 from fast_core.scoring.scale import within_prompts
 from storage import features
 from storage.features import FeatureSet
@@ -86,6 +87,7 @@ def _names_for(
         client.report,
     )
     every = [*scored.features, *passed]
-    z = np.hstack([scored.z, backend.z(passed, questionnaire.responses)])
+    scores = backend.score_study(passed, questionnaire.responses, scored.in_use).values
+    z = np.hstack([scored.z, scorers.scale(passed, scores)(scores)])
     stated = [every[one.column] for one in stated_likings(every, z, fitted.choices)]
     return [feature for feature in stated if feature in passed]

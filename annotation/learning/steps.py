@@ -147,9 +147,13 @@ def current_features(study: LiveStudy, caches: Caches, client: ModelClient) -> F
     with caches.preparing(client.report):
         if features.load(study) != feature_set:  # Somebody else found them meanwhile.
             return current_features(study, caches, client)
+        keep: Sequence[Feature] = ()
         if feature_set and not is_partial and features.has_labels_resting(study, feature_set):
-            return discover(study, caches, client, keep=feature_set.features)
-        return discover(study, caches, client)
+            keep = feature_set.features
+        found = discover(study, caches, client, keep)
+        # An import may have landed meanwhile, and scoring it on these would waste minutes.
+        is_stale = outgrown(found, study.questionnaire)
+        return current_features(study, caches, client) if is_stale else found
 
 
 def count_first(study: LiveStudy, caches: Caches, client: ModelClient) -> None:
@@ -208,7 +212,7 @@ def _score_on(
     backend = CachingBackend(study, client)
     current = feature_set.features
     embedder = methods.embedder_of(current, client.options)
-    rated = backend.score(current, questionnaire.responses)
+    rated = backend.score_study(current, questionnaire.responses, used)
     pooled = [Response(answer.prompt, answer.text) for answer in pool]
     caches.scored = Scored(
         feature_set=feature_set,

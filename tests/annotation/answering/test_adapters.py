@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from annotation import commands
-from annotation.answering import adapters
+from annotation.answering import adapters, sliders
 from annotation.answering.adapters import Tuning
 from annotation.answering.checkpoints import Checkpoints
 from annotation.labelling import people
@@ -262,6 +262,15 @@ def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
     profile, card = download(space, "Ada", folder)
     assert (profile["made"], profile["labels"], profile["tuning"]["model"]) == ("folded", 20, toy)
     assert "has not been tuned" in card
+    assert "shown by their picks" in card
+
+    length = space.caches.scored.features[0]
+    sliders.correct(space.study, ada, {length.key: 2.0})
+    _, moved = download(space, "Ada", tmp_path / "moved")
+    assert f"{length.high} (set by hand)" in moved.replace("\\", "")
+    assert f"| Length | +2.00 | {length.high} | set by hand |" in moved
+    assert length.low not in moved
+    sliders.reset(space.study, ada)
 
     whole = tmp_path / "whole"
     commands.download(space, space.client(), "Ada", str(whole), merged=True)
