@@ -240,7 +240,8 @@ def population(findings: Findings) -> str:
         )
     groups = [
         f"Group {number}, {len(group.people):,} people: {group.likes} "
-        f"(stability {group.stability:.2f})\n  Typical of its taste: {textwrap.shorten(group.typical, 200)}"
+        f"(stability {group.stability:.2f})\n"
+        f"  Typical of its taste: {textwrap.shorten(group.typical, 200)}"
         for number, group in enumerate(findings.groups, 1)
     ]
     parts = [findings.caption, table(features), "\n".join(groups) or "No groups hold up."]

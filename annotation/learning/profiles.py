@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -175,13 +176,18 @@ def has_unnamed_taste(analysis: Analysis, fitted: Fitted) -> bool:
     return _held_out(analysis, fitted).beats_guessing
 
 
-def _typical_picks(analysis: Analysis, fitted: Fitted) -> tuple[str, ...]:
-    """The picked responses that their reward puts furthest above those passed over."""
+def typical_picks(analysis: Analysis, fitted: Fitted, count: int) -> dict[str, str]:
+    """The picks that their reward most agrees with, each with the worst shown beside it."""
     picks = fitted.choices.without_ties()
-    margins = pick_gaps(analysis.scored.z, picks) @ fitted.belief.weights
-    rows = picks.shown[np.arange(len(picks)), picks.chosen][np.argsort(-margins)]
+    rewards = analysis.scored.z @ fitted.belief.weights
+    picks = picks[np.argsort(-pick_gaps(rewards[:, None], picks)[:, 0])]
     responses = analysis.scored.questionnaire.responses
-    return tuple(dict.fromkeys(responses[row].text for row in rows))[:TYPICAL_PICKS]
+    passed_over: dict[str, str] = {}
+    for shown, chosen in zip(picks.shown, picks.chosen, strict=True):
+        others = [row for row in np.delete(shown, chosen) if row >= 0]
+        worst = min(others, key=lambda row: rewards[row])
+        passed_over.setdefault(responses[shown[chosen]].text, responses[worst].text)
+    return dict(islice(passed_over.items(), count))
 
 
 def _verdict(is_named: bool, held_out: HeldOut) -> str:
@@ -220,7 +226,7 @@ def describe(
         verdict=_verdict(bool(likes), held_out),
         held_out=held_out,
         likes=likes,
-        typical_picks=_typical_picks(analysis, fitted) if is_unnamed else (),
+        typical_picks=tuple(typical_picks(analysis, fitted, TYPICAL_PICKS)) if is_unnamed else (),
         set_by_hand=_set_by_hand(scored.features, by_hand or {}),
         weights=weights_of(scored.features, fitted.belief.weights, fitted.belief.errors),
         warnings=scored.warnings,

@@ -1,6 +1,6 @@
 """Find names for the tastes that only the nameless patterns carry.
 
-A model is shown the responses at the two ends of such a taste. What it proposes is scored and
+A model is shown the most typical picks of such a taste. What it proposes is scored and
 filtered like any proposal, and is kept only if that person's verdict then states it.
 """
 
@@ -21,12 +21,11 @@ from fast_core.errors import StudioError
 from fast_core.features import Feature, with_unique_names
 from fast_core.reward.verdict import stated_likings
 from fast_core.scoring import scorers
-from fast_core.scoring.scale import within_prompts
 from storage import features
 from storage.features import FeatureSet
 
 MOST_PEOPLE = 3  # Each takes about a minute and a half on two cores.
-SHOWN_AN_END = 8
+PICKS_SHOWN = 8
 
 
 def discover_again(study: LiveStudy, client: ModelClient, analysis: Analysis) -> FeatureSet:
@@ -70,11 +69,9 @@ def _names_for(
     scored = analysis.scored
     questionnaire = scored.questionnaire
     backend = CachingBackend(study, client)
-    rewards = within_prompts(scored.z @ fitted.belief.weights[:, None], questionnaire.owner)[:, 0]
-    rising = [row for row in np.argsort(rewards).tolist() if scored.in_use[row]]
-    texts = [questionnaire.responses[row].text for row in rising]
+    typical = profiles.typical_picks(analysis, fitted, PICKS_SHOWN)
     proposed = proposals.from_contrast(
-        texts[::-1][:SHOWN_AN_END], texts[:SHOWN_AN_END], client.model, backend, client.report
+        list(typical), list(typical.values()), client.model, backend, client.report
     )
 
     method = methods.beside(scored.features, client.options, analysis.seed)
