@@ -3,7 +3,7 @@
 They choose pairs and draw the bars. A profile, a figure or an export is always fitted afresh.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,12 +14,14 @@ from annotation.labelling.trails import PEOPLE_HELD
 from annotation.learning.analysis import Analysis
 from fast_core.reward import posterior, selection
 from fast_core.reward.farm import Belief, Choices
+from fast_core.reward.verdict import Stated
 from storage.questions import Questionnaire
 
 FITTED_EACH_TIME = 12  # Up to so many labels, a whole fit is due at each click.
 MOST_BETWEEN_FITS = 20
 DUE_AT_ONCE = 2  # In a crowd, the others' whole fits wait for a later click.
 FALLING_BEHIND = 30  # People in a round. With more, everybody's whole fit waits.
+MOST_VERDICTS = 4  # In a round of more people, a verdict waits for its whole fit.
 SETTLED_SAMPLE = 1_000  # Items on which it is judged whether more labels would help.
 
 
@@ -29,6 +31,7 @@ class Following:
     labels: np.ndarray  # Their ids.
     fitted_at: int  # How many it had at its last whole fit.
     settled: bool = False  # Whether more labels have stopped helping.
+    likings: Sequence[Stated] = ()
 
     def with_labels(self, labels: np.ndarray) -> "Following":
         """Note the labels as they are now. After any change but one more, a whole fit is due."""
@@ -80,6 +83,9 @@ class Beliefs:
         for person, belief in zip(to_update, updated, strict=True):
             now[person] = replace(now[person], belief=belief)
         now |= self._fit(analysis, {person: choices[person] for person in to_fit}, items)
+        if len(choices) <= MOST_VERDICTS:
+            for person in choices.keys() - to_fit:
+                now[person] = replace(now[person], likings=analysis.scored.likings(choices[person]))
         self._held.update(now)
         return now
 
@@ -115,6 +121,7 @@ class Beliefs:
                 belief=belief,
                 labels=choices[person].label,
                 fitted_at=len(choices[person]),
+                likings=analysis.scored.likings(choices[person]),
                 settled=person in earlier
                 and selection.has_settled(belief, earlier[person], differences),
             )

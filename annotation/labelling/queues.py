@@ -179,7 +179,7 @@ class Queues:
                 screen,
                 belief=fit.belief,
                 scored=scored,
-                choices=choices[person.id],
+                likings=fit.likings,
                 settled=settled,
             )
             fitted[person] = standing, screen

@@ -121,7 +121,9 @@ def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:
     for row, person_id in enumerate(shown.ids):
         fitted = profiles.as_analysed(analysis, person_id)
         belief = profiles.uncertain_belief(analysis, fitted)
-        glance = leanings.at_a_glance(analysis.scored, belief, fitted.choices)
+        glance = leanings.at_a_glance(
+            analysis.scored, belief, analysis.scored.likings(fitted.choices)
+        )
         clear = [leaning for leaning in glance if leaning.clear]
         everybody.append(
             GuestCard(

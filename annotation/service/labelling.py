@@ -71,13 +71,8 @@ class Labelling:
             return self._view_of(self._queues.screen(person))
 
     def _view_of(self, screen: Screen) -> LabelView:
-        if (
-            screen.belief
-            and screen.scored
-            and screen.choices is not None
-            and not self.settings.plain
-        ):
-            glance = leanings.at_a_glance(screen.scored, screen.belief, screen.choices)
+        if screen.belief and screen.scored and not self.settings.plain:
+            glance = leanings.at_a_glance(screen.scored, screen.belief, screen.likings)
             return LabelView(screen, glance)
         return LabelView(screen, None)
 

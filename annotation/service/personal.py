@@ -124,7 +124,9 @@ class Personal:
         return TasteView(
             profile=profiles.profile(self._study, analysis, person),
             taste=styles.taste(self._study, analysis, person),
-            leanings=leanings.at_a_glance(analysis.scored, belief, fitted.choices),
+            leanings=leanings.at_a_glance(
+                analysis.scored, belief, analysis.scored.likings(fitted.choices)
+            ),
         )
 
     @_fits

@@ -156,7 +156,7 @@ def _content(
         return none_as(f"{method.model} made no usable proposal")
     kept = tested([*map(method.assign, proposed)], counted, questions, method, backend, report)
     if not kept:
-        return none_as(f"none of the {len(proposed)} proposals tells the responses apart")
+        return none_as(f"none of the {len(proposed)} proposals passed the checks")
     note = f"Of {len(proposed)} proposals, {len(kept)} passed the checks."
     return Discovery(tuple(kept), (note,))
 

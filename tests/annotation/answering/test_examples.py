@@ -73,7 +73,7 @@ def test_with_no_clear_taste_every_route_gives_the_plain_answer(
 def test_the_bars_firm_up_with_picks_and_know_nothing_of_the_pair_on_screen(counted, label, brief):
     def bars(person):
         screen = counted.queues.screen(person)
-        return leanings.at_a_glance(screen.scored, screen.belief, screen.choices)
+        return leanings.at_a_glance(screen.scored, screen.belief, screen.likings)
 
     person = people.join(counted.study, "Ada")
     before = bars(person)
