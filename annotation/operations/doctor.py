@@ -71,7 +71,7 @@ def _about_memory() -> Finding:
     memory = psutil.virtual_memory()
     text = (
         f"{memory.available / 1e9:.1f} GB free of {memory.total / 1e9:.1f}; "
-        "the app takes about 3.2 with a CPU's default model"
+        "the app takes up to 4.7 with a CPU's default models"
     )
     return Finding("memory", "ok" if memory.total >= LEAST_MEMORY else "note", text)
 

@@ -1,4 +1,3 @@
-import hashlib
 import json
 import zlib
 from importlib.resources import files
@@ -47,7 +46,7 @@ class PetBackend:
             "Polecats": lambda text: "ferret" in text,
             "Pets": lambda text: True,
             "Dragons": lambda text: False,
-            "Luck": lambda text: hashlib.md5(text.encode()).digest()[0] % 2,
+            "Luck": lambda text: (int(text[-2]) + ("ferret" in text)) % 2,
         }
         # All of them wobble, so that only their level shows which are true of all or of none.
         scores = [
