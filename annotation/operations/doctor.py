@@ -20,7 +20,7 @@ from storage.study import Study, faults, migrations
 
 # In bytes.
 LEAST_DISK = 1e9
-LEAST_MEMORY = 4e9
+LEAST_MEMORY = 5e9
 TIMING_SECONDS = 10.0  # For each of four kinds of work.
 
 
@@ -71,7 +71,7 @@ def _about_memory() -> Finding:
     memory = psutil.virtual_memory()
     text = (
         f"{memory.available / 1e9:.1f} GB free of {memory.total / 1e9:.1f}; "
-        "the app takes up to 4.7 with a CPU's default models"
+        "the app takes up to 5 with a CPU's default models"
     )
     return Finding("memory", "ok" if memory.total >= LEAST_MEMORY else "note", text)
 
