@@ -240,7 +240,7 @@ class Analysis:
             return None
         beliefs = [self.beliefs[person.id] for person in shown]
         features = self.scored.features
-        named = [i for i, feature in enumerate(features) if feature.named] or range(len(features))
+        named = np.flatnonzero(self.scored.named).tolist() or range(len(features))
         weights = np.array([belief.weights[named] for belief in beliefs])
         points, axes = taste_map(weights)
         return Tastes(

@@ -109,8 +109,5 @@ class CachingBackend:
     def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
         return self.client.run(tasks.Choose(model, requests, count), report)
 
-    def context(self, model: str, report: Report) -> int:
-        return self.client.run(tasks.MeasureContext(model), report)
-
     def complete(self, model: str, request: str, max_tokens: int, report: Report) -> str:
         return self.client.run(tasks.Complete(model, request, max_tokens), report)

@@ -69,7 +69,7 @@ class Method:
 
     def assign(self, feature: Feature) -> Feature:
         """Give a described feature its scorer. Without a judge, any examples of it decide."""
-        if feature.measure or feature.has_fixed_scores or not feature.named:
+        if feature.has_fixed_scores or not feature.named:
             return (
                 feature if feature.scorer == "measured" else replace(feature, model=self.embedder)
             )

@@ -31,9 +31,6 @@ class Backend(Protocol):
     def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
         """The probability that the reply to each request is each of the digits 1 to `count`."""
 
-    def context(self, model: str, report: Report) -> int:
-        """How many tokens the model can read."""
-
     def complete(self, model: str, request: str, max_tokens: int, report: Report) -> str:
         """The greedy reply to a request."""
 
