@@ -16,12 +16,12 @@ import numpy as np
 import torch
 
 from benchmarks import random_models
-from benchmarks.instruments import plain
+from benchmarks.instruments import one_go, plain
 from fast_core.data import Decoding, Progress, Rated, Report, Response, ask, content_id, silent
 from fast_core.models import sampling
 from fast_core.scoring import judge
 from fast_core.scoring.local_backend import LocalBackend
-from fast_core.tuning import generation, rft
+from fast_core.tuning import generation
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, Preset, TrainingPrompt
 from fast_core.tuning.skipping import SkippingReward
@@ -157,7 +157,7 @@ class Parts:
         plan = TuningPlan(self.model.name, self._reward, prompts, preset, seed=0)
         self.backend.clear_caches()
         with tempfile.TemporaryDirectory() as folder:
-            return seconds(partial(rft.tune, self.backend, plan, Path(folder), report))
+            return seconds(partial(one_go.tune, self.backend, plan, Path(folder), report))
 
     @cached_property
     def _plain_judge(self) -> plain.PlainJudge:

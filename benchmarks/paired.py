@@ -24,7 +24,7 @@ import torch
 
 from annotation.learning import built_in
 from benchmarks import llama_server
-from benchmarks.instruments import plain, public_data
+from benchmarks.instruments import one_go, plain, public_data
 from benchmarks.instruments.memory import peak_memory
 from benchmarks.instruments.plain import FEATURES, print_pair
 from fast_core.data import Rated, Report, Response, ask, silent
@@ -32,7 +32,6 @@ from fast_core.features import Feature
 from fast_core.models.torch_engine import TorchEngine
 from fast_core.scoring import judge
 from fast_core.scoring.local_backend import LocalBackend
-from fast_core.tuning import rft
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, Preset, TrainingPrompt
 from fast_core.tuning.skipping import SkippingReward
@@ -238,7 +237,7 @@ class Pairs:
     ) -> None:
         plan = TuningPlan(model=self.name, reward=reward, prompts=prompts, preset=preset, seed=0)
         with tempfile.TemporaryDirectory() as folder:
-            rft.tune(backend, plan, Path(folder), silent)
+            one_go.tune(backend, plan, Path(folder), silent)
 
     def _compare_winners(
         self, contests: Sequence[Sequence[Response]], ratings: dict[Response, np.ndarray]

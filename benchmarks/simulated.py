@@ -10,11 +10,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from annotation.labelling.standing import RANDOM_EVERY
+from benchmarks.instruments import simulation
 from benchmarks.instruments.everyday import Everyday
-from fast_core.evaluation import accuracy, simulation
+from fast_core.evaluation import accuracy
 from fast_core.reward import selection
 from fast_core.reward.farm import Z_90, Belief, Choices
-from fast_core.reward.population import Population, Start, fit_population
+from fast_core.reward.population import Population, fit_population
 
 PEOPLE = 100
 OTHERS = 30  # Who labelled before them, and from whom the prior is learned.
@@ -136,7 +137,7 @@ def click() -> None:
     z = rng.normal(size=(5_000, 40))
     pairs = rng.integers(5_000, size=(10_000, 2))
     choices = simulation.label(z, pairs, pairs[:, 0], a_little_on_all(50, 40, rng), LABELS, rng)
-    population = fit_population(z, choices, Start.neutral(40))
+    population = fit_population(z, choices, simulation.neutral_start(40))
     seconds = []
     for person, rows in choices.by_person().items():
         started = time.perf_counter()
@@ -155,7 +156,7 @@ def evaluating() -> None:
     z = rng.normal(size=(2_000, 32))
     pairs = np.arange(2_000).reshape(-1, 2)
     choices = simulation.label(z, pairs, pairs[:, 0], three_each(300, 32, rng), 40, rng)
-    texts = accuracy.Texts(z, Start.neutral(32), z[:, 0], rng.normal(size=(2_000, 384)))
+    texts = accuracy.Texts(z, simulation.neutral_start(32), z[:, 0], rng.normal(size=(2_000, 384)))
     started = time.perf_counter()
     accuracy.evaluate(texts, choices)
     print(f"evaluate, 300 people with 40 labels each: {time.perf_counter() - started:.0f} s")

@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
+from benchmarks.instruments import simulation
 from benchmarks.instruments.everyday import Everyday
 from fast_core.data import silent
-from fast_core.evaluation import simulation
 from fast_core.evaluation.population import groups, personal, spread
 from fast_core.reward.farm import Z_90, joined
 

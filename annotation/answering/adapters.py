@@ -104,10 +104,6 @@ def tune(
     """Have the worker tune for a person, or go on with their interrupted run; store the adapter."""
     run = _resumed_or_new_run(study, client, analysis, person, preset)
     plan = run.plan
-    sampled_on = ""
-    if (runner := client.runner_of(plan.model)) != plan.model:
-        plan = replace(plan, sampler=runner)
-        sampled_on = f", sampled on {client.device_of(runner)}"
 
     # The folder gets its real name, and then its row, only when it is whole.
     adapter_id = uuid.uuid4().hex
@@ -121,7 +117,7 @@ def tune(
             profile_id=run.profile_id,
             weights=run.weights,
             model=run.plan.model,
-            device=client.device_of(plan.model) + sampled_on,
+            device=client.device_of(plan.model),
             preset=preset,
             seed=run.plan.seed,
             run=replace(tuned, why_not_folded=run.why_not_folded, taste=run.taste),

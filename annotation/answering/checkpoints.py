@@ -13,7 +13,7 @@ from fast_core.errors import StudioError
 from fast_core.tuning.planning import TuningPlan
 from storage.study import Study
 
-VERSION = 2  # Part of a run's key. Raise it when tuning changes, or a class that is saved here.
+VERSION = 3  # Part of a run's key. Raise it when tuning changes, or a class that is saved here.
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ class Router:
         )
 
     def _folded(self, style_model: style_models.StyleModel) -> Recipe:
-        model = self.client.runner_of(style_model.lessons.model)
+        model = style_model.lessons.model
         if self._taste is None:
             return self.no_taste(model)
         folder = self.folders.enter_context(self.study.scratch.inside())  # Too cheap to keep.
@@ -130,5 +130,5 @@ class Router:
         how = "Tuned adapter, no hint"
         if tuning.out_of_date:
             how += f"; out of date, as {' and '.join(tuning.out_of_date)}"
-        model = self.client.runner_of(tuning.model)
+        model = tuning.model
         return Recipe("adapter", how, model, self.prompt, tuning.folder)

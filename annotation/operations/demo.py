@@ -18,7 +18,6 @@ from annotation.runtime.jobs import Jobs
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Decoding, Row, ask
 from fast_core.errors import StudioError
-from fast_core.evaluation import simulation
 from fast_core.evaluation.tastes import Tastes
 from fast_core.tuning.ranking import steerable
 from storage import people
@@ -80,7 +79,7 @@ def _simulated_rows(scored: Scored, seed: int) -> list[Row]:
                     responses=tuple(responses[place].text for place in pair),
                     annotator=f"Simulated {number}",
                     choice="pick",
-                    chosen_index=int(simulation.pick(rewards, rng)),
+                    chosen_index=int((rewards + rng.gumbel(size=2)).argmax()),
                 )
             )
     return rows

@@ -102,10 +102,6 @@ class ModelClient:
         """The same if the engine that answers cannot run its adapters, and otherwise empty."""
         return "" if self.engine.adapts == self.tuned_model else self.tuned_model
 
-    def runner_of(self, model: str) -> str:
-        """What runs a model's adapters: the engine that answers if it can, or else its own."""
-        return self.model if self.engine.adapts == model else model
-
     def device_of(self, model: str) -> str:
         return self.engine_of(model).device
 

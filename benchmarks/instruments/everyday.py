@@ -14,7 +14,7 @@ from annotation.learning import built_in, steps
 from annotation.learning.analysis import Analysis
 from annotation.operations import importing
 from annotation.workspace import Workspace
-from fast_core.evaluation import simulation
+from benchmarks.instruments import simulation
 from fast_core.reward import selection
 from fast_core.reward.farm import Choices
 from fast_core.reward.population import fit_population

@@ -49,14 +49,9 @@ class Engine(Protocol):
         """Answer a few requests side by side, reporting `Drafts` as they grow."""
 
     def sample(
-        self,
-        prompts: Sequence[Prompt],
-        decoding: Decoding,
-        seed: int,
-        report: Report,
-        adapter: str | None = None,
+        self, prompts: Sequence[Prompt], decoding: Decoding, seed: int, report: Report
     ) -> list[Sample]:
-        """Draw one sample for each prompt."""
+        """Draw one sample for each prompt, with no adapter."""
 
     def rate(self, texts: Sequence[str], questions: Sequence[str], report: Report) -> np.ndarray:
         """The probabilities of the replies 1 to 5, to each text followed by each question.

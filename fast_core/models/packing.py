@@ -1,8 +1,8 @@
 """Read many token sequences as one prefix tree, so that a start they share is computed once.
 
 The tree's nodes are laid end to end in depth-first order, and a mask lets each see its ancestors
-alone. That gives the logits of separate passes with no padding. The judge, the sampler and
-training all read this way.
+alone. That gives the logits of separate passes with no padding. The judge and training
+both read this way.
 """
 
 import math

@@ -13,7 +13,6 @@ from fast_core.errors import StudioError
 from fast_core.models import packing, sampling
 from fast_core.models.engine import Request
 from fast_core.models.language_model import LanguageModel
-from fast_core.models.mixing import LowRank
 
 MOST_ROWS = {"cpu": 4, "mps": 8, "cuda": 32}  # With more, everybody's words come too slowly.
 TEXTS_AT_ONCE = 16  # To rate. It bounds the tokens held in memory.
@@ -34,9 +33,6 @@ class TorchEngine:
     def shorten(self, text: str, limit: int) -> str:
         return self._model.shorten(text, limit)
 
-    def _weights(self, adapter: str | None) -> LowRank | None:
-        return self._model.resident_adapter(Path(adapter)) if adapter else None
-
     def stream(
         self, requests: Sequence[Request], decoding: Decoding, seeds: Sequence[int], report: Report
     ) -> list[Sample]:
@@ -44,22 +40,17 @@ class TorchEngine:
         prompts = [model.encode_prompt(prompt) for prompt, _ in requests]
         room = max(model.context - max(map(len, prompts)), 1)
         decoding = replace(decoding, max_tokens=min(decoding.max_tokens, room))
-        adapters = [self._weights(folder) for _, folder in requests]
+        adapters = [model.resident_adapter(Path(path)) if path else None for _, path in requests]
         for answers in sampling.steps(model, prompts, decoding, seeds, adapters):
             drafts = [sampling.as_sample(model, tokens) for tokens in answers]
             report(Drafts("Writing", samples=tuple(drafts)))
         return drafts
 
     def sample(
-        self,
-        prompts: Sequence[Prompt],
-        decoding: Decoding,
-        seed: int,
-        report: Report,
-        adapter: str | None = None,
+        self, prompts: Sequence[Prompt], decoding: Decoding, seed: int, report: Report
     ) -> list[Sample]:
         encoded = [self._model.encode_prompt(prompt) for prompt in prompts]
-        return sampling.sample(self._model, encoded, decoding, seed, self._weights(adapter), report)
+        return sampling.sample(self._model, encoded, decoding, seed, report=report)
 
     def rate(self, texts: Sequence[str], questions: Sequence[str], report: Report) -> np.ndarray:
         """A text's requests differ only in how they end, so it is read once for all of them."""

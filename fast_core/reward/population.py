@@ -82,11 +82,6 @@ class Start:
             width=np.array([WIDTHS.get(measure, 1.0) for measure in measures]),
         )
 
-    @classmethod
-    def neutral(cls, size: int) -> "Start":
-        """No leaning, and the same width for every feature."""
-        return cls(mean=np.zeros(size), width=np.ones(size))
-
 
 @dataclass(frozen=True)
 class Population:

@@ -42,7 +42,6 @@ class TuningPlan:
     seed: int
     start: str | None = None  # The folder of a folded adapter to refine. None is the base model.
     attempt: int = 0  # Each draws other samples to train on. Validation's draws stay the same.
-    sampler: str = ""  # The served model that draws the samples, if a server runs our adapters.
 
     @property
     def rate(self) -> float:

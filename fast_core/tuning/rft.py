@@ -8,7 +8,6 @@ an adapter that was folded from a style model.
 import json
 import math
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -31,7 +30,6 @@ from fast_core.tuning.training import Example, Schedule, answer_tokens
 
 EPOCH_COST = 1.2  # For the progress bar: an epoch takes about as long as so many samples a prompt.
 # What a checkpoint holds beside the adapter as it stands.
-Seeded = Sequence[tuple[Sequence[Prompt], int]]  # Groups of prompts, each with its seed.
 STATE_FILE = "state.json"
 BEST_WEIGHTS_FILE = "best_weights.safetensors"
 
@@ -62,36 +60,27 @@ def _imitate_winners(rankings: Sequence[Candidates], report: Report) -> list[Exa
 RFT = Algorithm(_imitate_winners, winners_only=True)
 
 
-def tune(backend: LocalBackend, plan: TuningPlan, folder: Path, report: Report) -> Tuned:
-    """Train an adapter by RFT in one go, and write it to `folder`."""
-    report = _with_server_cost(backend, plan, report)
-    with _open_loop(backend, plan, None, report) as loop:
-        tuned = loop.run(report)
-        _save_result(loop, plan, tuned, folder)
-    return tuned
-
-
 def tune_step(
     backend: LocalBackend, plan: TuningPlan, checkpoint: Path | None, folder: Path, report: Report
 ) -> Tuned | None:
-    """Take the step of `tune` that follows a checkpoint, or with none, the first.
+    """Take the step of an RFT run that follows a checkpoint, or with none, the first.
 
     The last of the plan's steps writes the adapter to `folder`, and returns the result. The others
     write the next checkpoint there.
     """
-    report = _with_server_cost(backend, plan, report)
-    with _open_loop(backend, plan, checkpoint, report) as loop:
+    report = with_server_cost(backend, plan, report)
+    with open_loop(backend, plan, checkpoint, report) as loop:
         if len(loop.rounds) < plan.preset.rounds:
             loop.run_round(report)
             loop.save_checkpoint(folder)
             return None
         tuned = loop.finish(report)
-        _save_result(loop, plan, tuned, folder)
+        save_result(loop, plan, tuned, folder)
     return tuned
 
 
 @contextmanager
-def _open_loop(
+def open_loop(
     backend: LocalBackend, plan: TuningPlan, checkpoint: Path | None, report: Report
 ) -> Iterator["TuningLoop"]:
     model = backend.models.language_model(plan.model, report)
@@ -108,7 +97,7 @@ def _open_loop(
         model.drop_adapter(adapter)
 
 
-def _save_result(loop: "TuningLoop", plan: TuningPlan, tuned: Tuned, folder: Path) -> None:
+def save_result(loop: "TuningLoop", plan: TuningPlan, tuned: Tuned, folder: Path) -> None:
     if plan.start and tuned.kept == 0:
         shutil.copytree(plan.start, folder, dirs_exist_ok=True)
     else:
@@ -134,7 +123,6 @@ class TuningLoop:
         self.preset = plan.preset
         self.seed = plan.seed
         self.attempt = plan.attempt
-        self.sampler = plan.sampler
         self.rate = plan.rate
         self.refining = plan.start is not None
         self.longest_answer = 2 * plan.preset.decoding.max_tokens
@@ -232,11 +220,9 @@ class TuningLoop:
             return guards.best_refinement(self.rounds)
         return guards.best_round(self.rounds)
 
-    def _hinted(self, prompt: Prompt, hint: Sequence[str] = ()) -> Prompt:
-        return ranking.steer(self.model.fit_prompt(prompt, self.preset.prompt_tokens), hint)
-
-    def _encode(self, prompt: Prompt) -> list[int]:
-        return self.model.encode_prompt(self._hinted(prompt))
+    def _encode(self, prompt: Prompt, hint: Sequence[str] = ()) -> list[int]:
+        fitted = self.model.fit_prompt(prompt, self.preset.prompt_tokens)
+        return self.model.encode_prompt(ranking.steer(fitted, hint))
 
     def _hints(self, number: int) -> list[list[str]]:
         """A hint, which is a list of wishes, for each of a prompt's samples in this round.
@@ -256,40 +242,21 @@ class TuningLoop:
     ) -> tuple[list[Sample], list[list[Sample]]]:
         """Return an answer to each validation prompt, and the samples for each of `prompts`."""
         hints = self._hints(number)
-        validation = [self._hinted(prompt) for prompt in self.validation]
-        training = [self._hinted(prompt, hint) for prompt in prompts for hint in hints]
+        validation = [self._encode(prompt) for prompt in self.validation]
+        training = [self._encode(prompt, hint) for prompt in prompts for hint in hints]
         # Validation has the same draws in every round, so that only the adapter differs.
         training_seed = self.seed + 10_000 * number + 1_000_000 * self.attempt
-        groups = [(validation, -1 - self.seed), (training, training_seed)]
-        draw = self._draw_on_sampler if self.sampler else self._draw_here
-        drawn = draw(groups, self._is_base_model(number), report)
+        seeds = sampling.row_seeds(validation, -1 - self.seed)
+        seeds += sampling.row_seeds(training, training_seed)
+        requests, decoding = validation + training, self.preset.decoding
+        if self._is_base_model(number):  # Then these can come from the cache.
+            drawn = self.backend.models.base_samples(self.model, requests, decoding, seeds, report)
+        else:
+            drawn = sampling.sample(self.model, requests, decoding, seeds, self.adapter, report)
 
         starts = range(len(validation), len(drawn), len(hints))
         samples = [drawn[start : start + len(hints)] for start in starts]
         return drawn[: len(validation)], samples
-
-    def _draw_here(self, groups: Seeded, from_base: bool, report: Report) -> list[Sample]:
-        requests = []
-        seeds = []
-        for prompts, seed in groups:
-            encoded = [self.model.encode_prompt(prompt) for prompt in prompts]
-            requests += encoded
-            seeds += sampling.row_seeds(encoded, seed)
-        decoding = self.preset.decoding
-        if from_base:  # Then these can come from the cache.
-            return self.backend.models.base_samples(self.model, requests, decoding, seeds, report)
-        return sampling.sample(self.model, requests, decoding, seeds, self.adapter, report)
-
-    def _draw_on_sampler(self, groups: Seeded, from_base: bool, report: Report) -> list[Sample]:
-        engine = self.backend.models.engine(self.sampler, report)
-        drawn = []
-        with tempfile.TemporaryDirectory() as folder:
-            if not from_base:
-                self.model.save_adapter(self.adapter, Path(folder))
-            for prompts, seed in groups:
-                adapter = None if from_base else folder
-                drawn += engine.sample(prompts, self.preset.decoding, seed, report, adapter)
-        return drawn
 
     def _rank(
         self, samples: list[list[Sample]], incumbents: Sequence[Sample | None], report: Report
@@ -427,7 +394,7 @@ class _ProgressBar:
         self._report(TuningProgress(step.stage, step.done, step.total, step.remark, rounds=rounds))
 
 
-def _with_server_cost(backend: LocalBackend, plan: TuningPlan, report: Report) -> Report:
+def with_server_cost(backend: LocalBackend, plan: TuningPlan, report: Report) -> Report:
     """Add to every stage what a served judge may be sent, as a hosted one charges for it."""
     tokens = most_server_tokens(plan, lambda judge: backend.models.facts(judge, report).metered)
     if not tokens:

@@ -3,13 +3,11 @@
 import asyncio
 import re
 import threading
-import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import httpx
 import numpy as np
@@ -48,7 +46,6 @@ DIGIT_TOKENS = 16  # Fewer would hold a rating, but some APIs take no smaller li
 THINKING_TOKENS = 4_096  # Added to the limit of a model that cannot be told not to think.
 FEWEST_TO_REFUSE = 8  # Texts.
 TRIAL = ask("Reply with one digit from 1 to 5.")
-THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 # Each is tried if the server refuses the one before. A stream counts its tokens only if asked to.
 WAYS_TO_STREAM: tuple[dict[str, Any], ...] = (
     {"stream": True, "stream_options": {"include_usage": True}},
@@ -91,7 +88,6 @@ class ModelServer:
         }
         http = openai.DefaultHttpxClient(**self._http)
         self._client = openai.OpenAI(**self._connection, http_client=http)
-        self._impatient = self._client.with_options(max_retries=0, timeout=10)
         self._facts: EngineFacts | None = None
 
     def facts(self, report: Report) -> EngineFacts:
@@ -115,7 +111,6 @@ class ModelServer:
             device=served.DEVICE,
             metered=True,
             remarks=tuple(remarks),
-            adapts=self._listing.get("root", "") if self._loads_adapters() else "",
         )
 
     @cached_property
@@ -126,7 +121,7 @@ class ModelServer:
     def _listing(self) -> dict[str, Any]:
         """What the server's list of models says of ours, if anything."""
         with suppress(openai.OpenAIError, ValueError, AttributeError, TypeError):
-            for model in self._impatient.models.list():
+            for model in self._client.with_options(max_retries=0, timeout=10).models.list():
                 if model.id == self._server.model:
                     return model.to_dict()
         return {}
@@ -166,46 +161,6 @@ class ModelServer:
 
     def _messages(self, prompt: Prompt) -> Any:
         return [{"role": turn.role, "content": turn.content} for turn in prompt]
-
-    def _loads_adapters(self) -> bool:
-        """Whether this is a vLLM that can be sent the path of an adapter, on this machine's disk.
-
-        With that turned on, it calls an empty request bad. Otherwise it has no such route.
-        """
-        if self._is_vllm and urlsplit(self._server.url).hostname in THIS_MACHINE:
-            try:
-                self._post(self._impatient, "load_lora_adapter", lora_name="", lora_path="")
-            except openai.APIError as error:
-                return isinstance(error, openai.BadRequestError)
-        return False
-
-    @staticmethod
-    def _post(client: openai.OpenAI, route: str, **body: str) -> None:
-        client.post(f"/{route}", cast_to=str, body=body)
-
-    @contextmanager
-    def _adapted(self, folder: str | None) -> Iterator[str]:
-        """Yield the model to ask for. An adapter is on the server only while the block lasts."""
-        if folder is None:
-            yield self._server.model
-            return
-        name = f"fast-{uuid.uuid4().hex}"
-        once = self._client.with_options(max_retries=0)
-        try:
-            self._post(once, "load_lora_adapter", lora_name=name, lora_path=folder)
-        except openai.APIError as error:
-            advice = (
-                "It must be able to read the study's folder and the temporary one, and to take "
-                "rank 16. Without VLLM_ALLOW_RUNTIME_LORA_UPDATING, adapters run here instead."
-            )
-            raise self._failure(
-                f"did not load an adapter: {error.message}", advice=advice
-            ) from None
-        try:
-            yield name
-        finally:
-            with suppress(openai.APIError):  # A server that has gone holds nothing.
-                self._post(self._impatient, "unload_lora_adapter", lora_name=name)
 
     def _parameters(self, prompt: Prompt, max_tokens: int, **wanted: Any) -> dict[str, Any]:
         """The parameters in the server's dialect, with room to think, inside its context."""
@@ -270,24 +225,17 @@ class ModelServer:
         return np.array(rows).reshape(-1, count)
 
     def sample(
-        self,
-        prompts: Sequence[Prompt],
-        decoding: Decoding,
-        seed: int,
-        report: Report,
-        adapter: str | None = None,
+        self, prompts: Sequence[Prompt], decoding: Decoding, seed: int, report: Report
     ) -> list[Sample]:
         """Draw one sample for each prompt. That of a filtered one is empty and unfinished."""
         self.facts(report)
-        with self._adapted(adapter) as model:
 
-            def draw(row: int) -> Sample:
-                parameters = self._sampling(prompts[row], decoding, content_id(seed, row))
-                reply = self._unless_filtered(prompts[row], parameters, model)
-                return reply.sample(self._dialect.unopened)
+        def draw(row: int) -> Sample:
+            parameters = self._sampling(prompts[row], decoding, content_id(seed, row))
+            return self._unless_filtered(prompts[row], parameters).sample(self._dialect.unopened)
 
-            stage = "Sampling answers"
-            return _map_in_threads(draw, range(len(prompts)), stage, report, at_once=self._at_once)
+        stage = "Sampling answers"
+        return _map_in_threads(draw, range(len(prompts)), stage, report, at_once=self._at_once)
 
     def stream(
         self,
@@ -303,12 +251,11 @@ class ModelServer:
         """
         self.facts(report)
         drafts = [Draft(self._dialect.unopened) for _ in requests]
-        with ExitStack() as adapters, asyncio.Runner() as runner:
-            models = [adapters.enter_context(self._adapted(folder)) for _, folder in requests]
+        with asyncio.Runner() as runner:
             waiting = set()
             for row, (prompt, _) in enumerate(requests):
                 parameters = self._sampling(prompt, decoding, seeds[row])
-                filling = self._stream_into(drafts[row], models[row], prompt, parameters)
+                filling = self._stream_into(drafts[row], prompt, parameters)
                 waiting.add(runner.get_loop().create_task(filling))
             while waiting:
                 finished, waiting = runner.run(asyncio.wait(waiting, timeout=DRAFT_SECONDS))
@@ -323,16 +270,14 @@ class ModelServer:
                     report(Progress("Waiting for the first word"))
         return list(samples)
 
-    async def _stream_into(
-        self, draft: Draft, model: str, prompt: Prompt, parameters: dict[str, Any]
-    ) -> None:
+    async def _stream_into(self, draft: Draft, prompt: Prompt, parameters: dict[str, Any]) -> None:
         """Fill a draft. A broken reply is asked for again only if none of its text was shown."""
         http = openai.DefaultAsyncHttpxClient(**self._http)
         async with openai.AsyncOpenAI(**self._connection, http_client=http) as client:
             for _ in range(RETRIES):
                 complaint = ""
                 try:
-                    await draft.read(await self._open_stream(client, model, prompt, parameters))
+                    await draft.read(await self._open_stream(client, prompt, parameters))
                 except (openai.APIError, httpx.HTTPError, ErrorReply) as error:
                     complaint = f" ({str(error).rstrip('.')})"
                 except MALFORMED:
@@ -350,13 +295,13 @@ class ModelServer:
         raise self._failure(KEEPS_FAILING + complaint)
 
     async def _open_stream(
-        self, client: openai.AsyncOpenAI, model: str, prompt: Prompt, parameters: dict[str, Any]
+        self, client: openai.AsyncOpenAI, prompt: Prompt, parameters: dict[str, Any]
     ) -> Any:
         messages = self._messages(prompt)
         for way in WAYS_TO_STREAM:
             try:
                 return await client.chat.completions.create(
-                    model=model, messages=messages, extra_body=parameters, **way
+                    model=self._server.model, messages=messages, extra_body=parameters, **way
                 )
             except (openai.APIStatusError, openai.APIConnectionError) as error:
                 failure = self._failure_from(error)
@@ -364,15 +309,13 @@ class ModelServer:
                     break
         raise failure
 
-    def _unless_filtered(
-        self, prompt: Prompt, parameters: dict[str, Any], model: str = ""
-    ) -> Reply:
+    def _unless_filtered(self, prompt: Prompt, parameters: dict[str, Any]) -> Reply:
         try:
-            return self._request(prompt, parameters, model)
+            return self._request(prompt, parameters)
         except _Filtered:
             return Reply("", "content_filter")
 
-    def _request(self, prompt: Prompt, parameters: dict[str, Any], model: str = "") -> Reply:
+    def _request(self, prompt: Prompt, parameters: dict[str, Any]) -> Reply:
         """Ask for one chat completion, and ask again if the reply is malformed.
 
         The client itself retries after a 429, a 5xx, a time-out or a dropped connection.
@@ -385,7 +328,7 @@ class ModelServer:
         for _ in range(RETRIES):
             try:
                 completion = self._client.chat.completions.create(
-                    model=model or self._server.model, messages=messages, extra_body=parameters
+                    model=self._server.model, messages=messages, extra_body=parameters
                 )
                 return Reply.of(completion)
             except (openai.APIStatusError, openai.APIConnectionError) as error:

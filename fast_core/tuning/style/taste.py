@@ -57,13 +57,6 @@ class Taste:
     def has_content(self) -> bool:
         return any(self.features[column].is_content for column in self.wanted)
 
-    def wants(self, measure: str) -> float:
-        """How much more the person wants of this counted feature; zero if they do not mind."""
-        for column, amount in self.wanted.items():
-            if self.features[column].measure == measure:
-                return amount
-        return 0.0
-
 
 def taste_of(
     features: Sequence[Feature],

@@ -6,7 +6,6 @@ import re
 import threading
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
@@ -36,7 +35,6 @@ class Manners:
     thinks: str = ""  # Where: "apart", "tagged", or "unopened" with no opening tag.
     is_quiet: object = lambda request: False  # Whether the request turns thinking off.
     listing: dict = field(default_factory=dict)
-    loads_adapters: bool = False
 
 
 class Service(ThreadingHTTPServer):
@@ -47,8 +45,6 @@ class Service(ThreadingHTTPServer):
         self.server = Server(f"http://127.0.0.1:{self.server_port}/v1", "m")
         self.manners = Manners()
         self.answered = []
-        self.adapters = {}  # By name, the files of each that is loaded.
-        self.loaded = []  # The weights of all that ever were.
 
     def behave(self, **manners):
         self.manners = replace(self.manners, **manners)
@@ -71,13 +67,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        if self.path.endswith("lora_adapter"):
-            self.send(*self.change_adapters(request))
-        elif objection := self.server.manners.objection(request):
+        if objection := self.server.manners.objection(request):
             self.send(self.server.manners.status, {"error": objection})
         elif self.server.manners.failures:
             self.fail(self.server.manners.failures.pop(), request)
-        elif request["model"] not in ("m", *self.server.adapters):
+        elif request["model"] != "m":
             self.send(404, {"error": {"message": "The model does not exist."}})
         else:
             self.server.answered.append(request)
@@ -88,20 +82,6 @@ class Handler(BaseHTTPRequestHandler):
             self.send(200, f"data: {json.dumps(body)}\n\n", "text/event-stream")
         else:
             self.send(200, body)
-
-    def change_adapters(self, request):
-        name = request["lora_name"]
-        if not self.server.manners.loads_adapters:
-            return 404, {"detail": "Not Found"}
-        if not name or (name in self.server.adapters) != self.path.endswith("/unload_lora_adapter"):
-            return 400, {"error": {"message": "No name, or one that is taken or unknown."}}
-        if self.server.adapters.pop(name, None) is None:
-            weights = Path(request["lora_path"], "adapter_model.safetensors")
-            if not weights.with_name("adapter_config.json").exists():
-                return 404, {"error": {"message": "No adapter found."}}
-            self.server.adapters[name] = weights
-            self.server.loaded.append(weights.read_bytes())
-        return 200, "Success", "text/plain"
 
     def complete(self, request):
         manners = self.server.manners

@@ -5,12 +5,12 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from fast_core.data import Question, ask
+from fast_core.data import Question, Rated, ask
 from fast_core.discovery import first_round, sampling
 from fast_core.discovery.names import _cues
 from fast_core.errors import StudioError
 from fast_core.features import Feature, catalogue
-from fast_core.scoring.scorers import Rated, score
+from fast_core.scoring.scorers import score
 
 OWNER = np.repeat(np.arange(50), 4)  # Fifty questions with four responses each.
 DEEDS = {

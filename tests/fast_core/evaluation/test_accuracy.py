@@ -3,17 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.instruments import simulation
 from fast_core.errors import StudioError
-from fast_core.evaluation import accuracy, simulation
+from fast_core.evaluation import accuracy
 from fast_core.evaluation.accuracy import EVERYBODY, LONGER, OURS, PAPER, PROBE, SHUFFLED, Texts
 from fast_core.reward.farm import TIE
-from fast_core.reward.population import Start
 
 
 @pytest.fixture
 def texts(world):
     z, _, _ = world
-    return Texts(z=z, start=Start.neutral(8), lengths=z[:, 7], embeddings=z)
+    return Texts(z=z, start=simulation.neutral_start(8), lengths=z[:, 7], embeddings=z)
 
 
 def labels(world, weights):

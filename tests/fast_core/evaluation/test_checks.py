@@ -3,15 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fast_core.evaluation import accuracy, checks, simulation
+from benchmarks.instruments import simulation
+from fast_core.evaluation import accuracy, checks
 from fast_core.evaluation.accuracy import Texts
 from fast_core.reward.farm import TIE, Belief, Choices
-from fast_core.reward.population import Start, fit_population
+from fast_core.reward.population import fit_population
 from fast_core.reward.verdict import pick_gaps
 
 
 def texts_of(z):
-    return Texts(z=z, start=Start.neutral(z.shape[1]), lengths=z[:, -1], embeddings=z)
+    return Texts(z=z, start=simulation.neutral_start(z.shape[1]), lengths=z[:, -1], embeddings=z)
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fast_core.evaluation import folds, simulation
+from benchmarks.instruments import simulation
+from fast_core.evaluation import folds
 
 
 @pytest.mark.parametrize("islands", [1, 3])

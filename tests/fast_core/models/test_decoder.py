@@ -45,10 +45,9 @@ def test_each_row_is_decoded_under_its_own_adapter_while_rows_leave(tiny, people
     copies = {None: None} | {name: tiny.copy_adapter(name) for name in people}
     texts = [tiny.encode_prompt(ask(text)) for text in TEXTS]
     decoder = Decoder(tiny, [list(text) for text in texts], [copies[name] for name in names])
-    list(decoder.prefill())
 
     live = list(range(len(texts)))
-    logits = decoder.first_logits
+    logits = decoder.read_prompts()
     for step in range(40):
         for row, got in zip(live, logits, strict=True):
             ids = torch.tensor([texts[row]], device=tiny.device)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fast_core.evaluation import simulation
+from benchmarks.instruments import simulation
 from fast_core.reward.farm import TIE, Belief, fit_paper
 from fast_core.reward.posterior import fit
 

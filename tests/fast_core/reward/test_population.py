@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.instruments import simulation
 from fast_core.errors import StudioError
-from fast_core.evaluation import simulation
 from fast_core.reward.farm import TIE, Z_90, joined
 from fast_core.reward.population import ROUNDS, STRONG_SHARE, Start, fit_population
 from fast_core.scoring.measured import MEASURED
 
-START = Start.neutral(8)
+START = simulation.neutral_start(8)
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import numpy as np
 
-from fast_core.evaluation import simulation
+from benchmarks.instruments import simulation
 from fast_core.features import Feature
 from fast_core.reward.verdict import stated_likings
 

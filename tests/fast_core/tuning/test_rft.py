@@ -5,6 +5,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from benchmarks.instruments import one_go
 from fast_core.data import Decoding, Sample, ask, silent
 from fast_core.models import sampling
 from fast_core.tuning import guards, ranking, rft, training
@@ -57,7 +58,7 @@ def test_tuning_for_brevity_shortens_answers_to_unseen_prompts_with_no_hint(
         preset=replace(PRESETS["quick"], rounds=2, decoding=Decoding(max_tokens=48), batch_size=1),
         seed=0,
     )
-    before, *_, after = rft.tune(backend, plan, tmp_path, silent).rounds
+    before, *_, after = one_go.tune(backend, plan, tmp_path, silent).rounds
     assert after.reward > before.reward
 
     # Several, as one sample says little after so few steps.
@@ -78,7 +79,7 @@ def test_progress_only_rises_and_carries_the_rounds_and_a_servers_cost(
 ):
     monkeypatch.setattr(rft, "most_server_tokens", lambda *_: 12_345)
     reported = []
-    tuned = rft.tune(backend, plan, tmp_path, reported.append)
+    tuned = one_go.tune(backend, plan, tmp_path, reported.append)
     assert all(step.stage.endswith(" (up to 12,345 server tokens in all)") for step in reported)
 
     steps = [step for step in reported if isinstance(step, TuningProgress)]
@@ -100,7 +101,7 @@ def test_only_the_quick_preset_hints(backend, toy_model, plan, tmp_path, monkeyp
 
     monkeypatch.setattr(toy_model, "encode_prompt", encode_prompt)
     preset = replace(PRESETS[name], rounds=2, epochs=1, decoding=SHORT_RUN.decoding)
-    rft.tune(backend, replace(plan, preset=preset), tmp_path, silent)
+    one_go.tune(backend, replace(plan, preset=preset), tmp_path, silent)
     expected = {ask("Why?"), ask("How?")}
     if hinted:
         expected.add(ranking.steer(ask("Why?"), plan.reward.wishes()))
@@ -118,7 +119,7 @@ def test_the_pick_competes_in_the_first_round_and_the_winner_in_the_next(
         return [ranking.Ranked([winner], np.array([1.5]))]
 
     monkeypatch.setattr(ranking, "rank", rank)
-    tuned = rft.tune(backend, plan, tmp_path, silent)
+    tuned = one_go.tune(backend, plan, tmp_path, silent)
     assert incumbents == [[Sample(PICK, finished=True)], [winner]]
     assert [measured.winners_reward for measured in tuned.rounds] == [1.5, 1.5, None]
 
@@ -137,7 +138,7 @@ def test_validation_prompts_are_not_trained_on_and_the_best_round_is_the_one_sav
 
     monkeypatch.setattr(training, "train", train)
     monkeypatch.setattr(guards, "best_round", lambda rounds: rounds[1])
-    tuned = rft.tune(backend, plan, tmp_path, silent)
+    tuned = one_go.tune(backend, plan, tmp_path, silent)
     assert (tuned.kept, tuned.prompts, tuned.held_out) == (1, 1, 1)
     assert trained_prompts == [toy_model.encode_prompt(ask("Why?"))] * 2
     assert tuned.rounds[0].drift == 0 != tuned.rounds[1].drift
@@ -162,7 +163,7 @@ def test_people_share_the_first_rounds_samples_for_the_wishes_they_share(
 
     def tune(*weights):
         reward = replace(plan.reward, weights=np.array(weights))
-        return rft.tune(backend, replace(plan, reward=reward), tmp_path, silent)
+        return one_go.tune(backend, replace(plan, reward=reward), tmp_path, silent)
 
     backend.clear_caches()
     monkeypatch.setattr(sampling, "sample", sample)
@@ -179,7 +180,7 @@ def test_a_refinement_moves_every_matrix_and_one_that_is_not_kept_none(
 ):
     monkeypatch.setattr(backend.models, "base_samples", None)  # They are not the adapter's.
     monkeypatch.setattr(guards, "best_refinement", lambda rounds: rounds[kept])
-    tuned = rft.tune(backend, refining, tmp_path, silent)
+    tuned = one_go.tune(backend, refining, tmp_path, silent)
     assert (tuned.from_folded, tuned.kept) == (True, kept)
     assert tuned.rounds[0].drift != 0
     assert same_weights(refining.start, tmp_path) == {kept == 0}
@@ -193,7 +194,7 @@ def test_each_round_counts_the_validation_prompts_on_which_it_beats_the_first(
     monkeypatch.setattr(ranking, "rank", lambda *arguments, **options: [winner])
     monkeypatch.setattr(ranking.RewardModel, "rate", lambda *arguments: next(rewards))
     prompts = [PROMPTS[0], *[PROMPTS[1]] * 4]
-    tuned = rft.tune(backend, replace(plan, prompts=prompts), tmp_path, silent)
+    tuned = one_go.tune(backend, replace(plan, prompts=prompts), tmp_path, silent)
     assert [measured.wins for measured in tuned.rounds] == [None, 0.375, 0.75]
 
 
@@ -204,7 +205,7 @@ def test_step_by_step_from_checkpoints_gives_what_one_go_does(
     plan = request.getfixturevalue(start)
     for choice in ("best_round", "best_refinement"):
         monkeypatch.setattr(guards, choice, lambda rounds: rounds[: kept + 1][-1])
-    in_one_go = rft.tune(backend, plan, tmp_path / "whole", silent)
+    in_one_go = one_go.tune(backend, plan, tmp_path / "whole", silent)
 
     checkpoint = None
     results = []

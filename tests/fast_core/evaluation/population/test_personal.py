@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.instruments import simulation
 from fast_core.data import silent
-from fast_core.evaluation import simulation
 from fast_core.evaluation.accuracy import Texts
 from fast_core.evaluation.population import personal
-from fast_core.reward.population import Start
 
 
 @pytest.fixture
@@ -16,7 +15,7 @@ def study(world):
         z, pairs, groups = world
         weights = 1.5 * np.outer(signs, np.eye(8)[0])
         choices = simulation.label(z, pairs, groups, weights, 40, np.random.default_rng(0))
-        return Texts(z, Start.neutral(8), z[:, 7], z), choices
+        return Texts(z, simulation.neutral_start(8), z[:, 7], z), choices
 
     return with_signs
 
@@ -34,7 +33,9 @@ def test_shuffled_names_gain_nothing_where_a_few_people_label_the_same_pairs(wor
     z, pairs, groups = world
     weights = np.tile(np.linspace(-0.6, 0.6, 8), (3, 1))
     choices = simulation.label(z, pairs, groups, weights, len(pairs), np.random.default_rng(0))
-    comparison = personal.compare(Texts(z, Start.neutral(8), z[:, 7], z), choices, 0, silent)
+    comparison = personal.compare(
+        Texts(z, simulation.neutral_start(8), z[:, 7], z), choices, 0, silent
+    )
     assert comparison.shuffled.accuracy.low <= 0
     assert comparison.shuffled.log_loss.high >= 0
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fast_core.evaluation import simulation
+from benchmarks.instruments import simulation
 from fast_core.evaluation.population.spread import shared_weights, true_spread
 from fast_core.features import Feature
 from fast_core.reward.population import Start, fit_population
@@ -28,7 +28,7 @@ def test_a_shared_weight_and_a_disputed_one_are_told_apart(world):
     weights[:, 1] = [0.7, -0.7] * 20
     choices = simulation.label(z, pairs, groups, weights, 32, np.random.default_rng(0))
     features = [Feature(str(column), "", "less", "more") for column in range(8)]
-    rows = shared_weights(features, fit_population(z, choices, Start.neutral(8)))
+    rows = shared_weights(features, fit_population(z, choices, simulation.neutral_start(8)))
     shared, disputed = sorted(rows[:2], key=lambda row: row.feature)
     assert (shared.feature, disputed.feature) == ("0", "1")
     assert shared.mean.low < 0.7 < shared.mean.high

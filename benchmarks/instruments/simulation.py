@@ -1,11 +1,9 @@
-"""Simulated people: known weights and noisy choices.
-
-They are for demos, tests and benchmarks, and are always marked as simulated.
-"""
+"""Simulated people: known weights and noisy choices."""
 
 import numpy as np
 
 from fast_core.reward.farm import TIE, Choices
+from fast_core.reward.population import Start
 
 
 def pick(rewards: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -40,3 +38,8 @@ def label(
         unbiased=np.ones(len(person), dtype=bool),
         label=np.arange(len(person)),
     )
+
+
+def neutral_start(size: int) -> Start:
+    """A prior with no lean, and the same width for every feature."""
+    return Start(mean=np.zeros(size), width=np.ones(size))
