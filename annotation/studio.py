@@ -1,47 +1,68 @@
-"""The Python API, which the command line is built on.
+"""Every operation on a study, each defined once. This is the Python API.
 
-It opens the study itself when the app is down, and goes through the app when it is up.
+The command line and the pages call these methods too. When a running app holds the study,
+`operation` posts the call to it, and the app runs the same method by `run_posted`.
 """
 
 import copy
-import json
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Concatenate, Literal, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 
-from annotation import commands, notebook
+from annotation import notebook
+from annotation.answering import model_card, rewards, style_models, tuning_jobs
 from annotation.answering.adapters import Tuning
+from annotation.answering.answers import Answer, Answerer
 from annotation.answering.rewards import GuardedReward, Ratings
 from annotation.answering.style_models import Taught
-from annotation.answering.writing import Answer
+from annotation.benchmark import running
 from annotation.benchmark.results import Results
 from annotation.benchmark.running import Request
-from annotation.commands import FileToImport, Fit, Scoring, Written
-from annotation.learning import built_in
+from annotation.learning import (
+    built_in,
+    candidates,
+    column_features,
+    evaluating,
+    feature_sets,
+    findings,
+    profiles,
+    steps,
+)
+from annotation.learning.analysis import Analysis
+from annotation.learning.built_in import read_personas
+from annotation.learning.candidates import Written
 from annotation.learning.evaluating import Evaluation, Prediction
 from annotation.learning.feature_sets import Wording
 from annotation.learning.findings import Findings
+from annotation.learning.person_fit import Fitted, require_labels
 from annotation.learning.profiles import Profile
+from annotation.learning.second_round import discover_again
+from annotation.learning.steps import Fit, Scoring
 from annotation.notebook import Rows
-from annotation.operations import exporting
-from annotation.operations.doctor import Finding, about_machine, about_speed
-from annotation.operations.importing import Imported, collector_paused
+from annotation.operations import doctor, exporting, importing, mending, report
+from annotation.operations.doctor import Finding
+from annotation.operations.importing import FileToImport, Imported
 from annotation.operations.mending import StoredQuestion
 from annotation.runtime import remote
-from annotation.runtime.client import ModelClient, ModelHost
-from annotation.runtime.options import File, Options, model_name
+from annotation.runtime.client import ModelClient
+from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.options import File, Options, ScorerOption, model_name
+from annotation.runtime.remote import OperationCall
+from annotation.runtime.worker import Priority
 from annotation.workspace import Workspace
 from fast_core.data import Message, Report, Response, ask, silent
 from fast_core.errors import StudioError
-from fast_core.evaluation.comparison.personas import Persona
-from storage import backups
+from fast_core.tuning.ranking import RewardModel
+from storage import backups, features, people, undoing
+from storage import profiles as saved_profiles
 from storage.database import DATABASE
 from storage.features import FeatureSet
-from storage.files import Reading
+from storage.files import read_rows
+from storage.people import Person
 from storage.read_only import writable_copy
 from storage.scratch import AlreadyExists, Scratch
 from storage.study import check_not_a_studys, is_read_only
@@ -50,36 +71,31 @@ from storage.undoing import PastImport, Removal
 if TYPE_CHECKING:
     import pandas as pd
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Method = TypeVar("Method", bound=Callable[..., object])
+
+_OPERATIONS: dict[str, Callable[..., object]] = {}  # All that the app runs for another process.
 
 
-def _absolute(path: File) -> str:
-    """Make a path mean the same to an app that runs in another folder."""
-    return str(Path(path).resolve())
+def operation(method: Method) -> Method:
+    """Run a method here, or in the app that holds the study. It takes and gives plain data."""
+
+    @wraps(method)
+    def here_or_in_the_app(studio: "Studio", /, *arguments: Any, **keywords: Any) -> object:
+        app = None if studio._opened else remote.running_app(studio._folder)
+        if app is None:
+            return method(studio, *arguments, **keywords)
+        call = OperationCall(method.__name__, studio._options, str(Path.cwd()), arguments, keywords)
+        return app.run(call, studio._report)
+
+    _OPERATIONS[method.__name__] = method
+    return cast(Method, here_or_in_the_app)
 
 
-def _destination(path: File) -> str:
-    check_not_a_studys(Path(path))
-    return _absolute(path)
-
-
-def _replaceable(path: File, replace: bool) -> str:
-    """Refuse an existing file before the work of making another, unless it is to be replaced."""
-    destination = _destination(path)
-    if os.access(destination, os.F_OK) and not replace:
-        raise AlreadyExists(Path(path), "Choose another name, or give --replace (replace=True).")
-    return destination
-
-
-def _personas(given: File | Mapping[str, Mapping]) -> dict[str, Persona]:
-    text = json.dumps(dict(given)) if isinstance(given, Mapping) else Path(given).read_bytes()
-    return built_in.parse_personas(text)
-
-
-def _examples(texts: Sequence[str]) -> tuple[str, ...]:
-    listed = [texts] if isinstance(texts, str) else texts
-    return tuple(text for text in listed if text.strip())
+def run_posted(space: Workspace, call: OperationCall, progress: Report) -> object:
+    studio = Studio.within(space, progress)
+    studio._options = call.options.over(space.options)
+    studio._working_folder = Path(call.working_folder)
+    return _OPERATIONS[call.name](studio, *call.arguments, **call.keywords)
 
 
 class Studio:
@@ -91,7 +107,7 @@ class Studio:
         *,
         model: File | None = None,
         embedder: File | None = None,
-        scorer: Literal["embedding", "entailment", "judge"] | None = None,
+        scorer: ScorerOption | None = None,
         discovery: Literal["catalogue", "model"] | None = None,
         server: str | None = None,
         server_model: str | None = None,
@@ -109,8 +125,16 @@ class Studio:
             ray=ray,
         )
         self._report = progress
-        self._space: Workspace | None = None
+        self._working_folder = Path()
+        self._opened: Workspace | None = None
         self._times_closed = 0
+
+    @classmethod
+    def within(cls, space: Workspace, progress: Report = silent) -> Self:
+        """For the running app, which has the study open already and will close it."""
+        studio = cls(space.study.folder, progress=progress)
+        studio._opened, studio._options = space, space.options
+        return studio
 
     def __enter__(self) -> Self:
         return self
@@ -121,39 +145,63 @@ class Studio:
     def close(self) -> None:
         """Let go of the study and the models. Its reward functions stop working."""
         self._times_closed += 1
-        if self._space:
-            self._space.close()
-            self._space = None
-
-    def _app(self) -> remote.App | None:
-        return None if self._space else remote.running_app(self._folder)
+        if self._opened:
+            self._opened.close()
+            self._opened = None
 
     def _open(self, create: bool = False) -> Workspace:
-        if self._space is None:
-            self._space = Workspace(self._folder, self._options, create)
-        return self._space
-
-    def _run(
-        self,
-        command: Callable[Concatenate[Workspace, ModelClient, Arguments], Result],
-        *arguments: Arguments.args,
-        **keywords: Arguments.kwargs,
-    ) -> Result:
-        if app := self._app():
-            call = remote.CommandCall[Result](command.__name__, self._options, arguments, keywords)
-            return app.run(call, self._report)
-        space = self._open()
-        return command(space, space.client(self._report), *arguments, **keywords)
+        if self._opened is None:
+            self._opened = Workspace(self._folder, self._options, create)
+        return self._opened
 
     @contextmanager
     def _or_copy(self, with_files: bool = False) -> Iterator[Self]:
         """This, or if the study is read-only, a Studio on a copy that lasts as the block does."""
-        if self._space or not is_read_only(self._folder):
+        if self._opened or not is_read_only(self._folder):
             yield self
             return
         with writable_copy(self._folder, with_files) as folder, copy.copy(self) as studio:
             studio._folder = folder
             yield studio
+
+    @property
+    def _study(self) -> LiveStudy:
+        return self._open().study
+
+    @property
+    def _client(self) -> ModelClient:
+        return replace(self._open().client(self._report), options=self._options)
+
+    def _analysis(self) -> Analysis:
+        return self._open().analyse(self._client)
+
+    def _with_labels(self, name: str) -> Person:
+        """Find a person, and refuse one with no labels before any slow step is run for them."""
+        person = self._study.person_named(name)
+        require_labels(self._study, person)
+        return person
+
+    def _fitted(self, name: str) -> Fitted:
+        person = self._with_labels(name)
+        return Fitted.of(self._study, self._analysis(), person)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """After the block, a running app scores whatever is new, behind its pages."""
+        yield
+        self._open().prepare_ahead(self._client)
+
+    def _destination(self, path: File, replace: bool) -> Path:
+        """Refuse an existing file before any work is done, unless it is to be replaced."""
+        destination = self._working_folder / path
+        check_not_a_studys(destination)
+        if os.access(destination, os.F_OK) and not replace:
+            raise AlreadyExists(
+                Path(path), "Choose another name, or give --replace (replace=True)."
+            )
+        return destination.resolve()
+
+    # Data
 
     def import_file(
         self,
@@ -168,51 +216,55 @@ class Studio:
 
         `builtin:NAME` names one of the built-in questionnaires.
         """
+        meanings = {str(value): meaning for value, meaning in (choices or {}).items()}
         with notebook.as_files(path) as paths:
-            if len(paths) == 1 and paths[0].startswith(built_in.PREFIX):
-                return self._import_built_in(paths[0].removeprefix(built_in.PREFIX))
-            file = FileToImport(
-                paths=paths,
-                columns=dict(columns or {}),
-                choices={str(value): meaning for value, meaning in (choices or {}).items()},
-                skip_bad_rows=skip_bad_rows,
-                encoding=encoding,
+            return self._import(
+                FileToImport(paths, dict(columns or {}), meanings, skip_bad_rows, encoding)
             )
-            if self._app():
-                file = replace(file, paths=[*map(_absolute, paths)])
-                return self._run(commands.import_file, file)
-            with collector_paused():
-                return self._import_reading(file.read(), file.source)
 
-    def _import_reading(self, reading: Reading, source: str) -> Imported:
-        space = self._open(create=True)  # Only now, as a broken file must not leave a study behind.
-        return commands.import_reading(space, space.client(self._report), reading, source)
+    @operation
+    def _import(self, file: FileToImport) -> Imported:
+        """The study is opened only after the reading, so that a bad file leaves none behind."""
+        with importing.collector_paused(), self._changing():
+            if len(file.paths) == 1 and file.paths[0].startswith(built_in.PREFIX):
+                name = file.paths[0].removeprefix(built_in.PREFIX)
+                rows = built_in.labelled_rows(name)
+                return importing.import_built_in(self._open(create=True), rows, name)
+            file = replace(file, paths=[str(self._working_folder / path) for path in file.paths])
+            reading = file.read()
+            return importing.import_reading(
+                self._open(create=True), reading, file.source, self._options
+            )
 
-    def _import_built_in(self, name: str) -> Imported:
-        built_in.labelled_rows(name)  # A wrong name must not leave an empty study behind.
-        if not self._app():
-            self._open(create=True)
-        return self._run(commands.import_built_in, name)
-
+    @operation
     def export(self, path: File, table: str = "labels", *, replace: bool = False) -> int:
         """Write a table in the format that the extension names, and return its number of rows."""
-        destination = _replaceable(path, replace)
+        destination = self._destination(path, replace)
         with self._or_copy() as studio:
-            return studio._run(commands.export, destination, table, replace)
+            return exporting.write(studio._open(), studio._client, table, destination, replace)
 
     def table(self, name: str = "labels") -> "pd.DataFrame":
         """Any table that `export` writes, as a DataFrame."""
         with self._or_copy() as studio:
-            records = studio._run(commands.records, name)
-        return notebook.data_frame(records, exporting.fields_of(name))
+            return notebook.data_frame(studio._records(name), exporting.fields_of(name))
 
+    @operation
+    def _records(self, table: str) -> list[exporting.Record]:
+        return exporting.records(self._open(), self._client, table)
+
+    @operation
     def imports(self) -> list[PastImport]:
-        return self._run(commands.imports)
+        return undoing.imports(self._study)
 
+    @operation
     def undo_import(self, number: int, *, preview: bool = False) -> Removal:
         """Remove what an import added, or with `preview`, only say what would go."""
-        return self._run(commands.undo_import, number, preview)
+        if preview:
+            return undoing.preview(self._study, number)
+        with self._changing():
+            return mending.undo_import(self._open(), number)
 
+    @operation
     def edit_question(
         self, question: str | int, text: str, *, response: int | None = None
     ) -> StoredQuestion:
@@ -220,31 +272,44 @@ class Studio:
 
         `question` is your id for it, or words that only its prompt has. Its labels stay with it.
         """
-        found = self._run(commands.find_question, str(question))
+        found = mending.find(self._study, str(question))
         if response is not None and response < 1:
             raise StudioError("Responses are counted from 1.")
-        place = len(found.prompt) - 1 + (response or 0)
-        return self._run(commands.edit_question, found.key, place, text)
+        return mending.edit(self._open(), found.key, len(found.prompt) - 1 + (response or 0), text)
 
+    @operation
     def retire_question(self, question: str | int, *, restore: bool = False) -> StoredQuestion:
         """Stop asking a question and counting its labels, or with `restore`, start again."""
-        found = self._run(commands.find_question, str(question))
-        return self._run(commands.retire_question, found.key, not restore)
+        found = mending.find(self._study, str(question))
+        return mending.set_retired(self._open(), found.key, not restore)
 
+    @operation
     def write(self) -> Written:
         """Write responses for prompts with fewer than two."""
-        return self._run(commands.write)
+        client = self._client
+        with self._changing(), self._open().caches.preparing(client.report):
+            count = candidates.write_missing(self._study, client, fewer_than=2)
+        return Written(count, client.model_and_device if count else "")
 
+    # Step 1: features
+
+    @operation
     def discover(self, *, second_round: bool = False) -> FeatureSet:
-        return self._run(commands.discover, second_round)
+        with self._changing():
+            if second_round:
+                return discover_again(self._study, self._client, self._analysis())
+            return steps.discover(self._study, self._open().caches, self._client)
 
+    @operation
     def features(self) -> FeatureSet:
-        return self._run(commands.current_features)
+        return steps.current_features(self._study, self._open().caches, self._client)
 
+    @operation
     def feature_history(self) -> list[FeatureSet]:
         """Every version of the features, oldest first."""
-        return self._run(commands.feature_history)
+        return [version for version in features.history(self._study) if version.features]
 
+    @operation
     def add_feature(
         self,
         name: str,
@@ -256,20 +321,19 @@ class Studio:
         high_examples: Sequence[str] = (),
     ) -> FeatureSet:
         """Add a feature in plain words. `low` and `high` complete "Make your answer ..."."""
-        wording = Wording(
-            name=name,
-            question=question,
-            low=low,
-            high=high,
-            low_examples=_examples(low_examples),
-            high_examples=_examples(high_examples),
-        )
-        return self._run(commands.add_feature, wording)
+        wording = Wording(name, question, low, high)
+        wording = wording.changed(low_examples=low_examples, high_examples=high_examples)
+        self.features()
+        with self._changing():
+            return feature_sets.add(self._study, self._client, wording)
 
+    @operation
     def add_column_features(self, column: str) -> FeatureSet:
         """Make features of an imported column that has a score or tags for each response."""
-        return self._run(commands.add_column_features, column)
+        with self._changing():
+            return column_features.add(self._study, self._client, self.features(), column)
 
+    @operation
     def edit_feature(
         self,
         feature: str,
@@ -282,34 +346,56 @@ class Studio:
         high_examples: Sequence[str] | None = None,
     ) -> FeatureSet:
         """Rename or reword a feature. What is not given stays as it is."""
-        wording = {
-            "name": name,
-            "low": low,
-            "high": high,
-            "question": question,
-            "low_examples": None if low_examples is None else _examples(low_examples),
-            "high_examples": None if high_examples is None else _examples(high_examples),
-        }
-        changes = {field: value for field, value in wording.items() if value is not None}
-        return self._run(commands.edit_feature, feature, changes)
+        current = self.features().features
+        wording = Wording.of(current[feature_sets.column_of(current, feature)]).changed(
+            name=name,
+            low=low,
+            high=high,
+            question=question,
+            low_examples=low_examples,
+            high_examples=high_examples,
+        )
+        urgent = replace(self._client, priority=Priority.TYPED)
+        with self._changing():
+            return feature_sets.edit(self._study, urgent, feature, wording)
 
+    @operation
     def drop_feature(self, feature: str, *, restore: bool = False) -> FeatureSet:
         """Stop using a feature, or with `restore`, bring back one that the study once had."""
-        return self._run(commands.drop_feature, feature, restore)
+        self.features()
+        with self._changing():
+            if restore:
+                return feature_sets.bring_back(self._study, feature)
+            return feature_sets.drop(self._study, feature)
 
+    @operation
     def undo_features(self, *, to: int | None = None) -> FeatureSet:
         """Undo the last change to the features, or go back `to` an earlier version."""
-        return self._run(commands.undo_features, to)
+        with self._changing():
+            if to is None:
+                return feature_sets.undo(self._study)
+            return feature_sets.go_back(self._study, to)
 
+    # Steps 2 and 3: scores and profiles
+
+    @operation
     def score(self) -> Scoring:
-        return self._run(commands.score)
+        return Scoring.of(steps.score(self._study, self._open().caches, self._client))
 
+    @operation
     def fit(self, method: Literal["bayesian", "paper"] | None = None) -> Fit:
         """Fit and save everybody's profile. A method given here becomes the study's."""
-        return self._run(commands.fit, method)
+        scoring = self.score()
+        if method:
+            self._study.change_settings(fit=method)
+        analysis = self._analysis()
+        fits = [Fitted.as_analysed(analysis, person_id) for person_id in analysis.rows]
+        saved_profiles.save(self._study, [*map(profiles.snapshot, fits)])
+        return Fit(len(fits), len(analysis.choices), analysis.method, scoring)
 
+    @operation
     def profile(self, name: str) -> Profile:
-        return notebook.ShownProfile(**vars(self._run(commands.profile, name)))
+        return notebook.ShownProfile(**vars(profiles.profile(self._study, self._fitted(name))))
 
     def predict(
         self,
@@ -322,37 +408,64 @@ class Studio:
         with notebook.as_files(path) as paths:
             if len(paths) > 1:
                 raise StudioError("Predictions are made for one file at a time.")
-            return self._run(commands.predict, _absolute(paths[0]), encoding, dict(columns or {}))
+            return self._predict(paths[0], dict(columns or {}), encoding)
 
+    @operation
+    def _predict(
+        self, path: str, columns: dict[str, str], encoding: str | None
+    ) -> list[Prediction]:
+        study = self._study
+        columns = columns | {"choice": "", "chosen_index": "", "status": ""}
+        rows = read_rows(
+            self._working_folder / path, columns, skip_bad=None, encoding=encoding
+        ).rows
+        named = evaluating.annotators_of(study, rows)
+        return evaluating.predict(study, self._client, self._analysis(), rows, named)
+
+    @operation
     def evaluate(self) -> Evaluation:
-        return self._run(commands.evaluate)
+        return evaluating.evaluate(self._study, self._client, self._analysis())
 
+    @operation
     def population(self) -> Findings:
         """What people share and where they differ, and whether being personal is worth it."""
-        return self._run(commands.population)
+        return findings.find(self._study, self._analysis(), self._client.report)
+
+    # Step 4: answers and adapters
 
     def tune(self, name: str, preset: str | None = None) -> Tuning:
         """Refine the person's folded adapter, or with the "paper" preset, tune the base model."""
         return self.tune_many([name], preset)[0]
 
+    @operation
     def tune_many(self, names: Sequence[str], preset: str | None = None) -> list[Tuning]:
         """Tune several people, faster than one by one.
 
         A cluster tunes several at once, and runs from the base model share their first samples.
         """
-        return self._run(commands.tune, list(names), preset)
+        everybody = [self._with_labels(name) for name in names]
+        tuning_jobs.say_what_is_trained(self._client)
+        return tuning_jobs.run(self._open(), self._client, everybody, preset)
 
+    @operation
     def teach(self) -> Taught:
         """Teach the study's style model, or finish teaching it."""
-        return self._run(commands.teach)
+        client = self._client
+        scored = steps.score(self._study, self._open().caches, client)
+        style_model = style_models.require(self._study, scored, client.tuned_model)
+        tuning_jobs.say_what_is_trained(client)
+        return style_models.teach(
+            self._study, replace(client, priority=Priority.TUNING), style_model
+        )
 
+    @operation
     def prompt(self, name: str, *, examples: bool = False) -> str:
         """A system prompt with the person's taste, to give to any assistant."""
-        return self._run(commands.prompt, name, examples)
+        return self._fitted(name).system_prompt(examples)
 
     def reward(self, name: str) -> GuardedReward:
         """The person's reward as it stands now, as a function for a trainer such as TRL's."""
-        snapshot = self._run(commands.reward, name)
+        snapshot = self._reward(name)
         times_closed = self._times_closed
 
         def rate(responses: Sequence[Response]) -> Ratings:
@@ -362,10 +475,19 @@ class Studio:
                     "The Studio that made this reward has been closed. "
                     "Train inside its `with` block, or ask for the reward again."
                 )
-            return self._run(commands.rate, snapshot.reward, responses)
+            return self._rate(snapshot.reward, responses)
 
         return GuardedReward(snapshot, rate)
 
+    @operation
+    def _reward(self, name: str) -> rewards.Snapshot:
+        return rewards.snapshot(self._client, self._fitted(name).reward)
+
+    @operation
+    def _rate(self, reward: RewardModel, responses: Sequence[Response]) -> Ratings:
+        return rewards.rate(self._client, reward, responses)
+
+    @operation
     def generate(
         self, name: str, prompt: str | Sequence[Mapping[str, str]], route: str | None = None
     ) -> Answer:
@@ -376,18 +498,27 @@ class Studio:
             turns = tuple(Message(turn["role"], turn["content"]) for turn in prompt)
         if not turns:
             raise StudioError("The prompt has no messages. Give a text, or at least one message.")
-        return self._run(commands.generate, name, turns, route)
+        person = self._with_labels(name)
+        urgent = replace(self._client, priority=Priority.TYPED, person=person.id)
+        fitted = Fitted.of(self._study, self._open().analyse(urgent), person)
+        return Answerer(self._study, urgent, fitted).write(turns, route)[0]
 
+    @operation
     def download(self, name: str, path: File, *, merged: bool = False) -> None:
         """Write the person's best adapter, model card and profile as a new folder or zip file.
 
         With `merged`, it is a whole model with the adapter in it, and a Modelfile for Ollama.
         """
-        self._run(commands.download, name, _destination(path), merged)
+        destination = self._destination(path, replace=True)  # Its own refusal gives other advice.
+        person = self._study.person_named(name)
+        model_card.write(self._study, self._client, self._analysis, person, destination, merged)
 
+    @operation
     def key(self, *, renew: bool = False) -> str:
         """The key that `/v1` takes. Renewing it shuts out whoever holds the old one."""
-        return self._run(commands.key, renew)
+        return people.chat_key(self._study, renew)
+
+    # The study as a whole
 
     def benchmark(
         self,
@@ -403,13 +534,13 @@ class Studio:
         replace: bool = False,
     ) -> Results:
         """Compare methods, redoing nothing that an earlier run finished. Files go into `out`."""
-        from annotation.pages import report  # Plotly is slow to load.
+        from annotation.pages import report as files  # Plotly is slow to load.
 
         if out:
-            for name in report.BENCHMARK_FILES:
-                _replaceable(Path(out, name), replace)
+            for name in files.BENCHMARK_FILES:
+                self._destination(Path(out, name), replace)
         try:  # Before the hours of work, not after.
-            described = _personas(personas or {})
+            described = read_personas(personas or {})
             if out and (self._folder / DATABASE).exists():
                 Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -423,48 +554,53 @@ class Studio:
             judge=model_name(judge),
             personas=described,
         )
-        results = self._run(commands.benchmark, request)
+        results = self._benchmark(request)
         if out:
-            for name, text in report.benchmark_files(results).items():
+            for name, text in files.benchmark_files(results).items():
                 with Scratch(self._folder).publishing(Path(out, name), replace) as draft:
                     draft.write_text(text, "utf-8")
         return results
 
+    @operation
+    def _benchmark(self, request: Request) -> Results:
+        return running.run(self._open(), self._client, request)
+
+    @operation
     def backup(self, path: File) -> backups.Contents:
         """Write the whole study, adapters included, as a new zip file. The app may be running."""
-        destination = _destination(path)
+        destination = self._destination(path, replace=True)  # Its own refusal gives other advice.
         with self._or_copy(with_files=True) as studio:
-            return studio._run(commands.back_up, destination)
+            return backups.back_up(studio._study, destination)
 
     def restore(self, path: File) -> backups.Contents:
         """Make this study, whose folder must be new or empty, from a backup."""
         return backups.restore(Path(path), self._folder)
 
+    @operation
     def doctor(self, *, speed: bool = False) -> list[Finding]:
         """The state of the device, the models, the disk and the study.
 
         With `speed`, the model is loaded and timed, which takes about a minute.
         """
         try:
-            return self._run(commands.examine, speed)
+            space = self._open()
         except StudioError as error:
             exists = (self._folder / DATABASE).exists()
             about_study = Finding("study", "problem" if exists else "note", str(error))
-        with tempfile.TemporaryDirectory() as scratch:
-            host = ModelHost(Path(scratch, "worker.log"), Path(scratch), self._options.ray)
-            with closing(host):
-                client = ModelClient(host, self._options, self._report)
-                findings = [*about_machine(client, self._folder.resolve()), about_study]
-                return findings + about_speed(client) if speed else findings
+            found = doctor.without_a_study(self._folder, self._options, self._report, speed)
+            return [*found, about_study]
+        found = doctor.examine(space.study, space.jobs, self._client)
+        return found + doctor.about_speed(self._client) if speed else found
 
+    @operation
     def report(self, path: File, *, replace: bool = False) -> None:
         """Write the study as one HTML file that needs nothing else."""
         from annotation.pages.report import write_report  # Plotly is slow to load.
 
-        destination = Path(_replaceable(path, replace))
+        destination = self._destination(path, replace)
         if Path(path).suffix.lower() not in ("", ".html", ".htm"):
             raise StudioError(f"A report is an HTML file. Call it {Path(path).stem}.html.")
         with self._or_copy() as studio:
-            gathered = studio._run(commands.gather_report)
+            gathered = report.gather(studio._study, studio._client, studio._analysis())
         with Scratch(self._folder).publishing(destination, replace) as draft:
             write_report(gathered, draft)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from annotation import commands
+from annotation import Studio
 from annotation.cli import terminal
 from annotation.operations import importing
 from annotation.runtime.options import Options
@@ -33,17 +33,17 @@ def evaluate(name: str, flags: argparse.Namespace) -> list[Result]:
         tempfile.TemporaryDirectory() as folder,
         closing(Workspace(Path(folder), options, create=True)) as space,
     ):
-        importing.add_rows(space.study, space.queues.trails, rows)
+        importing.add_rows(space, rows)
         for seed in range(flags.seeds):
             space.study.change_settings(seed=seed)
             space.analyse(space.client())
             started = time.perf_counter()
-            evaluation = commands.evaluate(space, space.client())
+            evaluation = Studio.within(space).evaluate()
             seconds = time.perf_counter() - started
             print(f"\n{name}, in {seconds:.1f} s\n{terminal.accuracies(evaluation)}", flush=True)
             results += evaluation.results
         if flags.population:
-            print(terminal.population(commands.population(space, space.client())), flush=True)
+            print(terminal.population(Studio.within(space).population()), flush=True)
     return results
 
 

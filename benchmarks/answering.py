@@ -15,8 +15,9 @@ from pathlib import Path
 import httpx
 import numpy as np
 
+from annotation.answering import answers
+from annotation.answering.answers import Answerer, Writing
 from annotation.runtime import tasks
-from annotation.service import Service, Writing
 from annotation.workspace import Workspace
 from benchmarks import llama_server, tastes
 from benchmarks.instruments import facts
@@ -40,13 +41,14 @@ Timer = Callable[[Prompt, int], tuple[float, float]]
 
 def first_words(space: Workspace) -> list[float]:
     """Each of eight people opens the Ask page, and then asks a question of their own."""
-    personal = Service(space).personal
     waits = []
     for name, question in zip(tastes.rules(), facts.TEST, strict=False):
         person = space.study.person_named(name)
-        personal.read_ahead(person)
+        answers.read_ahead(space, person)
         started = time.perf_counter()
-        with closing(personal.compare_answers(person, question, "")) as events:
+        with closing(
+            answers.streamed(space, person, partial(Answerer.compare, prompt=ask(question)))
+        ) as events:
             next(one for one in events if isinstance(one, Writing) and one.answers[0].text)
             waits.append(time.perf_counter() - started)
         time.sleep(2)  # For the abandoned answers to stop.

@@ -10,18 +10,21 @@ from unittest.mock import patch
 import numpy as np
 from safetensors.numpy import save_file
 
-from annotation import commands
+from annotation import Studio
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.operations import importing as live_importing
+from annotation.operations import importing
+from annotation.operations.importing import FileToImport
 from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from benchmarks import room
+from benchmarks.instruments.studies import store_click
 from fast_core.data import Progress
 from fast_core.scoring.measured import MEASURED
 from fast_core.tuning.presets import PRESETS
 from fast_core.tuning.style import lessons
-from storage import database, features, importing, study
+from storage import database, features, study
+from storage import importing as stored
 from storage.files import row_record, write_records
 
 ROWS = 20_000
@@ -42,7 +45,7 @@ class Chore:
 def _small_study(folder: Path) -> None:
     """Two people's clicks, and an adapter for one of them."""
     with closing(Workspace(folder, create=True)) as space:
-        live_importing.add_everyday(space.study, space.queues.trails)
+        importing.add_everyday(space)
         features.save(space.study, MEASURED, [])
         for name in ("Ada", ERASED):
             person = people.join(space.study, name)
@@ -50,7 +53,7 @@ def _small_study(folder: Path) -> None:
                 card = space.queues.screen(person).card
                 assert card
                 shorter = card.responses.index(min(card.responses, key=len))
-                space.queues.click(person, Vote(card.showing.id, 0, "pick", shorter, name))
+                store_click(space.queues, person, Vote(card.showing.id, 0, "pick", shorter, name))
         adapter = space.study.adapter_folder(ADAPTER)
         adapter.mkdir(parents=True)
         save_file({ERASED: np.zeros(1)}, adapter / "adapter_model.safetensors")
@@ -77,17 +80,17 @@ def _first_format(new: Path, old: Path) -> None:
 
 def _import(folder: Path, inputs: Path, begin: Begin) -> None:
     with closing(Workspace(folder)) as space:
-        file = commands.FileToImport([str(inputs / "more.jsonl")], {}, {}, False, None)
+        file = FileToImport([str(inputs / "more.jsonl")], {}, {}, False, None)
         reading = file.read()
         begin()
-        commands.import_reading(space, space.client(), reading, file.source)
+        importing.import_reading(space, reading, file.source, space.options)
 
 
 def _undo(folder: Path, inputs: Path, begin: Begin) -> None:
     with closing(Workspace(folder)) as space:
         begin()
-        [*_, last] = commands.imports(space, space.client())
-        commands.undo_import(space, space.client(), last.number, preview=False)
+        [*_, last] = Studio.within(space).imports()
+        Studio.within(space).undo_import(last.number, preview=False)
 
 
 def _erase(folder: Path, inputs: Path, begin: Begin) -> None:
@@ -113,7 +116,7 @@ def _tune(folder: Path, inputs: Path, begin: Begin) -> None:
 
     options = Options(str(inputs / "toy" / "model"), embedder=str(inputs / "toy" / "embedder"))
     with closing(Workspace(folder, options)) as space:
-        commands.tune(space, space.client(report), ["Ada"], "quick")
+        Studio.within(space, report).tune_many(["Ada"], "quick")
 
 
 def prepare(inputs: Path, rows: int = ROWS) -> dict[str, Chore]:
@@ -123,7 +126,7 @@ def prepare(inputs: Path, rows: int = ROWS) -> dict[str, Chore]:
     labelled = room.rows(rows, people=100)
     write_records(inputs / "more.jsonl", [row_record(row) for row in labelled])
     with closing(study.Study(shutil.copytree(small, large))) as opened:
-        importing.add_rows(opened, labelled, source="more.jsonl")
+        stored.add_rows(opened, labelled, source="more.jsonl")
     _first_format(large, old)
     few = 2 * CLICKS
     return {

@@ -15,13 +15,14 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from annotation import commands
+from annotation import Studio
 from annotation.answering import answers
 from annotation.cli import terminal
 from annotation.labelling import people
 from annotation.learning import built_in, findings, profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
+from annotation.learning.person_fit import Fitted
 from annotation.operations import importing
 from annotation.runtime import tasks
 from annotation.workspace import Workspace
@@ -78,7 +79,7 @@ def _name(world: Tagged, analysis: Analysis, person: Person, showing: str) -> No
 
     def profile_of(liked: np.ndarray) -> profiles.Profile:
         own = tagged.alone(analysis, person, tagged.picks(analysis, liked, showing, rng))
-        return profiles.describe(own, profiles.as_analysed(own, 0))
+        return profiles.describe(Fitted.as_analysed(own, 0))
 
     named: list[bool] = []
     wrong: list[bool] = []
@@ -122,8 +123,8 @@ def second_round(studies: Path) -> None:
                 for shown, chosen in zip(own.shown, own.chosen.tolist(), strict=True):
                     texts = tuple(responses[row].text for row in shown)
                     rows.append(Row(responses[shown[0]].prompt, texts, tag, "pick", chosen))
-            importing.add_rows(space.study, space.queues.trails, rows)
-            print(*commands.discover(space, space.client(), second_round=True).notes, flush=True)
+            importing.add_rows(space, rows)
+            print(*Studio.within(space).discover(second_round=True).notes, flush=True)
             _name(world, space.analyse(space.client()), somebody(space), tagged.SHOWINGS[0])
 
 

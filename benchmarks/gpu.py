@@ -21,7 +21,6 @@ from fast_core.data import Decoding, Progress, Rated, Report, Response, ask, con
 from fast_core.models import sampling
 from fast_core.scoring import judge
 from fast_core.scoring.local_backend import LocalBackend
-from fast_core.tuning import generation
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, Preset, TrainingPrompt
 from fast_core.tuning.skipping import SkippingReward
@@ -143,8 +142,8 @@ class Parts:
 
     def _write(self, folders: Sequence[str | None], decoding: Decoding) -> None:
         requests = [(ask("Why is the sky blue?"), folder) for folder in folders]
-        generation.write(
-            self.backend, self.model.name, requests, decoding, range(len(folders)), silent
+        self.backend.models.engine(self.model.name, silent).stream(
+            requests, decoding, range(len(folders)), silent
         )
 
     def _prompts(self, count: int, held_out: int = 0) -> list[TrainingPrompt]:

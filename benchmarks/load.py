@@ -23,9 +23,9 @@ import httpx
 import numpy as np
 import psutil
 
-from annotation import Studio, commands
+from annotation import Studio
+from annotation.answering.answers import Writing
 from annotation.operations import importing
-from annotation.service import Writing
 from annotation.workspace import Workspace
 from benchmarks import crowd, room
 from benchmarks.instruments import facts
@@ -188,10 +188,10 @@ def alone(folder: Path, name: str) -> None:
 
 def prepare(folder: Path) -> None:
     with closing(Workspace(folder, create=True)) as space:
-        importing.add_everyday(space.study, space.queues.trails)
+        importing.add_everyday(space)
         rows = room.rows(30 * len(TUNED), people=len(TUNED))
-        importing.add_rows(space.study, space.queues.trails, rows)
-        commands.score(space, space.client())
+        importing.add_rows(space, rows)
+        Studio.within(space).score()
 
 
 def main() -> None:

@@ -103,7 +103,7 @@ def add_people(study: Path) -> None:
                     picked = 1 - picked
                 name = f"simulated {person}"
                 rows.append(Row(question.prompt, pair, name, choice="pick", chosen_index=picked))
-        importing.add_rows(space.study, space.queues.trails, rows)
+        importing.add_rows(space, rows)
 
 
 def researcher_pages(browser: Browser, study: Path) -> None:

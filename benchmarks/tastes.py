@@ -18,9 +18,9 @@ from pathlib import Path
 
 import numpy as np
 
-from annotation import commands
-from annotation.answering import answers, styles
-from annotation.answering.routes import ROUTES
+from annotation import Studio
+from annotation.answering import answers
+from annotation.answering.answers import ROUTES
 from annotation.learning import built_in
 from annotation.operations import importing
 from annotation.runtime import tasks
@@ -76,12 +76,12 @@ def picks(space: Workspace, prefers: Rule, slips: float, rng: random.Random) -> 
 
 def label(space: Workspace) -> None:
     """Nobody slips here, so that the answers measure the route and not one profile's luck."""
-    importing.add_everyday(space.study, space.queues.trails)
+    importing.add_everyday(space)
     rng = random.Random(0)
     rows = []
     for name, prefers in rules().items():
         rows += [replace(row, annotator=name) for row in picks(space, prefers, 0, rng)]
-    importing.add_rows(space.study, space.queues.trails, rows)
+    importing.add_rows(space, rows)
 
 
 def count_clear_tastes(space: Workspace) -> None:
@@ -114,7 +114,7 @@ def write(space: Workspace, name: str, route: str | None, questions: Sequence[st
 
     def answer(question: str) -> str:
         if name != BASE:
-            return commands.generate(space, client, name, ask(question), route).text
+            return Studio.within(space).generate(name, question, route).text
         requests = [(ask(question), None)]
         seed = space.study.settings.seed
         task = tasks.Write(client.model, requests, answers.DECODING, seed, client.engine.most_rows)
@@ -166,11 +166,11 @@ def main() -> None:
         analysis = space.analyse(space.client())
         print(f"{space.client().model_and_device}; scored by {analysis.scored.scored_by}")
         for person in analysis.labelled_people:
-            taste = styles.taste(space.study, analysis, person)
+            taste = space.fitted(person).taste
             print(f"  {person.name}: {'; '.join(taste.wishes) if taste else 'no clear taste'}")
         count_clear_tastes(space)
         if flags.route == "adapter":
-            commands.teach(space, space.client())
+            Studio.within(space).teach()
         for name in [BASE, *rules()]:
             file = out / f"{name}.json"
             texts = json.loads(file.read_text()) if file.exists() else []

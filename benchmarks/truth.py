@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
+from annotation.learning.person_fit import Fitted
 from benchmarks.instruments import simulation
 from benchmarks.instruments.everyday import Everyday
 from fast_core.data import silent
@@ -27,7 +28,7 @@ STUDIES = 20
 
 
 def profile(analysis: Analysis, person: int = 0) -> profiles.Profile:
-    return profiles.describe(analysis, profiles.as_analysed(analysis, person))
+    return profiles.describe(Fitted.as_analysed(analysis, person))
 
 
 def is_told(found: profiles.Profile) -> bool:

@@ -18,14 +18,14 @@ import pytest
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
-from annotation.answering import answers, own_questions, pool
+from annotation.answering import answers, pool
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from annotation.operations import importing
 from annotation.runtime.options import Options
 from annotation.runtime.worker import Worker
-from annotation.service import Service
 from annotation.workspace import Workspace
+from benchmarks.instruments.studies import store_click
 from fast_core.data import Decoding
 from fast_core.tuning.presets import PRESETS
 from fast_core.tuning.style import lessons
@@ -123,7 +123,7 @@ def small_runs():
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1, "blas"):
         short = replace(PRESETS["quick"].decoding, max_tokens=24)
         patch.setitem(PRESETS, "quick", replace(PRESETS["quick"], prompts=4, decoding=short))
-        patch.setattr(own_questions, "COUNT", len(PREPARED_ANSWERS))
+        patch.setattr(pool, "PROMPTS", len(PREPARED_ANSWERS))
         patch.setattr(answers, "DECODING", Decoding(max_tokens=40))
         patch.setattr(lessons, "FEWEST_RESPONSES", 1_000)  # Or all tuning would teach one first.
         yield
@@ -177,7 +177,7 @@ def write_pool(space):
     client = space.client()
     scored = space.analyse(client).scored
     [length] = [feature for feature in scored.features if feature.measure == "length"]
-    prompts = own_questions.choose(space.study.questionnaire, 0)
+    prompts = pool.choose_prompts(space.study.questionnaire, 0)
     pooled = []
     for prompt, sentences in zip(prompts, PREPARED_ANSWERS, strict=True):
         for hint in pool.hints(scored):
@@ -194,7 +194,7 @@ def prepared(tmp_path_factory, small_runs, workspace):
     with FileLock(root / "prepared.lock"):  # The processes of one run share it.
         if not (root / "prepared").exists():
             with closing(workspace(root / "preparing")) as space:
-                importing.add_everyday(space.study, space.queues.trails)
+                importing.add_everyday(space)
                 write_pool(space)
                 space.study.change_settings(repeat_every=0, check_every=0)
             (root / "preparing").rename(root / "prepared")
@@ -236,7 +236,7 @@ def label():
             showing = card.showing
             index = card.responses.index(max(card.responses, key=taste))
             vote = (showing.id, showing.turn, "pick", index, "", seconds)
-            assert space.queues.click(person, Vote(*vote)) == "saved"
+            assert store_click(space.queues, person, Vote(*vote)) == "saved"
         return person
 
     return click
@@ -257,7 +257,7 @@ def serve(request, monkeypatch):
             listener = running.enter_context(address.listen("127.0.0.1", port))
             local = address.local_url(*listener.getsockname())
             public = url(local) if url else local
-            return running.enter_context(server.running(Service(space), listener, public, demo))
+            return running.enter_context(server.running(space, listener, public, demo))
 
         start.stop = running.close
         yield start

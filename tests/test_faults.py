@@ -15,11 +15,11 @@ import psutil
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-from annotation import Studio, commands
-from annotation.answering import adapters
+from annotation import Studio
+from annotation.answering import adapters, tuning_jobs
 from benchmarks import chores, kills, room
 from benchmarks.hazards import Kill
-from fast_core.data import ask, silent
+from fast_core.data import silent
 from fast_core.errors import StudioError
 from storage import backups
 from storage.study import ADAPTERS, BACKUPS, LOGS
@@ -143,7 +143,7 @@ def test_the_worker_runs_out_of_memory_labelling_goes_on_and_a_damaged_adapter_i
     ada = label(space, "Ada", 5)
     labelled = 5
     toy_client = client_of(space, toy)
-    tuning = commands.start_tuning(space, toy_client, ada, "quick").follow(silent)
+    tuning = tuning_jobs.start(space, toy_client, ada, "quick").follow(silent)
 
     if toy_client.machine.device == "cpu":
         # The worker may hold this model already, but not under its folder's name.
@@ -153,7 +153,7 @@ def test_the_worker_runs_out_of_memory_labelling_goes_on_and_a_damaged_adapter_i
         limit = worker.memory_info().vms + 50 * 2**20
         worker.rlimit(psutil.RLIMIT_AS, (limit, limit))
         try:
-            job = commands.start_tuning(space, client_of(space, unloaded), ada, "quick")
+            job = tuning_jobs.start(space, client_of(space, unloaded), ada, "quick")
             label(space, ada, 2)
             labelled += 2
             with pytest.raises(StudioError, match="memory"):
@@ -162,12 +162,12 @@ def test_the_worker_runs_out_of_memory_labelling_goes_on_and_a_damaged_adapter_i
             process.kill()
             process.wait()
     assert adapters.latest(space.study, ada).folder == tuning.folder
-    assert commands.generate(space, toy_client, "Ada", ask("Tea?"), "adapter").route == "adapter"
+    assert Studio.within(space).generate("Ada", "Tea?", "adapter").route == "adapter"
 
     [weights] = space.study.folder.glob(f"{ADAPTERS}/*/*.safetensors")
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(StudioError, match="missing or damaged"):
-        commands.generate(space, toy_client, "Ada", ask("Tea?"), "adapter")
+        Studio.within(space).generate("Ada", "Tea?", "adapter")
     assert space.queues.screen(ada).done == labelled
 
 

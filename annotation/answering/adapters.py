@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from annotation.answering import checkpoints, style_models, styles
+from annotation.answering import checkpoints, style_models
 from annotation.answering.checkpoints import Checkpoints, Run
 from annotation.answering.style_models import StyleModel
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
-from annotation.learning.profiles import Fitted
+from annotation.learning.person_fit import Fitted, corrections_by_column, with_corrections
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
@@ -91,13 +91,6 @@ class Tuning:
         return " ".join(sentences)
 
 
-def check_tunable(study: LiveStudy, person: Person, preset: str) -> None:
-    """Refuse at once what would only fail later, as a job."""
-    if preset not in PRESETS:
-        raise StudioError(f"There is no preset called {preset!r}. Choose {' or '.join(PRESETS)}.")
-    profiles.require_labels(study, person)
-
-
 def tune(
     study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person, preset: str
 ) -> Tuning:
@@ -137,18 +130,16 @@ def _resumed_or_new_run(
     scored = analysis.scored
     refines = preset in REFINING_PRESETS
     style_model = style_models.wanted(study, scored, client.tuned_model) if refines else None
-    if style_model and styles.taste(study, analysis, person):
+    if style_model and Fitted.of(study, analysis, person).taste:
         style_models.teach(study, client, style_model)
-    taste = styles.taste(study, analysis, person)  # They may have labelled more meanwhile.
-
-    fitted = profiles.fit(study, analysis, person)
+    fitted = Fitted.of(study, analysis, person)  # They may have labelled more meanwhile.
+    taste, weights = fitted.taste, fitted.weights
     saved = Checkpoints(study, person.id)
-    key = _run_key(study, client, analysis, fitted, preset, style_model)
+    key = _run_key(study, client, fitted, preset, style_model)
     if run := saved.run(key):
         return run
     saved.discard_run()
 
-    weights = profiles.with_corrections(study, scored.features, person, fitted.belief.weights)
     if not weights.any():
         raise StudioError(
             f"All of {person.name}'s weights are zero, so there is nothing to tune for. Label more."
@@ -164,7 +155,7 @@ def _resumed_or_new_run(
         model=client.tuned_model,
         study=scored.for_tuning,
         labels=fitted.choices,
-        reward=scored.reward_model(weights, taste.wishes if taste else ()),
+        reward=fitted.reward,
         preset=PRESETS[preset],
         seed=study.settings.seed,
         start=start,
@@ -172,7 +163,7 @@ def _resumed_or_new_run(
     )
     run = Run(
         plan=plan,
-        profile_id=profiles.save(study, analysis, fitted),
+        profile_id=profiles.save(study, fitted),
         weights=weights.tolist(),
         why_not_folded=why_not_folded,
         taste=taste.with_origins if taste else "",
@@ -184,7 +175,6 @@ def _resumed_or_new_run(
 def _run_key(
     study: LiveStudy,
     client: ModelClient,
-    analysis: Analysis,
     fitted: Fitted,
     preset: str,
     style_model: StyleModel | None,
@@ -193,7 +183,7 @@ def _run_key(
 
     That moves with everybody's labels, so in a busy study no run could be resumed.
     """
-    person_id = fitted.person.id
+    analysis, person_id = fitted.analysis, fitted.person.id
     return content_id(
         checkpoints.VERSION,
         client.tuned_model,
@@ -244,7 +234,7 @@ def describe(study: LiveStudy, person: Person, adapter: Adapter) -> Tuning:
     profile = profiles.saved(study, person.id, adapter.profile_id)
     changes = profiles.what_changed(study, profile)
     features = profiles.saved_features(study, profile)
-    wanted = profiles.with_corrections(study, features, person, np.array(profile.weights))
+    wanted = with_corrections(profile.weights, corrections_by_column(study, features, person))
     sliders_moved = wanted.tolist() != adapter.weights
     if sliders_moved:
         changes.append("the sliders have moved")

@@ -1,28 +1,42 @@
 """A person's answer as a chat API gives it: in pieces never taken back, ended by stop texts."""
 
+import secrets
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Any
 
 from annotation.answering import answers
-from annotation.answering.writing import Answer, Writing
-from annotation.learning.analysis import Analysis
+from annotation.answering.answers import Answer, Answerer, Writing
+from annotation.learning.person_fit import require_labels
 from annotation.runtime import streaming
-from annotation.runtime.client import ModelClient
-from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.streaming import Failed, Finished
-from fast_core.data import Decoding, Progress, Prompt, Report
+from annotation.workspace import Workspace
+from fast_core.data import Decoding, Prompt, Report
 from fast_core.errors import Unavailable
 from storage.people import Person
 
 
 @dataclass(frozen=True)
-class ChatRequest:
-    prompt: Prompt
-    decoding: Decoding
-    seed: int
+class ChatOptions:
+    """What a caller of the chat API may set. None leaves it to the app."""
+
+    max_tokens: int | None
+    temperature: float | None
+    top_p: float | None
+    seed: int | None
     stops: Sequence[str]
     route: str | None
+
+    @property
+    def decoding(self) -> Decoding:
+        asked = {
+            "max_tokens": self.max_tokens,
+            "temperature": self.temperature,
+            "top_p": self.top_p,
+        }
+        changes: dict[str, Any] = {name: one for name, one in asked.items() if one is not None}
+        return replace(answers.DECODING, **changes)
 
 
 def safe_to_send(draft: str, stops: Sequence[str]) -> str:
@@ -37,28 +51,22 @@ def safe_to_send(draft: str, stops: Sequence[str]) -> str:
 
 
 def pieces(
-    study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person, request: ChatRequest
+    space: Workspace, person: Person, prompt: Prompt, options: ChatOptions
 ) -> Generator[tuple[str, Answer], None, None]:
     """Yield each new stretch of text with the answer as it stands. The last answer is final."""
+    require_labels(space.study, person)
+    answers.check_prompt(prompt)
+    fitted = space.fitted(person)
+    seed = secrets.randbits(31) if options.seed is None else options.seed % 2**63
 
     def write(report: Report) -> list[Answer]:
-        def report_to_both(progress: Progress) -> None:
-            client.report(progress)
-            report(progress)
-
-        return answers.write(
-            study,
-            replace(client, report=report_to_both),
-            analysis,
-            person,
-            request.prompt,
-            request.route,
-            decoding=request.decoding,
-            seed=request.seed,
+        client = space.client_of(person, report)
+        return Answerer(space.study, client, fitted, options.decoding, seed).write(
+            prompt, options.route
         )
 
     sent = 0
-    with closing(streaming.events(write)) as events:
+    with space.answers_under_way.one_more(person.id), closing(streaming.events(write)) as events:
         for event in events:
             if isinstance(event, Failed):
                 raise Unavailable(event.message)
@@ -67,11 +75,11 @@ def pieces(
                 text = answer.text
             elif isinstance(event, Writing):
                 answer = event.answers[0]
-                text = safe_to_send(answer.text, request.stops)
+                text = safe_to_send(answer.text, options.stops)
             else:
                 continue
 
-            stops_at = [answer.text.index(stop) for stop in request.stops if stop in answer.text]
+            stops_at = [answer.text.index(stop) for stop in options.stops if stop in answer.text]
             if stops_at:
                 answer = replace(answer, text=answer.text[: min(stops_at)], finished=True)
                 yield answer.text[sent:], answer

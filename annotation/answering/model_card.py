@@ -12,14 +12,16 @@ from pathlib import Path
 
 import numpy as np
 
-from annotation.answering import adapters, ollama, style_models, styles
+from annotation.answering import adapters, ollama, style_models
 from annotation.answering.adapters import Tuning
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
+from annotation.learning.person_fit import Fitted
 from annotation.learning.profiles import Weight
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.workspace import Workspace
 from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
 from fast_core.features import Feature
@@ -93,14 +95,20 @@ def _by_hand(
     return profiles.weights_of([features[column] for column in moved], values, values * 0)
 
 
-def can_fold(study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person) -> bool:
+def can_fold_now(space: Workspace, person: Person) -> bool:
+    """Whether a page can offer a folded adapter, with no wait for the features."""
+    analysis = space.caches.analysis
+    return analysis is not None and _can_fold(space.study, space.client(), analysis, person)
+
+
+def _can_fold(study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person) -> bool:
     """Whether an adapter can be folded for this person now. They need have no labels."""
     if not _any_style_model(study):
         return False
     if style_models.taught(study, analysis.scored, client.tuned_model) is None:
         return False
     has_labels = len(labels.choices(study, analysis.scored.questionnaire, person.id)) > 0
-    return has_labels and styles.taste(study, analysis, person) is not None
+    return has_labels and Fitted.of(study, analysis, person).taste is not None
 
 
 def _any_style_model(study: LiveStudy) -> bool:
@@ -119,7 +127,7 @@ def _best_available(
     tuning = adapters.describe(study, person, adapter)
     is_current_fold = tuning.left_as_folded and not tuning.out_of_date  # And has been measured.
     may_fold = tuning.passed_over and not is_current_fold and _any_style_model(study)
-    if may_fold and can_fold(study, client, analyse(), person):
+    if may_fold and _can_fold(study, client, analyse(), person):
         download = _folded(study, client, analyse, person)
         download.remarks.append(f"Their tuned adapter {tuning.passed_over}.")
         return download
@@ -137,12 +145,10 @@ def _folded(
     if style_model is None or not style_model.ready:
         reason = style_models.why_not_ready(style_model)
         raise StudioError(f"{nothing_yet}, and {reason}. Tune first.")
-    taste = styles.require_taste(study, analysis, person)
-
+    fitted = Fitted.of(study, analysis, person)
+    taste = fitted.require_taste()
     features = analysis.scored.features
-    fitted = profiles.fit(study, analysis, person)
-    learned = fitted.belief.weights
-    corrected = profiles.with_corrections(study, features, person, learned)
+    learned, corrected = fitted.belief.weights, fitted.weights
     model = style_model.lessons.model
     provenance = _Provenance(
         person=person.name,
@@ -252,7 +258,7 @@ def write(
         if merged:
             adapter, copy = copy, parts / "model"
             client.run(tasks.Merge(download.model, str(adapter), str(copy)))
-            taste = styles.taste(study, analyse(), person)
+            taste = Fitted.of(study, analyse(), person).taste
             system_prompt = prompting.system_prompt(taste.wishes) if taste else ""
             (copy / "Modelfile").write_text(ollama.modelfile(copy, system_prompt), "utf-8")
         (copy / "README.md").write_text(_card(download, copy, merged), "utf-8")

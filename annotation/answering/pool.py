@@ -1,23 +1,26 @@
 """Answers written and scored ahead of a demo, so that a room has its best of N at once."""
 
+import random
 from dataclasses import dataclass
 
 import numpy as np
 
-from annotation.answering import own_questions
-from annotation.learning import steps
+from annotation.learning import built_in, steps
 from annotation.learning.analysis import Scored
 from annotation.learning.caches import Caches
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
-from fast_core.data import Decoding, Prompt, within
+from fast_core.data import Decoding, Prompt, prompt_text, within
 from fast_core.tuning.ranking import in_order, steerable
 from fast_core.tuning.sense import Ruling
 from fast_core.tuning.style import prompting
 from storage import answers
 from storage.answers import Pooled
+from storage.questions import BUILT_IN, Questionnaire
 
+PROMPTS = 12  # That the app asks by itself: in the reveal, the sliders and the blind test.
+LONG_PROMPT = 400  # Characters. Longer prompts are taken only when there are too few others.
 # Features whose two ends each get an answer.
 COUNTED_HINTS = 4
 DESCRIBED_HINTS = 1
@@ -31,6 +34,14 @@ class Pick:
     z: np.ndarray  # Of the personal answer.
     gaps: np.ndarray  # z(personal) - z(base)
     ruling: Ruling
+
+
+def choose_prompts(questionnaire: Questionnaire, seed: int) -> list[Prompt]:
+    if set(questionnaire.authors) == {BUILT_IN}:
+        return built_in.unseen_prompts()[:PROMPTS]
+    asked = [question.prompt for question in questionnaire.asked_questions]
+    random.Random(seed).shuffle(asked)
+    return sorted(asked, key=lambda prompt: len(prompt_text(prompt)) > LONG_PROMPT)[:PROMPTS]
 
 
 def hints(scored: Scored) -> list[str]:
@@ -49,7 +60,7 @@ def fill(study: LiveStudy, caches: Caches, client: ModelClient, decoding: Decodi
     scored = steps.score(study, caches, client)
     seed = study.settings.seed
     model = client.model
-    wanted = own_questions.choose(scored.questionnaire, seed)
+    wanted = choose_prompts(scored.questionnaire, seed)
     every_hint = hints(scored)
     pooled = {
         (answer.prompt, answer.hint): answer for answer in scored.pool if answer.model == model

@@ -4,12 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annotation.learning.analysis import Analysis
-from annotation.runtime.live_study import LiveStudy
+from annotation.learning.person_fit import Fitted
 from fast_core.reward import verdict
-from fast_core.tuning.style.taste import Taste
-from storage import labels
-from storage.people import Person
 
 TAILS = (5, 95)  # The percentiles of the study's responses that mark a feature's two ends.
 
@@ -33,18 +29,13 @@ def is_at_the_top(value: float, study_values: np.ndarray) -> bool:
     return bool(value > 0 and value >= high - (high - low) / 3)
 
 
-def reasons(
-    study: LiveStudy,
-    analysis: Analysis,
-    person: Person,
-    taste: Taste | None,
-    z: np.ndarray,
-) -> list[Reason]:
+def reasons(fitted: Fitted, z: np.ndarray) -> list[Reason]:
     """The reasons for an answer with these standardised scores."""
+    taste = fitted.taste
     if taste is None:
         return []
-    picks = labels.choices(study, analysis.scored.questionnaire, person.id).without_ties()
-    pick_gaps = verdict.pick_gaps(analysis.scored.z, picks[-verdict.MOST_PICKS :])
+    picks = fitted.choices.without_ties()
+    pick_gaps = verdict.pick_gaps(fitted.scored.z, picks[-verdict.MOST_PICKS :])
     found = []
     for (column, amount), wish in zip(taste.wanted.items(), taste.wishes, strict=True):
         end = np.sign(amount)
@@ -52,7 +43,7 @@ def reasons(
         found.append(
             Reason(
                 wish=wish,
-                shows=is_at_the_top(end * z[column], end * analysis.scored.z[:, column]),
+                shows=is_at_the_top(end * z[column], end * fitted.scored.z[:, column]),
                 by_hand=column in taste.by_hand,
                 agreed=int(agreed),
                 differed=int(differed),

@@ -6,16 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annotation.answering import styles
-from annotation.learning.analysis import Analysis
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
-from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Message, Prompt, Response
 from fast_core.errors import StudioError
 from fast_core.tuning.ranking import RewardModel
 from fast_core.tuning.sense import Fault
-from storage.people import Person
 
 Text = str | Sequence[Mapping[str, object]]  # A string, or a list of chat messages.
 # Of its reward, for an answer that is too short to check. Or a lover of brevity would get "Okay."
@@ -36,8 +32,7 @@ class Ratings:
     faults: list[Fault | None]
 
 
-def snapshot(study: LiveStudy, client: ModelClient, analysis: Analysis, person: Person) -> Snapshot:
-    reward = styles.reward(study, analysis, person)
+def snapshot(client: ModelClient, reward: RewardModel) -> Snapshot:
     scorers = []
     for feature in reward.features:
         if feature.model:

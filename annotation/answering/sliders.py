@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from annotation.learning import profiles
-from annotation.learning.analysis import Analysis
+from annotation.learning.person_fit import Fitted
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
 from fast_core.tuning.ranking import steerable
@@ -26,19 +25,17 @@ class Slider:
     value: float
 
 
-def sliders(study: LiveStudy, analysis: Analysis, person: Person) -> list[Slider]:
+def sliders(fitted: Fitted) -> list[Slider]:
     """Choose the features that get a slider, and return them strongest first."""
-    features = analysis.scored.features
-    fitted = profiles.fit(study, analysis, person)
-    learned = fitted.belief.weights
-    values = profiles.with_corrections(study, features, person, learned)
-    hints = {answer.hint for answer in analysis.scored.pool}
+    features = fitted.scored.features
+    learned, values = fitted.belief.weights, fitted.weights
+    hints = {answer.hint for answer in fitted.scored.pool}
 
     usable = [column for column, feature in enumerate(features) if steerable(feature)]
     strongest = sorted(usable, key=lambda column: -abs(learned[column]))
     moved = [column for column in usable if learned[column] != values[column]]
     varied_in_pool = [column for column in strongest if features[column].high in hints]
-    stated = [one.column for one in analysis.scored.likings(fitted.choices)]
+    stated = [one.column for one in fitted.likings]
     by_claim = dict.fromkeys([*moved, *stated, *strongest[:3], *varied_in_pool, *strongest])
     chosen = list(by_claim)[:COUNT]
     return [

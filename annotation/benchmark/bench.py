@@ -12,15 +12,16 @@ from annotation.learning.analysis import Analysis
 from annotation.runtime.client import ModelClient
 from fast_core.data import Progress, Response, content_id, response_id
 from fast_core.evaluation.accuracy import Texts
-from fast_core.evaluation.comparison.cases import Cost, Setting
+from fast_core.evaluation.comparison.cases import Cost, Pick, Setting, picks
 from fast_core.evaluation.comparison.plans import Plan
 from fast_core.evaluation.comparison.splits import Split
 from fast_core.features import Feature
+from fast_core.reward.farm import Choices
 from storage import benchmarks
 from storage.study import Study
 
 Piece = TypeVar("Piece")
-VERSION = 6  # Part of every key. Raise it when a method's results change, so that none is reused.
+VERSION = 7  # Part of every key. Raise it when a method's results change, so that none is reused.
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class Bench:
 
     def name(self, person_id: int) -> str:
         return self.analysis.people[person_id].name
+
+    def picks(self, choices: Choices, person: int) -> list[Pick]:
+        return picks(choices[choices.person == person], self.responses)
 
     def client_for(self, stage: str) -> ModelClient:
         """Announce a stage, and return a client whose progress is reported under that name."""

@@ -8,22 +8,15 @@ import numpy as np
 
 from annotation.benchmark.bench import Bench
 from annotation.runtime import tasks
-from fast_core.data import Prompt, Sample
+from fast_core.data import Prompt, Question
 from fast_core.errors import StudioError
-from fast_core.evaluation.comparison.cases import Commission, Cost, Pick, picks
+from fast_core.evaluation.comparison.cases import Case, Outcome
 from fast_core.evaluation.comparison.personas import Persona
 from fast_core.evaluation.comparison.plans import BASE, GENERATORS, ORACLE
 from fast_core.reward.farm import TIE, Choices
 from fast_core.reward.population import fit_population
 from fast_core.tuning.planning import ranked_prompts, tuning_reward
-from fast_core.tuning.presets import TrainingPrompt, Tuned
-
-
-@dataclass(frozen=True)
-class Run:
-    answers: tuple[Sample, ...]
-    tuned: Tuned | None
-    cost: Cost
+from fast_core.tuning.presets import TrainingPrompt
 
 
 @dataclass(frozen=True)
@@ -48,9 +41,6 @@ class Contest:
 
     def persona(self, person: int) -> Persona:
         return self.personas.get(person, Persona())
-
-    def picks(self, choices: Choices, person: int) -> list[Pick]:
-        return picks(choices[choices.person == person], self.bench.responses)
 
     @cached_property
     def weights(self) -> dict[int, np.ndarray]:
@@ -85,7 +75,7 @@ class Contest:
 
         return sorted(counts, key=likeness)[: self.bench.plan.people]
 
-    def _commission(self, person: int, description: str) -> Commission:
+    def _case(self, person: int, description: str) -> Case:
         bench = self.bench
         scored = bench.analysis.scored
         preset = bench.setting.effort.tuning
@@ -98,34 +88,32 @@ class Contest:
         )
         validation = self._prompts_of(bench.splits[0].validation)[: preset.validation_prompts]
         held_out = [TrainingPrompt(prompt, None, held_out=True) for prompt in validation]
-        return Commission(
+        return Case(
             setting=bench.setting,
-            picks=self.picks(labels, person),
+            picks=bench.picks(labels, person),
             farm=tuning_reward(scored.for_tuning, reward, scored.first_round_columns),
             training=ranked[: preset.prompts] + held_out,
-            prompts=self.prompts,
+            questions=[Question(prompt, ()) for prompt in self.prompts],
             persona=description,
         )
 
-    def _run(self, method: str, person: int) -> Run:
+    def _run(self, method: str, person: int) -> Outcome:
         bench = self.bench
         owner = None if method == BASE else person  # Zero-shot answers are everybody's.
         description = self.persona(person).description if method == ORACLE else ""
 
-        def compute() -> dict[int | None, Run]:
+        def compute() -> dict[int | None, Outcome]:
             stage = f"Generating: {GENERATORS[method]}"
             if owner is not None:
                 stage += f", {bench.name(owner)}"
-            client = bench.client_for(stage)
-            task = tasks.RunGenerator(method, self._commission(person, description))
-            generation, cost = client.run(task)
-            return {owner: Run(generation.answers, generation.tuned, cost)}
+            task = tasks.RunMethod(method, self._case(person, description))
+            return {owner: bench.client_for(stage).run(task)}
 
         validation = bench.splits[0].validation
         inputs = [method, owner, description, self.prompts, self.train.label, validation.label]
-        return bench.once(Run, inputs, compute)[owner]
+        return bench.once(Outcome, inputs, compute)[owner]
 
-    def run(self, methods: Sequence[str]) -> dict[tuple[str, int], Run]:
+    def run(self, methods: Sequence[str]) -> dict[tuple[str, int], Outcome]:
         """Run each method for each person, and zero-shot, which the rest are measured against."""
         all_described = all(self.persona(person).description for person in self.people)
         if ORACLE in methods and not all_described:

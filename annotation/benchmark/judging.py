@@ -11,13 +11,14 @@ from itertools import zip_longest
 import numpy as np
 
 from annotation.benchmark.bench import typical_cost
-from annotation.benchmark.generating import Contest, Run
+from annotation.benchmark.generating import Contest
 from annotation.benchmark.results import Generated, Generations, Matrix, Outputs, Referee
 from annotation.learning.backend import CachingBackend
 from fast_core.data import Prompt, prompt_text
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.checks import win_rate
 from fast_core.evaluation.comparison import verdicts
+from fast_core.evaluation.comparison.cases import Outcome
 from fast_core.evaluation.comparison.plans import BASE, FAST
 from fast_core.text import words
 
@@ -25,7 +26,7 @@ RULES = "counting rules"
 EXAMPLES_SHOWN = 4  # To a judge, of a person who has no description.
 EXAMPLE_CHARACTERS = 400
 MOST_IN_MATRIX = 10
-Runs = Mapping[tuple[str, int], Run]
+Runs = Mapping[tuple[str, int], Outcome]
 Pair = tuple[Prompt, str, str]
 Decide = Callable[[int, Sequence[Pair]], Sequence[float]]  # 1 where the first text wins.
 
@@ -42,7 +43,7 @@ def _description(contest: Contest, person: int) -> str:
     if description := contest.persona(person).description:
         return description
     lines = ["They picked these answers to other requests:"]
-    for pick in contest.picks(contest.train, person)[:EXAMPLES_SHOWN]:
+    for pick in contest.bench.picks(contest.train, person)[:EXAMPLES_SHOWN]:
         lines.append(f"- {pick.text[:EXAMPLE_CHARACTERS]}")
     return "\n".join(lines)
 
@@ -80,9 +81,9 @@ def _known_choices(contest: Contest, people: Sequence[int], most: int) -> dict[i
     queues: list[list[tuple[int, Pair]]] = []
     for person in people:
         queues.append([])
-        for pick in contest.picks(test, person):
-            if beaten := [text for text in pick.shown if text != pick.text]:
-                queues[-1].append((person, (pick.prompt, pick.text, rng.choice(beaten))))
+        for pick in contest.bench.picks(test, person):
+            if pick.beaten:
+                queues[-1].append((person, (pick.prompt, pick.text, rng.choice(pick.beaten))))
     in_turns = [entry for turn in zip_longest(*queues) for entry in turn if entry]
     dealt: dict[int, list[Pair]] = {person: [] for person in people}
     for person, pair in in_turns[:most]:
@@ -90,7 +91,7 @@ def _known_choices(contest: Contest, people: Sequence[int], most: int) -> dict[i
     return dealt
 
 
-def _pairs(contest: Contest, one: Run, other: Run) -> list[Pair]:
+def _pairs(contest: Contest, one: Outcome, other: Outcome) -> list[Pair]:
     answers = zip(contest.prompts, one.answers, other.answers, strict=True)
     return [(prompt, first.text, second.text) for prompt, first, second in answers]
 

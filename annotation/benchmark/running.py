@@ -9,12 +9,12 @@ from annotation.benchmark import judging, predicting
 from annotation.benchmark.bench import Bench
 from annotation.benchmark.generating import Contest
 from annotation.benchmark.results import FINGERPRINT, Predicted, Results
-from annotation.learning import built_in, steps
+from annotation.learning import built_in
 from annotation.learning.analysis import Analysis
-from annotation.learning.caches import Caches
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import Priority
+from annotation.workspace import Workspace
 from fast_core.errors import StudioError
 from fast_core.evaluation.comparison.cases import Setting
 from fast_core.evaluation.comparison.personas import Persona
@@ -160,10 +160,11 @@ def _choose_judge(bench: Bench, named: str | None) -> str:
     return judge
 
 
-def run(study: LiveStudy, caches: Caches, client: ModelClient, request: Request) -> Results:
+def run(space: Workspace, client: ModelClient, request: Request) -> Results:
+    study = space.study
     methods = _checked_methods(request)
     named = [study.person_named(name).id for name in request.people]
-    analysis = steps.analyse(study, caches, client)
+    analysis = space.analyse(client)
     preset = request.preset or default_plan(client.machine)
     plan = _plan(PLANS[preset], request)
     bench = Bench(

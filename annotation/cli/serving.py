@@ -17,7 +17,6 @@ from annotation.pages.http import address
 from annotation.pages.http.access import Site
 from annotation.runtime import remote
 from annotation.runtime.options import Options
-from annotation.service import Service
 from annotation.workspace import Workspace
 from fast_core.errors import StudioError
 from storage import people
@@ -43,8 +42,8 @@ def serve(
         sys.setswitchinterval(0.001)  # A click should not wait long for a thread that is fitting.
         if is_demo:
             _prepare_demo(space)
-        importing.add_everyday(space.study, space.queues.trails)
-        site = stack.enter_context(server.running(Service(space), listener, url, is_demo))
+        importing.add_everyday(space)
+        site = stack.enter_context(server.running(space, listener, url, is_demo))
         gc.freeze()  # Or every full collection walks all that was imported, while people wait.
         gc.set_threshold(20_000)
 
@@ -88,7 +87,7 @@ def _require_network(url: str) -> None:
 
 def _prepare_demo(space: Workspace) -> None:
     with closing(ProgressBar()) as bar:
-        checks = demo.prepare(space.study, space.caches, space.queues.trails, space.client(bar))
+        checks = demo.prepare(space, space.client(bar))
     note(*(f"ok: {check}" for check in checks))
 
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from annotation.answering.adapters import Tuning
-from annotation.commands import Scoring
 from annotation.learning.evaluating import Evaluation
 from annotation.learning.findings import Findings
 from annotation.learning.profiles import Profile, Weight
+from annotation.learning.steps import Scoring
 from annotation.operations.mending import StoredQuestion
 from fast_core.data import Notice, Progress, Row, prompt_text
 from fast_core.evaluation.accuracy import Estimate

@@ -55,9 +55,9 @@ class Beliefs:
         self._held: LRUCache[int, Following] = LRUCache(PEOPLE_HELD)
 
     def follow(
-        self, analysis: Analysis, choices: Mapping[int, Choices], items: Items
+        self, analysis: Analysis, choices: Mapping[int, Choices], items: Items, plain: bool
     ) -> dict[int, Following]:
-        """Bring these people's beliefs up to their labels so far."""
+        """Bring these people's beliefs up to their labels so far. A plain page needs no verdict."""
         z = analysis.scored.z
         rests_on = analysis.scored.feature_set.version, analysis.scored.questionnaire
         if rests_on != self._rests_on:
@@ -83,7 +83,7 @@ class Beliefs:
         for person, belief in zip(to_update, updated, strict=True):
             now[person] = replace(now[person], belief=belief)
         now |= self._fit(analysis, {person: choices[person] for person in to_fit}, items)
-        if len(choices) <= MOST_VERDICTS:
+        if len(choices) <= MOST_VERDICTS and not plain:
             for person in choices.keys() - to_fit:
                 now[person] = replace(now[person], likings=analysis.scored.likings(choices[person]))
         self._held.update(now)

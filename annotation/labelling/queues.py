@@ -7,13 +7,14 @@ Most of the cost of a write or a fit is the same for one person as for many, so 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 from annotation.labelling import rules, trails
 from annotation.labelling.beliefs import Beliefs
 from annotation.labelling.screens import Card, Screen, owes_consent
 from annotation.labelling.standing import Standing
 from annotation.learning.caches import Caches
+from annotation.learning.leanings import at_a_glance
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Choice
 from fast_core.errors import StudioError
@@ -23,7 +24,6 @@ from storage.database import NotSaved
 from storage.labels import Label, Showing
 from storage.people import Person
 
-Result = TypeVar("Result")
 # What became of a click. `rules` says when each happens.
 Outcome = Literal["saved", "earlier stands", "undone", "restored", "out of date", "answered"]
 
@@ -62,11 +62,19 @@ class Undo:
 Click = Vote | Undo
 
 
-def _only(results: Mapping[Person, Result | StudioError]) -> Result:
-    [result] = results.values()
-    if isinstance(result, StudioError):
-        raise result
-    return result
+@dataclass(frozen=True)
+class AfterClick:
+    outcome: Outcome
+    next: Screen | None  # None if the click was saved, but the disk filled before the next pair.
+
+
+def _after(outcome: Outcome, screen: Screen | StudioError) -> AfterClick | StudioError:
+    if isinstance(screen, Screen):
+        return AfterClick(outcome, screen)
+    # Showing a pair is a write too. Its failure is not the label's.
+    if isinstance(screen, NotSaved) and outcome != "out of date":
+        return AfterClick(outcome, None)
+    return screen
 
 
 class Queues:
@@ -76,8 +84,14 @@ class Queues:
         self.trails = trails.Trails(study)
         self._beliefs = Beliefs()
 
-    def click(self, person: Person, click: Click) -> Outcome:
-        return _only(self.take({person: click}))
+    def serve(self, clicks: Mapping[Person, Click]) -> list[AfterClick | StudioError]:
+        """Commit one vote or undo of each of these people's, and find what each sees next."""
+        outcomes = self.take(clicks)
+        screens = self.screens([person for person in clicks if isinstance(outcomes[person], str)])
+        return [
+            _after(outcome, screens[person]) if isinstance(outcome, str) else outcome
+            for person, outcome in outcomes.items()
+        ]
 
     def take(self, clicks: Mapping[Person, Click]) -> dict[Person, Outcome | StudioError]:
         """Store one click of each person's in one transaction, and say what became of each."""
@@ -132,7 +146,10 @@ class Queues:
         return "earlier stands" if rules.is_superseded(rows, showing) else "saved"
 
     def screen(self, person: Person) -> Screen:
-        return _only(self.screens([person]))
+        screen = self.screens([person])[person]
+        if isinstance(screen, StudioError):
+            raise screen
+        return screen
 
     def screens(self, everybody: Sequence[Person]) -> dict[Person, Screen | StudioError]:
         """What each person sees now. The new pairs that they need are chosen, and stored."""
@@ -169,19 +186,17 @@ class Queues:
         if not standings:
             return {}
         choices = {person.id: standing.choices(person.id) for person, standing in standings.items()}
-        fits = self._beliefs.follow(analysis, choices, next(iter(standings.values())).items)
+        fits = self._beliefs.follow(
+            analysis, choices, next(iter(standings.values())).items, self._study.settings.plain
+        )
         fitted = {}
         for person in standings:
             standing, screen = labelling[person]
             fit = fits[person.id]
-            settled = fit.settled and not standing.settings.plain
-            screen = replace(
-                screen,
-                belief=fit.belief,
-                scored=scored,
-                likings=fit.likings,
-                settled=settled,
-            )
+            screen = replace(screen, belief=fit.belief, scored=scored)
+            if not standing.settings.plain:
+                bars = at_a_glance(scored, fit.belief, fit.likings)
+                screen = replace(screen, bars=bars, settled=fit.settled)
             fitted[person] = standing, screen
         return fitted
 
@@ -223,8 +238,8 @@ class Queues:
         # Only a plain study needs the person's trail, which may have to be loaded.
         return not self._study.settings.plain or self._standing(person).may_see_profile
 
-    def has_finished(self, person: Person) -> bool:
-        return self._standing(person).finished
+    def has_more(self, person: Person) -> bool:
+        return self._study.settings.open and not self._standing(person).finished
 
     def _standing(self, person: Person) -> Standing:
         return Standing(self.trails.of(person.id), self._study.settings)

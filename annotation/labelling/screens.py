@@ -1,14 +1,13 @@
 """What a person sees: where they stand, and the pair to judge."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from annotation.labelling.standing import GOAL, Standing
 from annotation.learning.analysis import Scored
+from annotation.learning.leanings import Leaning
 from fast_core.data import Prompt, ask
 from fast_core.reward.farm import Belief
-from fast_core.reward.verdict import Stated
 from storage import labels
 from storage.labels import CHECK_RIGHT, CHECK_WRONG, Label, Showing
 from storage.people import Completion, Person
@@ -54,7 +53,7 @@ class Screen:
     card: Card | None = None
     belief: Belief | None = None
     scored: Scored | None = None  # What the belief's weights are on.
-    likings: Sequence[Stated] = ()  # The verdict, for the bars.
+    bars: list[Leaning] | None = None  # None while they may not, or cannot, be shown.
     settled: bool = False  # Whether more labels have stopped helping.
 
     @classmethod

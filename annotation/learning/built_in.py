@@ -1,12 +1,14 @@
 """The questionnaires that ship with the app, and the personas who labelled two of them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from annotation.runtime.options import File
 from fast_core.assets import ASSETS
 from fast_core.data import Prompt, Question, Response, Row, ask
 from fast_core.errors import StudioError
@@ -57,6 +59,11 @@ def parse_personas(text: str | bytes) -> dict[str, Persona]:
             "They are JSON like "
             '{"Ada": {"description": "Likes it short.", "counts": {"words": -1}}}.'
         ) from None
+
+
+def read_personas(given: File | Mapping[str, Mapping]) -> dict[str, Persona]:
+    text = json.dumps(dict(given)) if isinstance(given, Mapping) else Path(given).read_bytes()
+    return parse_personas(text)
 
 
 def personas(name: str) -> dict[str, Persona]:

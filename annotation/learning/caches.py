@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from annotation.learning import fingerprints
 from annotation.learning.analysis import Analysis, Scored
 from fast_core.data import Progress, Report, silent
 from fast_core.errors import Unavailable
@@ -42,3 +43,10 @@ class Caches:
                 "The features are not ready yet. Picking works meanwhile; this page will follow."
             )
         return self.analysis
+
+    def what_changed(self, fingerprint: str | None) -> list[str]:
+        """Why a result is out of date; empty if it is not, or has no fingerprint."""
+        analysis = self.analysis  # It follows the study within seconds, and is at hand.
+        if not (fingerprint and analysis):
+            return []
+        return fingerprints.what_changed(fingerprint, analysis.fingerprint)

@@ -4,6 +4,7 @@ They differ in style by design: each is asked for another length or manner.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 
 from annotation.runtime import tasks
@@ -25,6 +26,12 @@ EACH = 4  # Responses to a prompt: both lengths, crossed with both ends of one m
 DECODING = Decoding(max_tokens=1_024)
 PROMPTS_PER_SAVE = 8
 TRIES = 2
+
+
+@dataclass(frozen=True)
+class Written:
+    prompts: int
+    model: str
 
 
 class Unwritten(StudioError):

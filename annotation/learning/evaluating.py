@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
+from annotation.learning.person_fit import require_labels
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy, match_name
 from fast_core.data import Response, Row
@@ -116,7 +116,7 @@ def predict(
 ) -> list[Prediction]:
     """Predict each row's choice. `named` comes from `annotators_of`."""
     if not len(analysis.choices):
-        profiles.require_labels(study, next(filter(None, named.values())))
+        require_labels(study, next(filter(None, named.values())))
 
     scored = analysis.scored
     responses = [Response(row.prompt, text) for row in rows for text in row.responses]

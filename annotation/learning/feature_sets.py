@@ -1,21 +1,19 @@
-"""Look into the features, and change them. Every change makes a new version."""
+"""Change the features. Every change makes a new version."""
 
 import difflib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from annotation.learning import feature_ends, feature_history, methods, steps
-from annotation.learning.analysis import Scored
 from annotation.learning.backend import CachingBackend
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
-from fast_core.data import Response
 from fast_core.discovery import first_round
 from fast_core.errors import StudioError
 from fast_core.features import Feature
-from fast_core.scoring import scale
 from storage import features
 from storage.features import FeatureSet
 from storage.study import Study
@@ -36,6 +34,14 @@ class Wording:
     def of(cls, feature: Feature) -> "Wording":
         return cls(**{field.name: getattr(feature, field.name) for field in fields(cls)})
 
+    def changed(self, **changes: Any) -> "Wording":
+        """With these fields in place of its own, but for any that is None."""
+        given = {name: value for name, value in changes.items() if value is not None}
+        for name in given.keys() & {"low_examples", "high_examples"}:
+            texts = [given[name]] if isinstance(given[name], str) else given[name]
+            given[name] = tuple(text for text in texts if text.strip())
+        return replace(self, **given)
+
 
 def column_of(listed: Sequence[Feature], name: str | None, kind: str = "feature") -> int:
     """Find a feature by its name, in any letter case."""
@@ -48,25 +54,6 @@ def column_of(listed: Sequence[Feature], name: str | None, kind: str = "feature"
     nearest = difflib.get_close_matches(name, known) or known[:5]
     way_out = f" Try one of: {', '.join(map(repr, nearest))}." if nearest else ""
     raise StudioError(f"There is no {kind} called {name!r}.{way_out}")
-
-
-def extremes(scored: Scored, column: int, count: int = 2) -> tuple[list[Response], list[Response]]:
-    """The lowest- and the highest-scoring responses."""
-    responses = scored.questionnaire.responses
-    rows = np.flatnonzero(scored.in_use)
-    rows = rows[~np.isnan(scored.scores[rows, column])]
-    rising = rows[np.argsort(scored.scores[rows, column], kind="stable")]
-    lowest = [responses[row] for row in rising[:count]]
-    highest = [responses[row] for row in rising[::-1][:count]]
-    return lowest, highest
-
-
-def correlations(scored: Scored) -> tuple[np.ndarray, np.ndarray]:
-    """Among responses to the same prompt: between the features, and of each with length."""
-    length = np.log(scored.questionnaire.lengths + 20)
-    centred = scale.within_prompts(np.c_[scored.z, length], scored.questionnaire.owner)
-    matrix = scale.correlations(centred)
-    return matrix[:-1, :-1], matrix[-1, :-1]
 
 
 def example_lines(feature: Feature) -> tuple[str, str]:

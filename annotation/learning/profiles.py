@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
-from annotation.learning.analysis import Analysis
+from annotation.learning.person_fit import Fitted
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Prompt
 from fast_core.errors import StudioError
@@ -15,10 +14,9 @@ from fast_core.evaluation import checks
 from fast_core.evaluation.checks import HeldOut
 from fast_core.features import Feature, shares_by_name, with_unique_names
 from fast_core.reward.differences import SLIGHT_WEIGHT
-from fast_core.reward.farm import TIE, Z_90, Belief, Choices
+from fast_core.reward.farm import TIE, Z_90
 from fast_core.reward.verdict import Stated, pick_gaps
 from storage import features, labels, profiles
-from storage.people import Person
 from storage.profiles import SavedProfile
 from storage.study import Study
 
@@ -86,15 +84,6 @@ class Evidence:
     gap: float  # In standard deviations of the feature.
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """A person's labels, and the belief over their weights that those give."""
-
-    person: Person
-    choices: Choices
-    belief: Belief
-
-
 def weights_of(
     described: Sequence[Feature], values: np.ndarray, errors: np.ndarray
 ) -> tuple[Weight, ...]:
@@ -116,42 +105,6 @@ def weights_of(
     return tuple(sorted(weights, key=lambda weight: (not weight.named, -abs(weight.weight))))
 
 
-def require_labels(study: LiveStudy, person: Person) -> None:
-    if not len(labels.choices(study, study.questionnaire, person.id)):
-        raise StudioError(
-            f"{person.name} has no labels yet. Label a few pairs in the app, or import some."
-        )
-
-
-def choices_of(study: LiveStudy, analysis: Analysis, person: Person) -> Choices:
-    """Every label that a person has given up to now."""
-    choices = labels.choices(study, analysis.scored.questionnaire, person.id)
-    if not len(choices):
-        require_labels(study, person)
-        raise StudioError(
-            "The responses behind these labels are still being scored. Try again in a moment."
-        )
-    return choices
-
-
-def fit(study: LiveStudy, analysis: Analysis, person: Person) -> Fitted:
-    choices = choices_of(study, analysis, person)
-    return Fitted(person, choices, analysis.fit(person.id, choices))
-
-
-def as_analysed(analysis: Analysis, person_id: int) -> Fitted:
-    """A person's fit as it stood when the analysis was made."""
-    choices = analysis.choices_of(person_id)
-    return Fitted(analysis.people[person_id], choices, analysis.beliefs[person_id])
-
-
-def uncertain_belief(analysis: Analysis, fitted: Fitted) -> Belief:
-    """The Bayesian fit. The paper's has no uncertainty, so nothing in it could be called clear."""
-    if analysis.method == "paper":
-        return analysis.bayesian(fitted.person.id, fitted.choices)
-    return fitted.belief
-
-
 def _liking(described: Sequence[Feature], stated: Stated) -> Liking:
     feature = described[stated.column]
     return Liking(
@@ -162,32 +115,6 @@ def _liking(described: Sequence[Feature], stated: Stated) -> Liking:
         agreed=stated.agreed,
         differed=stated.differed,
     )
-
-
-def _held_out(analysis: Analysis, fitted: Fitted) -> HeldOut:
-    choices = analysis.for_forecasts(fitted.choices)
-    return checks.held_out(analysis.scored.texts, choices, partial(analysis.fit, fitted.person.id))
-
-
-def has_unnamed_taste(analysis: Analysis, fitted: Fitted) -> bool:
-    """Whether their picks can be forecast, though no feature can be stated."""
-    if analysis.scored.likings(fitted.choices):
-        return False
-    return _held_out(analysis, fitted).beats_guessing
-
-
-def typical_picks(analysis: Analysis, fitted: Fitted, count: int) -> dict[str, str]:
-    """The picks that their reward most agrees with, each with the worst shown beside it."""
-    picks = fitted.choices.without_ties()
-    rewards = analysis.scored.z @ fitted.belief.weights
-    picks = picks[np.argsort(-pick_gaps(rewards[:, None], picks)[:, 0])]
-    responses = analysis.scored.questionnaire.responses
-    passed_over: dict[str, str] = {}
-    for shown, chosen in zip(picks.shown, picks.chosen, strict=True):
-        others = [row for row in np.delete(shown, chosen) if row >= 0]
-        worst = min(others, key=lambda row: rewards[row])
-        passed_over.setdefault(responses[shown[chosen]].text, responses[worst].text)
-    return dict(islice(passed_over.items(), count))
 
 
 def _verdict(is_named: bool, held_out: HeldOut) -> str:
@@ -207,15 +134,9 @@ def _set_by_hand(described: Sequence[Feature], by_hand: Mapping[int, float]) -> 
     return tuple(in_words(described[column], weight) for column, weight in by_hand.items())
 
 
-def describe(
-    analysis: Analysis, fitted: Fitted, by_hand: Mapping[int, float] | None = None
-) -> Profile:
-    """`by_hand` has the weights that the person's sliders set, by column."""
-    scored = analysis.scored
-    person = fitted.person
-    held_out = _held_out(analysis, fitted)
-    likes = tuple(_liking(scored.features, one) for one in scored.likings(fitted.choices))
-    is_unnamed = held_out.beats_guessing and not likes
+def describe(fitted: Fitted) -> Profile:
+    analysis, scored, person = fitted.analysis, fitted.scored, fitted.person
+    typical = fitted.typical_picks(TYPICAL_PICKS) if fitted.has_unnamed_taste else {}
     return Profile(
         person=person.name,
         labels=len(fitted.choices),
@@ -223,28 +144,25 @@ def describe(
         others=analysis.others(person.id),
         feature_set=scored.feature_set.version,
         scored_by=scored.scored_by,
-        verdict=_verdict(bool(likes), held_out),
-        held_out=held_out,
-        likes=likes,
-        typical_picks=tuple(typical_picks(analysis, fitted, TYPICAL_PICKS)) if is_unnamed else (),
-        set_by_hand=_set_by_hand(scored.features, by_hand or {}),
+        verdict=_verdict(bool(fitted.likings), fitted.held_out),
+        held_out=fitted.held_out,
+        likes=tuple(_liking(scored.features, one) for one in fitted.likings),
+        typical_picks=tuple(typical),
+        set_by_hand=_set_by_hand(scored.features, fitted.by_hand),
         weights=weights_of(scored.features, fitted.belief.weights, fitted.belief.errors),
         warnings=scored.warnings,
         fingerprint=analysis.fingerprint_with(person, fitted.choices),
     )
 
 
-def profile(study: LiveStudy, analysis: Analysis, person: Person) -> Profile:
+def profile(study: LiveStudy, fitted: Fitted) -> Profile:
     """The current profile. It is saved if its labels, features or method are new."""
-    fitted = fit(study, analysis, person)
-    save(study, analysis, fitted, exact=False)
-    return describe(
-        analysis, fitted, corrections_by_column(study, analysis.scored.features, person)
-    )
+    save(study, fitted, exact=False)
+    return describe(fitted)
 
 
-def snapshot(analysis: Analysis, fitted: Fitted) -> SavedProfile:
-    scored = analysis.scored
+def snapshot(fitted: Fitted) -> SavedProfile:
+    analysis, scored = fitted.analysis, fitted.scored
     return SavedProfile(
         person_id=fitted.person.id,
         feature_set=scored.feature_set.version,
@@ -258,12 +176,12 @@ def snapshot(analysis: Analysis, fitted: Fitted) -> SavedProfile:
     )
 
 
-def save(study: LiveStudy, analysis: Analysis, fitted: Fitted, exact: bool = True) -> int:
+def save(study: LiveStudy, fitted: Fitted, exact: bool = True) -> int:
     """Save a profile unless the latest is the same, and return its id.
 
     Unless `exact`, a latest one that differs only through the prior will do.
     """
-    new = snapshot(analysis, fitted)
+    new = snapshot(fitted)
     with study.person_locks[new.person_id]:
         study.person(new.person_id)  # They may have been erased meanwhile.
         if history := profiles.history(study, new.person_id):
@@ -312,34 +230,13 @@ def what_changed(study: LiveStudy, old: SavedProfile) -> list[str]:
     return changes
 
 
-def corrections_by_column(
-    study: Study, described: Sequence[Feature], person: Person
-) -> dict[int, float]:
-    by_key = profiles.corrections(study, person.id)
-    return {i: by_key[feature.key] for i, feature in enumerate(described) if feature.key in by_key}
-
-
-def with_corrections(
-    study: Study, described: Sequence[Feature], person: Person, learned: np.ndarray
-) -> np.ndarray:
-    """Lay the weights that a person set with the sliders over the learned ones."""
-    by_hand = corrections_by_column(study, described, person)
-    return np.array([by_hand.get(column, weight) for column, weight in enumerate(learned)])
-
-
-def corrected_weights(study: LiveStudy, analysis: Analysis, person: Person) -> np.ndarray:
-    """The weights that a person's answers follow."""
-    learned = fit(study, analysis, person).belief.weights
-    return with_corrections(study, analysis.scored.features, person, learned)
-
-
 def evidence(
-    analysis: Analysis, fitted: Fitted, column: int, count: int = 3
+    fitted: Fitted, column: int, count: int = 3
 ) -> tuple[list[Evidence], list[Evidence], tuple[int, int]]:
     """The picks that most support a weight's sign, those most against it, and how many do each."""
     picks = fitted.choices[fitted.choices.chosen != TIE]
-    responses = analysis.scored.questionnaire.responses
-    gaps = pick_gaps(analysis.scored.z, picks)[:, column]
+    responses = fitted.scored.questionnaire.responses
+    gaps = pick_gaps(fitted.scored.z, picks)[:, column]
     support = gaps if fitted.belief.weights[column] >= 0 else -gaps
 
     def as_evidence(row: int) -> Evidence:
@@ -355,16 +252,17 @@ def evidence(
     return strongest(support), strongest(-support), counts
 
 
-def explain(
-    analysis: Analysis, belief: Belief, first: int, second: int
-) -> tuple[dict[str, float], float]:
+def explain(fitted: Fitted, first: int, second: int) -> tuple[dict[str, float], float]:
     """Each feature's share of R(first) - R(second), and the probability that first is picked."""
-    scored = analysis.scored
+    scored, belief = fitted.scored, fitted.belief
     difference = scored.z[first] - scored.z[second]
     shares = shares_by_name(scored.features, (difference * belief.weights).tolist())
     return shares, float(belief.probability_of_first(difference))
 
 
-def learning_curve(analysis: Analysis, person: Person) -> dict[str, dict[int, float]]:
-    choices = analysis.for_forecasts(analysis.choices_of(person.id))
-    return checks.learning_curve(analysis.scored.texts, choices, partial(analysis.fit, person.id))
+def learning_curve(fitted: Fitted) -> dict[str, dict[int, float]]:
+    analysis = fitted.analysis
+    choices = analysis.for_forecasts(fitted.choices)
+    return checks.learning_curve(
+        fitted.scored.texts, choices, partial(analysis.fit, fitted.person.id)
+    )

@@ -10,10 +10,10 @@ from itertools import islice
 
 import numpy as np
 
-from annotation.learning import methods, profiles, steps
+from annotation.learning import methods, steps
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
-from annotation.learning.profiles import Fitted
+from annotation.learning.person_fit import Fitted
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.discovery import first_round, proposals
@@ -37,7 +37,7 @@ def discover_again(study: LiveStudy, client: ModelClient, analysis: Analysis) ->
     added: list[Feature] = []
     tried = list(islice(_with_unnamed_tastes(analysis), MOST_PEOPLE))
     for fitted in tried:
-        added += _names_for(study, client, analysis, fitted, added)
+        added += _names_for(study, client, fitted, added)
     if not added:
         reason = "No proposal passed the checks" if tried else "Nobody has a taste with no name"
         return replace(scored.feature_set, notes=(f"{reason}, so no feature was added.",))
@@ -54,27 +54,23 @@ def discover_again(study: LiveStudy, client: ModelClient, analysis: Analysis) ->
 def _with_unnamed_tastes(analysis: Analysis) -> Iterator[Fitted]:
     """Those with the most labels come first."""
     for person_id in sorted(analysis.population.people, key=lambda one: -len(analysis.rows[one])):
-        fitted = profiles.as_analysed(analysis, person_id)
-        if profiles.has_unnamed_taste(analysis, fitted):
+        fitted = Fitted.as_analysed(analysis, person_id)
+        if fitted.has_unnamed_taste:
             yield fitted
 
 
 def _names_for(
-    study: LiveStudy,
-    client: ModelClient,
-    analysis: Analysis,
-    fitted: Fitted,
-    added: Sequence[Feature],
+    study: LiveStudy, client: ModelClient, fitted: Fitted, added: Sequence[Feature]
 ) -> list[Feature]:
-    scored = analysis.scored
+    scored = fitted.scored
     questionnaire = scored.questionnaire
     backend = CachingBackend(study, client)
-    typical = profiles.typical_picks(analysis, fitted, PICKS_SHOWN)
+    typical = fitted.typical_picks(PICKS_SHOWN)
     proposed = proposals.from_contrast(
         list(typical), list(typical.values()), client.model, backend, client.report
     )
 
-    method = methods.beside(scored.features, client.options, analysis.seed)
+    method = methods.beside(scored.features, client.options, fitted.analysis.seed)
     passed = first_round.tested(
         [replace(method.assign(feature), from_labels=True) for feature in proposed],
         [*(feature for feature in scored.features if feature.named), *added],

@@ -1,7 +1,7 @@
 """Steps 1 to 3 for a whole study. Each runs whichever earlier ones are missing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,35 @@ from storage.questions import Questionnaire
 
 # The first note of a set that serves until discovery has run. It is read back, so never reword it.
 COUNTS_FIRST = "Only the counts are ready. The other features are being discovered."
+
+
+@dataclass(frozen=True)
+class Scoring:
+    responses: int
+    features: int
+    feature_set: int
+    cut: int  # Responses that were too long for a model to read whole. They are stored whole.
+    scored_by: str
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, scored: Scored) -> "Scoring":
+        return cls(
+            responses=len(scored.scores),
+            features=len(scored.features),
+            feature_set=scored.feature_set.version,
+            cut=scored.cut,
+            scored_by=scored.scored_by,
+            notes=(*scored.feature_set.notes, *scored.unrated_notes),
+        )
+
+
+@dataclass(frozen=True)
+class Fit:
+    people: int
+    labels: int
+    method: str
+    scoring: Scoring
 
 
 def in_use(study: LiveStudy, questionnaire: Questionnaire) -> np.ndarray:

@@ -7,15 +7,15 @@ import numpy as np
 
 from annotation.answering import answers, pool
 from annotation.labelling.items import items
-from annotation.labelling.trails import Trails
-from annotation.learning import leanings, profiles, steps
+from annotation.learning import leanings, steps
 from annotation.learning.analysis import Analysis, Scored
-from annotation.learning.caches import Caches
+from annotation.learning.person_fit import Fitted
 from annotation.operations import importing
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Jobs
 from annotation.runtime.live_study import LiveStudy
+from annotation.workspace import Workspace
 from fast_core.data import Decoding, Row, ask
 from fast_core.errors import StudioError
 from fast_core.evaluation.tastes import Tastes
@@ -37,11 +37,12 @@ class GuestCard:
     likes: list[leanings.Leaning]  # Those that are clear, strongest first.
 
 
-def prepare(study: LiveStudy, caches: Caches, trails: Trails, client: ModelClient) -> list[str]:
+def prepare(space: Workspace, client: ModelClient) -> list[str]:
     """Do all that is slow or needs the network, try it, and return a line for each check passed."""
+    study, caches = space.study, space.caches
     if not study.questionnaire.prompts:
         study.change_settings(repeat_every=0, check_every=0)  # A dozen clicks are too few for them.
-    importing.add_everyday(study, trails)
+    importing.add_everyday(space)
     if not study.settings.open:
         raise StudioError(
             "This study is closed, so nobody could join. Reopen it in the settings first."
@@ -49,8 +50,8 @@ def prepare(study: LiveStudy, caches: Caches, trails: Trails, client: ModelClien
     pool.fill(study, caches, client, answers.DECODING)
     if not any(person.origin == "simulated" for person in people.annotators(study)):
         rows = _simulated_rows(steps.score(study, caches, client), study.settings.seed)
-        importing.add_rows(study, trails, rows, origin="simulated")
-    scored = steps.analyse(study, caches, client).scored
+        importing.add_rows(space, rows, origin="simulated")
+    scored = space.analyse(client).scored
 
     # Both models are loaded now, even if all their work was cached, so the first prompt is quick.
     client.run(tasks.Embed(scored.embedder, ["A trial."]))
@@ -118,12 +119,7 @@ def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:
         return []
     everybody = []
     for row, person_id in enumerate(shown.ids):
-        fitted = profiles.as_analysed(analysis, person_id)
-        belief = profiles.uncertain_belief(analysis, fitted)
-        glance = leanings.at_a_glance(
-            analysis.scored, belief, analysis.scored.likings(fitted.choices)
-        )
-        clear = [leaning for leaning in glance if leaning.clear]
+        clear = [bar for bar in Fitted.as_analysed(analysis, person_id).bars if bar.clear]
         everybody.append(
             GuestCard(
                 name=shown.names[row],

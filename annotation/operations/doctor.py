@@ -1,7 +1,9 @@
 """Report on the device, the models, the disk and the study. Only timing loads a model."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,8 +13,10 @@ import psutil
 from annotation.learning import methods
 from annotation.operations.report import software
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
+from annotation.runtime.client import ModelClient, ModelHost
 from annotation.runtime.jobs import Jobs
+from annotation.runtime.options import Options
+from fast_core.data import Report
 from fast_core.errors import StudioError
 from fast_core.features import Feature
 from storage import backups, features
@@ -123,3 +127,12 @@ def examine(study: Study, jobs: Jobs, client: ModelClient) -> list[Finding]:
     for job in jobs.failed():
         findings.append(Finding("study", "note", f"the last {job.kind} job failed: {job.message}"))
     return findings
+
+
+def without_a_study(folder: Path, options: Options, report: Report, speed: bool) -> list[Finding]:
+    """Check the machine alone, with a worker that lasts only as long as that takes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        host = ModelHost(Path(scratch, "worker.log"), Path(scratch), options.ray)
+        with closing(host):
+            client = ModelClient(host, options, report)
+            return about_machine(client, folder.resolve()) + (about_speed(client) if speed else [])

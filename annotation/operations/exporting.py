@@ -1,14 +1,14 @@
 """One of a study's tables, as records or as a file."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from annotation.learning.analysis import Analysis, Scored
+from annotation.learning.analysis import Scored
 from annotation.operations import result_tables
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.workspace import Workspace
 from fast_core.data import Kept, prompt_text
 from fast_core.errors import StudioError
 from storage import exporting, people
@@ -35,25 +35,9 @@ def fields_of(table: str) -> tuple[str, ...]:
     return result_tables.FIELDS.get(table, LABEL_FIELDS)
 
 
-def export(
-    study: LiveStudy,
-    client: ModelClient,
-    analyse: Callable[[], Analysis],
-    path: Path,
-    table: str,
-    replace: bool,
-) -> int:
-    """Write a table and count its rows."""
-    rows = records(study, client, analyse, table)
-    with study.scratch.publishing(path, replace) as draft:
-        write_records(draft, rows, fields_of(table))
-    return len(rows)
-
-
-def records(
-    study: LiveStudy, client: ModelClient, analyse: Callable[[], Analysis], table: str
-) -> list[Record]:
-    """A table's rows. Only the tables that need scores call `analyse`."""
+def records(space: Workspace, client: ModelClient, table: str) -> list[Record]:
+    """A table's rows. Only the tables that need scores run any model."""
+    study = space.study
     match table:
         case "labels" | "preferences":
             with study.importing:
@@ -71,12 +55,12 @@ def records(
         case "consents":
             return people.consent_records(study)
         case "features":
-            scored = analyse().scored
+            scored = space.analyse(client).scored
             return [asdict(feature) | scored.provenance for feature in scored.features]
         case "scores":
-            return _score_records(study, analyse().scored)
+            return _score_records(study, space.analyse(client).scored)
     if table in result_tables.FIELDS:
-        return result_tables.records(study, client, analyse(), table)
+        return result_tables.records(study, client, space.analyse(client), table)
     raise StudioError(f"There is no table called {table!r}. Choose one of: {', '.join(TABLES)}.")
 
 
@@ -106,3 +90,13 @@ def _score_records(study: LiveStudy, scored: Scored) -> list[Record]:
         theirs = kept_by_response[place]
         rows.append(ours | {f"kept.{k}" if k in ours else k: value for k, value in theirs.items()})
     return rows
+
+
+def write(
+    space: Workspace, client: ModelClient, table: str, path: Path, replace: bool = False
+) -> int:
+    """Write a table in the format that the extension names, and count its rows."""
+    rows = records(space, client, table)
+    with space.study.scratch.publishing(path, replace) as draft:
+        write_records(draft, rows, fields_of(table))
+    return len(rows)

@@ -4,15 +4,17 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from annotation.labelling.trails import Trails
-from annotation.learning import built_in
+from annotation.learning import built_in, feature_ends, methods
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.options import Options
+from annotation.workspace import Workspace
 from fast_core.data import Row
-from fast_core.discovery.first_round import Method
 from fast_core.features import Feature
-from storage import importing
-from storage.files import Reading
+from storage import importing, people
+from storage.files import Reading, read_rows, read_together
 from storage.files.columns import listed
 from storage.importing import Added
 from storage.people import Origin
@@ -31,6 +33,33 @@ _NOTES = {
     "excluded": "{:,} people are marked `excluded`, and left out of analyses.",
     "retired": "{:,} questions were retired, as `question_retired` says.",
 }
+
+
+@dataclass(frozen=True)
+class FileToImport:
+    paths: list[str]  # Files or folders.
+    columns: dict[str, str]
+    choices: dict[str, str]
+    skip_bad_rows: bool
+    encoding: str | None
+
+    @property
+    def source(self) -> str:
+        """What to call the import. Folders are left out, as a study may be passed on."""
+        names = ", ".join(Path(path).resolve().name for path in self.paths)
+        return names.encode(errors="replace").decode()
+
+    def read(self) -> Reading:
+        read_file = partial(
+            read_rows,
+            columns=self.columns,
+            choices=self.choices,
+            skip_bad=self.skip_bad_rows,
+            encoding=self.encoding,
+        )
+        reading = read_together([Path(path) for path in self.paths], read_file)
+        feature_ends.check_imported(reading.features)
+        return reading
 
 
 @dataclass(frozen=True)
@@ -64,8 +93,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def add_rows(
-    study: LiveStudy,
-    trails: Trails,
+    space: Workspace,
     rows: Sequence[Row],
     author: str | None = None,
     origin: Origin = "imported",
@@ -73,45 +101,53 @@ def add_rows(
     source: str | None = None,
     features: Sequence[Feature] = (),
 ) -> Added:
+    study = space.study
     with study.importing, study.editing_features:
         added = importing.add_rows(study, rows, author, origin, source=source, feature_set=features)
         if added.changes_questions:
             study.reload_questionnaire()
-        trails.forget()
+        space.queues.trails.forget()
         study.mark_changed()
     return added
 
 
-def add_everyday(study: LiveStudy, trails: Trails) -> None:
+def add_everyday(space: Workspace) -> None:
     """Give a study with no questions the built-in ones."""
-    if not study.questionnaire.prompts:
-        add_rows(study, trails, built_in.unlabelled_rows("everyday"), BUILT_IN)
+    if not space.study.questionnaire.prompts:
+        add_rows(space, built_in.unlabelled_rows("everyday"), BUILT_IN)
 
 
-def add_adventure(study: LiveStudy, trails: Trails) -> None:
-    rows = built_in.unlabelled_rows("adventure")
-    add_rows(
-        study, trails, rows, built_in.author("adventure"), source="the adventure questionnaire"
-    )
+def offers_choice(study: LiveStudy) -> bool:
+    """Whether the first to join may choose the questionnaire. Nothing rests on it yet."""
+    is_built_in = set(study.questionnaire.authors) == {BUILT_IN}
+    is_untouched = is_built_in and study.settings.open and not study.settings.plain
+    return is_untouched and not people.annotators(study)
 
 
-def import_built_in(study: LiveStudy, trails: Trails, name: str) -> Imported:
+def choose_adventure(space: Workspace) -> None:
+    """Import it with no labels, if the choice is still open."""
+    if offers_choice(space.study):
+        rows = built_in.unlabelled_rows("adventure")
+        add_rows(space, rows, built_in.author("adventure"), source="the adventure questionnaire")
+        space.prepare_ahead(space.client())
+
+
+def import_built_in(space: Workspace, rows: Sequence[Row], name: str) -> Imported:
     """Add one of the built-in questionnaires that come with labels."""
-    rows = built_in.labelled_rows(name)
-    added = add_rows(study, trails, rows, built_in.author(name), source=built_in.PREFIX + name)
+    added = add_rows(space, rows, built_in.author(name), source=built_in.PREFIX + name)
     return Imported(added, ("Its texts are model-written, and its labels model-labelled.",))
 
 
-def import_reading(
-    study: LiveStudy, trails: Trails, reading: Reading, source: str, method: Method
-) -> Imported:
-    """Add what was read from a file. The method scores any feature that names no model."""
+def import_reading(space: Workspace, reading: Reading, source: str, options: Options) -> Imported:
+    """Add what was read from a file. The options choose a scorer for features that name none."""
+    study = space.study
+    method = methods.beside((), options, study.settings.seed)
     was_built_in = set(study.questionnaire.authors) == {BUILT_IN}
     features = [
         feature if feature.model or feature.scorer == "measured" else method.assign(feature)
         for feature in reading.features
     ]
-    added = add_rows(study, trails, reading.rows, source=source, features=features)
+    added = add_rows(space, reading.rows, source=source, features=features)
     questionnaire = study.questionnaire
     response_counts = [len(questionnaire.members[place]) for place in questionnaire.in_study]
 

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from annotation.labelling.trails import Trails
-from annotation.learning.caches import Caches
-from annotation.operations import background
-from annotation.runtime.jobs import Jobs
+from annotation.operations import importing
 from annotation.runtime.live_study import LiveStudy
-from fast_core.data import Prompt, Row, prompt_text
+from annotation.workspace import Workspace
+from fast_core.data import Prompt, Row, prompt_text, silent
 from fast_core.errors import StudioError
 from fast_core.text import counted
-from storage import edits, exporting, undoing
+from storage import edits, exporting, people, undoing
 from storage.files.kept import ids_in
 from storage.files.table import check_text, quote
 from storage.questions import Questionnaire, dump_prompt
@@ -61,24 +59,39 @@ def describe(removal: Removal) -> tuple[str, list[str]]:
     return going, notes
 
 
-def undo_import(
-    study: LiveStudy, caches: Caches, jobs: Jobs, trails: Trails, number: int
-) -> Removal:
+def undo_import(space: Workspace, number: int) -> Removal:
+    study, caches = space.study, space.caches
     going = undoing.preview(study, number)
     study.check_room_to_erase()
+    _stop_work_on(space, going)
     # No click may land on a pair between its removal and the reload.
     with (
-        background.forgetting(study, caches, jobs, going),
+        caches.preparing(silent),
+        caches.fitting,
         study.importing,
         study.editing_features,
         study.clicking,
     ):
         try:
-            return undoing.undo(study, number)
+            removal = undoing.undo(study, number)
         finally:  # The rows may be gone even if the file could not be rewritten.
+            caches.scored = caches.analysis = None
             study.reload_questionnaire()
-            trails.forget()
+            space.queues.trails.forget()
             study.mark_changed()
+    if caches.ahead_of_need:  # A served study is never empty.
+        importing.add_everyday(space)
+    return removal
+
+
+def _stop_work_on(space: Workspace, going: Removal) -> None:
+    """Stop the jobs that may hold what an undoing removes."""
+    takes_texts = going.questions or going.responses or going.edits or going.features
+    for person in people.annotators(space.study):
+        if takes_texts or person.id in going.person_ids:
+            space.jobs.cancel_for(person.id)
+    while shared := space.jobs.active():  # One may start the next as it ends.
+        space.jobs.cancel(shared[0])
 
 
 def question(study: LiveStudy, key: int | None) -> StoredQuestion:
@@ -131,9 +144,10 @@ def find(study: LiveStudy, words: str) -> StoredQuestion:
     return question(study, next(iter(found)))
 
 
-def edit(study: LiveStudy, key: int | None, place: int, text: str) -> StoredQuestion:
+def edit(space: Workspace, key: int | None, place: int, text: str) -> StoredQuestion:
     """Reword one of a question's texts. Its labels stay with it."""
     check_text(text)
+    study = space.study
     with study.importing:
         old = question(study, key)
         questionnaire = study.questionnaire
@@ -156,20 +170,23 @@ def edit(study: LiveStudy, key: int | None, place: int, text: str) -> StoredQues
             members = questionnaire.members[questionnaire.question_ids.index(old.key)]
             response = int(questionnaire.ids[members[place - len(old.prompt)]])
             kind, change = "response", {response: text}
-        return _apply(study, old.key, kind, change)
+        return _apply(space, old.key, kind, change)
 
 
-def set_retired(study: LiveStudy, key: int | None, retired: bool) -> StoredQuestion:
+def set_retired(space: Workspace, key: int | None, retired: bool) -> StoredQuestion:
+    study = space.study
     with study.importing:
         old = question(study, key)
         if retired and not old.retired and len(study.questionnaire.in_study) < 2:
             raise StudioError("A study needs a question. Import another before retiring this one.")
-        return _apply(study, old.key, "retired", {old.key: str(retired).lower()})
+        return _apply(space, old.key, "retired", {old.key: str(retired).lower()})
 
 
-def _apply(study: LiveStudy, key: int, kind: edits.Kind, change: dict[int, str]) -> StoredQuestion:
+def _apply(space: Workspace, key: int, kind: edits.Kind, change: dict[int, str]) -> StoredQuestion:
+    study = space.study
     with study.transaction() as cursor:
         edits.apply(cursor, kind, change)
     study.reload_questionnaire()
     study.mark_changed()
+    space.prepare_ahead(space.client())
     return question(study, key)

@@ -1,7 +1,7 @@
 """Gather what a study's report shows. It holds no secret, so the file can be passed on."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import PackageNotFoundError, version
 from itertools import compress
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from annotation.answering import adapters
 from annotation.labelling.overview import overview
-from annotation.learning import evaluating, feature_sets, findings, profiles
+from annotation.learning import evaluating, feature_listing, findings, profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.findings import Findings
+from annotation.learning.person_fit import Fitted, corrections_by_column
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
@@ -102,9 +103,15 @@ def gather(study: LiveStudy, client: ModelClient, analysis: Analysis) -> StudyRe
 
     shown = [person for person in analysis.labelled_people if not person.excluded]
     busiest = sorted(shown, key=lambda person: -len(analysis.rows[person.id]))[:MOST_PROFILES]
-    fits = [profiles.as_analysed(analysis, person.id) for person in busiest]
+    fits = [
+        replace(
+            Fitted.as_analysed(analysis, person.id),
+            by_hand=corrections_by_column(study, analysis.scored.features, person),
+        )
+        for person in busiest
+    ]
     tunings = {person.name: adapters.latest(study, person) for person in shown}
-    _, with_length = feature_sets.correlations(analysis.scored)
+    _, with_length = feature_listing.correlations(analysis.scored)
     return StudyReport(
         title=study.settings.title,
         facts=_facts(study, analysis),
@@ -114,13 +121,6 @@ def gather(study: LiveStudy, client: ModelClient, analysis: Analysis) -> StudyRe
         evaluation=evaluation,
         findings=findings.find(study, analysis, client.report) if len(analysis.counted) else None,
         tastes=analysis.tastes(),
-        profiles=tuple(
-            profiles.describe(
-                analysis,
-                fitted,
-                profiles.corrections_by_column(study, analysis.scored.features, fitted.person),
-            )
-            for fitted in fits
-        ),
+        profiles=tuple(map(profiles.describe, fits)),
         adapters={name: tuning for name, tuning in tunings.items() if tuning},
     )

@@ -6,9 +6,11 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from annotation.benchmark import tables as benchmark_tables
+from annotation.benchmark.results import FINGERPRINT, Results
+from annotation.operations.report import StudyReport
 from annotation.pages.charts import accuracy, benchmark, people
 from annotation.pages.templates import asset, html
-from annotation.service import FINGERPRINT, Results, StudyReport, benchmark_tables
 from fast_core.text import words
 
 BENCHMARK_FILES = ("results.json", "results.md", "results.html")

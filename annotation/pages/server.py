@@ -15,6 +15,7 @@ from anyio import to_thread
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 
+from annotation.answering import tuning_jobs
 from annotation.pages.annotator.page import page as annotator_page
 from annotation.pages.http import (
     address,
@@ -30,9 +31,11 @@ from annotation.pages.http.gate import Gate
 from annotation.pages.researcher.page import page as researcher_page
 from annotation.pages.researcher.room import page as room_page
 from annotation.pages.templates import asset
-from annotation.service import Service
+from annotation.runtime import remote
+from annotation.workspace import Workspace
 from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
+from storage import people
 
 LARGEST_UPLOAD = "500mb"
 # Longer than a proxy keeps its own, so that it never sends a vote down a closing connection.
@@ -72,7 +75,7 @@ def _theme() -> gr.themes.Base:
 
 def build(site: Site) -> Gate:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    os.environ["GRADIO_TEMP_DIR"] = str(site.service.hosting.scratch.uploads)
+    os.environ["GRADIO_TEMP_DIR"] = str(site.study.scratch.uploads)
     app = FastAPI(openapi_url=None, lifespan=_lifespan)
     for error in (StudioError, RequestValidationError):
         app.add_exception_handler(error, errors.error_response)
@@ -131,24 +134,25 @@ def _serving(site: Site, listener: socket.socket) -> Iterator[None]:
         log.info("Serving at %s.", site.url)
         yield
     finally:
-        with site.service.hosting.stopping():
-            server.should_exit = True
-            thread.join()
+        site.space.stopping = True
+        server.should_exit = True
+        thread.join()
+        site.space.stopping = False
         log.info("Stopped.")
 
 
 @contextmanager
 def running(
-    service: Service, listener: socket.socket, url: str, is_demo: bool = False
+    space: Workspace, listener: socket.socket, url: str, is_demo: bool = False
 ) -> Iterator[Site]:
     """Serve the app from a thread for as long as the block lasts."""
-    hosting = service.hosting
     host, port = listener.getsockname()[:2]
     with (
-        hosting.announced(address.local_url(host, port)) as command_key,
-        app_log.logging_to(hosting.folder),
+        remote.announce(space.study.folder, address.local_url(host, port)) as announced,
+        app_log.logging_to(space.study.folder),
     ):
-        hosting.researcher()  # Made now if the study has none, before two requests can race to.
-        site = Site(service, url, command_key, is_demo)
-        with _serving(site, listener), hosting.working_ahead():
+        people.researcher(space.study)  # Made now, before two requests can race to.
+        site = Site(space, url, announced.key, is_demo)
+        with _serving(site, listener), space.working_ahead():
+            tuning_jobs.resume(space)
             yield site

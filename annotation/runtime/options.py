@@ -4,12 +4,13 @@ import os
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from fast_core.errors import StudioError
 from fast_core.models.served import KEY_VARIABLE, Server
 
 File = str | PathLike[str]
+ScorerOption = Literal["embedding", "entailment", "judge"]
 
 
 def model_name(name: File | None) -> str | None:
@@ -25,17 +26,17 @@ def model_name(name: File | None) -> str | None:
 class Options:
     model: str | None = None
     embedder: str | None = None
-    scorer: Literal["embedding", "entailment", "judge"] | None = None
+    scorer: ScorerOption | None = None
     discovery: Literal["catalogue", "model"] | None = None
     server: Server | None = None
     ray: str | None = None
 
     def __post_init__(self) -> None:
-        known_scorer = self.scorer in (None, "embedding", "entailment", "judge")
+        known_scorer = self.scorer in (None, *get_args(ScorerOption))
         known_discovery = self.discovery in (None, "catalogue", "model")
         if not (known_scorer and known_discovery):
             raise StudioError(
-                "The scorer must be embedding, entailment or judge, "
+                f"The scorer must be one of {', '.join(get_args(ScorerOption))}, "
                 "and the discovery catalogue or model."
             )
 
@@ -50,7 +51,7 @@ class Options:
         *,
         model: File | None,
         embedder: File | None,
-        scorer: Literal["embedding", "entailment", "judge"] | None,
+        scorer: ScorerOption | None,
         discovery: Literal["catalogue", "model"] | None,
         server: str | None,
         server_model: str | None,

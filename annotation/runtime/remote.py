@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import httpx
 
@@ -19,15 +19,14 @@ from fast_core.data import Report
 from fast_core.errors import StudioError
 from storage.study import SERVER, in_use
 
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True)
-class CommandCall(Generic[Result]):
-    """A call of one of the functions in `annotation.commands`, as it is posted to the app."""
+class OperationCall:
+    """A call of one of `Studio`'s operations, as it is posted to the app."""
 
     name: str
     options: Options
+    working_folder: str  # The caller's, to which its paths are relative.
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
 
@@ -38,7 +37,7 @@ class App:
     # Not the researcher's secret: commands name files on this machine, which a browser must not.
     key: str
 
-    def run(self, call: CommandCall[Result], report: Report) -> Result:
+    def run(self, call: OperationCall, report: Report) -> Any:
         try:
             with httpx.stream(
                 "POST",
@@ -49,7 +48,7 @@ class App:
                 trust_env=False,
             ) as response:
                 for line in response.raise_for_status().iter_lines():
-                    event: Event[Result] = wire.loads(line)
+                    event: Event[Any] = wire.loads(line)
                     if isinstance(event, Finished):
                         return event.result
                     if isinstance(event, Failed):

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from fast_core.data import Decoding, Machine, Prompt, Rated, Report, Response, Sample, Speeds
-from fast_core.evaluation.comparison.cases import Commission, Cost, Generation, Quiz
+from fast_core.evaluation.comparison.cases import Case, Outcome
 from fast_core.features import Feature
-from fast_core.models.engine import EngineFacts, Request
+from fast_core.models.engine import EngineFacts, Request, as_much_as_fits
+from fast_core.tuning import generation, sense
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import Tuned
 from fast_core.tuning.ranking import Ranked, RewardModel
@@ -133,9 +134,9 @@ class MeasurePrompt(Task[tuple[int, bool]]):
     answer_tokens: int
 
     def run(self, backend: "LocalBackend", report: Report) -> tuple[int, bool]:
-        from fast_core.tuning import generation
-
-        return generation.prompt_size(backend, self.model, self.prompt, self.answer_tokens, report)
+        engine = backend.models.engine(self.model, report)
+        fitted = as_much_as_fits(engine, self.prompt, self.answer_tokens)
+        return engine.count_tokens(fitted), fitted != self.prompt
 
 
 @dataclass(frozen=True)
@@ -153,11 +154,12 @@ class Write(Task[list[Sample]]):
         return [self.seed] * len(self.requests) if isinstance(self.seed, int) else self.seed
 
     def run(self, backend: "LocalBackend", report: Report) -> list[Sample]:
-        from fast_core.tuning import generation
-
-        return generation.write(
-            backend, self.model, self.requests, self.decoding, self.row_seeds, report
-        )
+        engine = backend.models.engine(self.model, report)
+        fitted = [
+            (as_much_as_fits(engine, prompt, self.decoding.max_tokens), adapter)
+            for prompt, adapter in self.requests
+        ]
+        return engine.stream(fitted, self.decoding, self.row_seeds, report)
 
     def folders(self) -> list[str]:
         return [folder for _, folder in self.requests if folder]
@@ -175,8 +177,6 @@ class SampleMany(Task[list[Sample]]):
     seed: int
 
     def run(self, backend: "LocalBackend", report: Report) -> list[Sample]:
-        from fast_core.tuning import generation
-
         return generation.sample_many(
             backend, self.model, self.prompts, self.decoding, self.seed, report
         )
@@ -192,8 +192,6 @@ class BestOf(Task[Ranked]):
     seed: int
 
     def run(self, backend: "LocalBackend", report: Report) -> Ranked:
-        from fast_core.tuning import generation
-
         [best] = generation.best_of(
             backend,
             self.model,
@@ -215,8 +213,6 @@ class RateAnswers(Task[tuple[np.ndarray, list[Verdict]]]):
     responses: Sequence[Response]
 
     def run(self, backend: "LocalBackend", report: Report) -> tuple[np.ndarray, list[Verdict]]:
-        from fast_core.tuning import sense
-
         verdicts = sense.check(self.responses, self.reward.embedder, backend, report)
         return self.reward.rate(self.responses, backend, report), verdicts
 
@@ -294,22 +290,13 @@ class Merge(Task[None]):
 
 
 @dataclass(frozen=True)
-class RunPredictor(Task[tuple[np.ndarray, Cost]]):
+class RunMethod(Task[Outcome]):
+    """Run one method of the comparison for one person."""
+
     method: str
-    quiz: Quiz
+    case: Case
 
-    def run(self, backend: "LocalBackend", report: Report) -> tuple[np.ndarray, Cost]:
-        from fast_core.evaluation.comparison import running
+    def run(self, backend: "LocalBackend", report: Report) -> Outcome:
+        from fast_core.evaluation.comparison import methods
 
-        return running.predict(backend, self.method, self.quiz, report)
-
-
-@dataclass(frozen=True)
-class RunGenerator(Task[tuple[Generation, Cost]]):
-    method: str
-    commission: Commission
-
-    def run(self, backend: "LocalBackend", report: Report) -> tuple[Generation, Cost]:
-        from fast_core.evaluation.comparison import running
-
-        return running.generate(backend, self.method, self.commission, report)
+        return methods.run_method(backend, self.method, self.case, report)

@@ -7,6 +7,8 @@ import base64
 import dataclasses
 import importlib
 import json
+from collections.abc import Iterable, Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -29,11 +31,13 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         data = base64.b64encode(value.tobytes()).decode()
         return {"array": [value.dtype.str, value.shape, data]}
-    if isinstance(value, dict):
+    if isinstance(value, PathLike):
+        return str(value)
+    if isinstance(value, Mapping):
         return {"dict": [[_plain(key), _plain(item)] for key, item in value.items()]}
     if isinstance(value, tuple):
         return {"tuple": [_plain(item) for item in value]}
-    if isinstance(value, list):
+    if isinstance(value, Iterable) and not isinstance(value, str):
         return [_plain(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value
 

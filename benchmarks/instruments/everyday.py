@@ -26,7 +26,7 @@ class Everyday:
             tempfile.TemporaryDirectory() as folder,
             closing(Workspace(Path(folder), create=True)) as space,
         ):
-            importing.add_everyday(space.study, space.queues.trails)
+            importing.add_everyday(space)
             self._empty = steps.analyse(space.study, space.caches, space.client())
             self._anybody = people.join(space.study, "anybody")
         self.scored = self._empty.scored

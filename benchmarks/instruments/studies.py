@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from annotation.labelling.queues import Click, Outcome, Queues
 from annotation.operations import importing
 from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from benchmarks.instruments.memory import peak_memory
 from fast_core.data import Row
+from fast_core.errors import StudioError
 from storage import features
+from storage.people import Person
 
 
 @contextmanager
@@ -23,7 +26,7 @@ def opened(
         parent = studies or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         space = stack.enter_context(closing(Workspace(parent / name, options, create=True)))
         if not space.study.questionnaire.prompts:
-            importing.add_rows(space.study, space.queues.trails, rows)
+            importing.add_rows(space, rows)
         if features.load(space.study) is None:
             started = time.perf_counter()
             with peak_memory() as peak:
@@ -34,3 +37,11 @@ def opened(
                 flush=True,
             )
         yield space
+
+
+def store_click(queues: Queues, person: Person, what: Click) -> Outcome:
+    """Store one click, with no next pair. A refusal is raised."""
+    outcome = queues.take({person: what})[person]
+    if isinstance(outcome, StudioError):
+        raise outcome
+    return outcome

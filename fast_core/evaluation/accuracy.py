@@ -211,7 +211,7 @@ def evaluate(
         test = choices[held_out]
         for step, size in enumerate(sizes):
             report(Progress("Evaluating", split * len(sizes) + step, SPLITS * len(sizes)))
-            train = _first_labels(other_folds, size)
+            train = other_folds.first_of_each(size)
             for name, method in methods.items():
                 credit, loss = outcomes(method(texts, train, test), test.chosen)
                 credits[name, size].append(credit)
@@ -224,11 +224,6 @@ def evaluate(
 
     tested = choices[np.concatenate(tested_rows)]
     return _results(credits, losses, estimator(tested, seed)), tested
-
-
-def _first_labels(choices: Choices, count: int) -> Choices:
-    """Each person's first labels, up to `count` of them."""
-    return choices[np.concatenate([rows[:count] for rows in choices.by_person().values()])]
 
 
 def outcomes(chances: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

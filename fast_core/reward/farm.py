@@ -57,6 +57,11 @@ class Choices:
         people, starts = np.unique(self.person[order], return_index=True)
         return dict(zip(people.tolist(), np.split(order, starts[1:]), strict=False))
 
+    def first_of_each(self, count: int) -> "Choices":
+        """Each person's first labels, up to `count` of them, one person after another."""
+        firsts = [rows[:count] for rows in self.by_person().values()]
+        return self[np.concatenate(firsts)] if firsts else self
+
     def options(self, z: np.ndarray) -> np.ndarray:
         """The shown responses' z less their mean, as (label, option, feature). Padding is zero."""
         present = self.present[..., None]

@@ -1,34 +1,19 @@
-"""Write answers: streamed, with or without an adapter; many at once; or as the best of N."""
+"""Draw many samples at once, and choose the best of N."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fast_core.data import Decoding, Prompt, Report, Sample
-from fast_core.models.engine import Request, as_much_as_fits
-from fast_core.scoring.local_backend import LocalBackend
 from fast_core.tuning.ranking import Ranked, Reward, rank, steer
+
+if TYPE_CHECKING:
+    from fast_core.scoring.local_backend import LocalBackend
 
 PROMPT_TOKENS = 1_024  # Where many are sampled at once.
 
 
-def write(
-    backend: LocalBackend,
-    model: str,
-    requests: Sequence[Request],
-    decoding: Decoding,
-    seeds: Sequence[int],
-    report: Report,
-) -> list[Sample]:
-    """Answer the requests in one batch, reporting the `Drafts`."""
-    engine = backend.models.engine(model, report)
-    fitted = [
-        (as_much_as_fits(engine, prompt, decoding.max_tokens), adapter)
-        for prompt, adapter in requests
-    ]
-    return engine.stream(fitted, decoding, seeds, report)
-
-
 def sample_many(
-    backend: LocalBackend,
+    backend: "LocalBackend",
     model: str,
     prompts: Sequence[Prompt],
     decoding: Decoding,
@@ -42,7 +27,7 @@ def sample_many(
 
 
 def best_of(
-    backend: LocalBackend,
+    backend: "LocalBackend",
     model: str,
     prompts: Sequence[Prompt],
     reward: Reward,
@@ -64,12 +49,3 @@ def best_of(
     drawn = sample_many(backend, model, hinted, decoding, seed, report)
     samples = [drawn[start : start + count] for start in range(0, len(drawn), count)]
     return rank(reward, prompts, samples, backend, report, trim=trim, winners_only=True)
-
-
-def prompt_size(
-    backend: LocalBackend, model: str, prompt: Prompt, answer_tokens: int, report: Report
-) -> tuple[int, bool]:
-    """Return how many tokens the model is given, and whether the prompt was cut to fit."""
-    engine = backend.models.engine(model, report)
-    fitted = as_much_as_fits(engine, prompt, answer_tokens)
-    return engine.count_tokens(fitted), fitted != prompt

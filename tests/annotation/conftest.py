@@ -8,12 +8,13 @@ from pathlib import Path
 import pytest
 
 from annotation.answering import answers
-from annotation.answering.examples import Examples
-from annotation.answering.writing import KeptAnswers
 from annotation.cli.main import main
 from annotation.learning import built_in
 from annotation.operations import importing
+from annotation.runtime.streaming import Failed
+from annotation.workspace import Workspace
 from fast_core.data import Decoding, Row, ask
+from fast_core.errors import StudioError
 from fast_core.scoring.measured import MEASURED
 from fast_core.tuning.presets import PRESETS
 from storage import features
@@ -22,7 +23,7 @@ from storage import features
 @pytest.fixture(scope="session")
 def counted_original(workspace, tmp_path_factory):
     with closing(workspace(tmp_path_factory.mktemp("counted"))) as space:
-        importing.add_everyday(space.study, space.queues.trails)
+        importing.add_everyday(space)
         features.save(space.study, MEASURED, [])
         space.study.change_settings(repeat_every=0, check_every=0)
         space.analyse(space.client())
@@ -54,7 +55,7 @@ def toy_space(counted, toy, toy_embedder):
 @pytest.fixture
 def no_work_ahead(monkeypatch):
     """Keep a served app from working ahead, which would load a model."""
-    monkeypatch.setattr("annotation.operations.background.prepare", lambda *_: None)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *_: None)
 
 
 @pytest.fixture(scope="session")
@@ -81,15 +82,16 @@ def run_of():
 
 
 @pytest.fixture
-def examples_for():
-    """examples_for(space, person, pooled): their answers to the app's own questions."""
-    kept = KeptAnswers()
+def result_of():
+    """result_of(events): what the work ended with. A failure is raised."""
 
-    def build(space, person, pooled):
-        client = space.client()
-        return Examples(space.study, client, space.analyse(client), person, kept, pooled)
+    def last(events):
+        *_, ending = events
+        if isinstance(ending, Failed):
+            raise StudioError(ending.message)
+        return ending.result
 
-    return build
+    return last
 
 
 @pytest.fixture

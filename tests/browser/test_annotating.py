@@ -6,8 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from annotation.labelling import people
-from annotation.operations import background, importing
+from annotation.operations import importing
 from annotation.pages.http import rounds
+from annotation.workspace import Workspace
 from fast_core.data import Message, Row
 from fast_core.errors import StudioError
 from storage import labels
@@ -125,8 +126,8 @@ def test_the_page_moves_on_only_once_the_label_is_saved(space, serve, visit, mon
 def test_a_double_press_a_second_tab_a_taken_name_and_a_late_comment(
     empty, serve, visit, monkeypatch
 ):
-    monkeypatch.setattr(background, "prepare", lambda *arguments: None)
-    importing.add_everyday(empty.study, empty.queues.trails)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *arguments: None)
+    importing.add_everyday(empty)
     people.join(empty.study, "Bo")
     url = serve(empty).url
     ada = visit(url)
@@ -183,13 +184,15 @@ def test_a_click_made_while_the_app_restarts_is_not_lost(space, serve, visit, op
 
 
 def test_awkward_text_stays_text_and_the_buttons_stay_in_reach(empty, serve, visit, monkeypatch):
-    monkeypatch.setattr(background, "prepare", lambda *arguments: None)  # Labelling needs no model.
+    monkeypatch.setattr(
+        Workspace, "prepare_ahead", lambda *arguments: None
+    )  # Labelling needs no model.
     long = (
         f"{HOSTILE}\n\n![x](https://example.invalid/y.png) costs $5 and $10, and \\(x^2\\)\n\n"
         + "A long line.\n" * 300
     )
     prompt = (Message("user", "Hello"), Message("assistant", "Hi"), Message("user", HOSTILE))
-    importing.add_rows(empty.study, empty.queues.trails, [Row(prompt, (long, "مرحبا بالعالم"))])
+    importing.add_rows(empty, [Row(prompt, (long, "مرحبا بالعالم"))])
     ada = visit(serve(empty).url, "phone").join("<b>Ada</b>")
     page = ada.page
     for text in (HOSTILE, "costs $5 and $10", "<b>Ada</b>"):

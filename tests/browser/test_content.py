@@ -21,7 +21,7 @@ def test_the_first_to_join_chooses_content_and_is_told_what_they_like(empty, toy
     liked = shipped.features[0]
     score_of = {r.text: s for r, s in zip(shipped.responses, shipped.scores[:, 0], strict=True)}
     empty.options = Options(toy, str(Path(toy).with_name("embedder")))
-    importing.add_everyday(empty.study, empty.queues.trails)
+    importing.add_everyday(empty)
     url = serve(empty).url
 
     ada = visit(url, "phone")

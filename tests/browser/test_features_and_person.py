@@ -4,8 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from annotation.labelling import people
-from annotation.operations import background
+from annotation.workspace import Workspace
 from storage import features
+from storage.people import researcher
 
 
 @pytest.fixture
@@ -14,7 +15,7 @@ def open_tab(space, serve, visit, monkeypatch):
 
     def open_page(name, size="desktop"):
         site = serve(space)
-        boss = visit(site.link(site.service.hosting.researcher().secret), size)
+        boss = visit(site.link(researcher(site.study).secret), size)
         boss.tab(name)
         return boss
 
@@ -66,7 +67,7 @@ def test_a_second_press_of_drop_takes_nothing_and_every_change_can_be_undone(spa
 
 
 def test_a_new_feature_is_in_sight_and_chosen_before_it_is_scored(space, open_tab, monkeypatch):
-    monkeypatch.setattr(background, "prepare", lambda *_: None)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *_: None)
     boss = open_tab("Features", "phone")
     page = boss.page
     boss.click("Add a feature in plain words")
@@ -94,7 +95,7 @@ def test_a_new_feature_is_in_sight_and_chosen_before_it_is_scored(space, open_ta
 def test_the_person_tab_follows_the_features_and_the_first_labels(
     space, open_tab, label, monkeypatch
 ):
-    monkeypatch.setattr(background, "prepare", lambda *_: None)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *_: None)
     space.caches.scored = None
     space.caches.analysis = None
     boss = open_tab("Person")

@@ -3,15 +3,15 @@
 from playwright.sync_api import expect
 
 from annotation.labelling import people
-from annotation.operations import background
-from storage.people import annotators
+from annotation.workspace import Workspace
+from storage.people import annotators, researcher
 
 
 def test_an_action_names_the_person_in_the_box_and_asks_first(empty, serve, visit, monkeypatch):
-    monkeypatch.setattr(background, "prepare", lambda *arguments: None)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *arguments: None)
     before = [people.join(empty.study, f"expert_{number}") for number in (17, 45, 1)]
     site = serve(empty)
-    boss = visit(site.link(site.service.hosting.researcher().secret))
+    boss = visit(site.link(researcher(site.study).secret))
     page = boss.page
     box = page.get_by_label("Person to manage")
     boss.sees("#overview", "expert_45")

@@ -33,7 +33,7 @@ def test_from_an_empty_study_to_a_personal_answer_in_twelve_clicks_and_one_more(
     empty, serve, visit, monkeypatch
 ):
     empty.options = replace(empty.options, model=TRIAL.name)  # In llama.cpp, as the default is.
-    importing.add_everyday(empty.study, empty.queues.trails)  # As `serve` does.
+    importing.add_everyday(empty)  # As `serve` does.
     ada = visit(serve(empty).url, "phone").join("Ada")
     page = ada.page
     for done in range(12):

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from playwright.sync_api import expect
 
 from annotation.labelling import people
-from annotation.pages.report import write_report
+from storage.people import researcher
 
 FORMULA = "=1+1 <b>and a name that is too long for an axis</b>"
 
@@ -36,7 +36,7 @@ def test_findings_download_with_their_data_and_say_when_they_are_out_of_date(
     cy = label(space, "Cy", 20)
     space.analyse(space.client())
     site = serve(space)
-    boss = visit(site.link(site.service.hosting.researcher().secret))
+    boss = visit(site.link(researcher(site.study).secret))
 
     boss.tab("Everyone")
     boss.click("Analyse the population")
@@ -55,7 +55,7 @@ def test_findings_download_with_their_data_and_say_when_they_are_out_of_date(
     boss.sees("#results", "Mean over 2 people")
     expect(boss.page.get_by_text("Out of date")).to_have_count(1)
 
-    write_report(site.service.research.report(), tmp_path / "report.html")
+    site.studio.report(tmp_path / "report.html")
     reader = visit((tmp_path / "report.html").as_uri())
     reader.sees("main", "Is personal better than pooled?")
     check_heat_map_downloads(reader, "#people-by-features")

@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from annotation.operations import background, importing
+from annotation.operations import importing
+from annotation.workspace import Workspace
 from storage.people import consent_records
 
 
@@ -43,8 +44,8 @@ def platform():
 
 @pytest.fixture
 def site(empty, serve, no_researcher, monkeypatch):
-    monkeypatch.setattr(background, "prepare", lambda *_: None)  # Labelling needs no model.
-    importing.add_everyday(empty.study, empty.queues.trails)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *_: None)  # Labelling needs no model.
+    importing.add_everyday(empty)
     return serve(empty)
 
 
@@ -133,7 +134,7 @@ def test_a_frame_in_another_site_keeps_its_person_or_says_that_it_cannot(site, v
     frame.get_by_role("button", name="Start").click()
     own_tab = frame.get_by_role("link", name="Carry on in a tab of its own")
     expect(own_tab).to_be_visible()
-    bo = site.service.personal.person_called("Bo")
+    bo = site.study.person_named("Bo")
     expect(own_tab).to_have_attribute("href", site.link(bo.secret))
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from annotation import Studio, commands
-from annotation.benchmark import running
-from annotation.operations import background
+from annotation import Studio
+from annotation.workspace import Workspace
 from storage import people
+from storage.people import researcher
 
 HOSTILE = "<i>Bo</i> {{x}}"
 NGINX = """
@@ -28,7 +28,7 @@ http {
 
 
 def researcher_link(site):
-    return site.link(site.service.hosting.researcher().secret)
+    return site.link(researcher(site.study).secret)
 
 
 @pytest.fixture
@@ -131,7 +131,7 @@ def test_two_annotators_at_once_and_a_researcher_behind_a_proxy(space, serve, vi
 def test_a_researcher_corrects_an_upload_and_closes_the_study(
     empty, serve, visit, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(background, "prepare", lambda *arguments: None)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *arguments: None)
     site = serve(empty)
     boss = visit(researcher_link(site))
     page = boss.page
@@ -163,7 +163,7 @@ def test_a_researcher_corrects_an_upload_and_closes_the_study(
 
 
 def test_settings_keep_what_is_typed_and_undo_no_later_change(empty, serve, visit, monkeypatch):
-    monkeypatch.setattr(background, "prepare", lambda *arguments: None)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *arguments: None)
     boss = visit(researcher_link(serve(empty)))
     page = boss.page
     boss.tab("Settings")
@@ -188,7 +188,9 @@ def test_settings_keep_what_is_typed_and_undo_no_later_change(empty, serve, visi
 def test_an_upload_names_its_encoding_and_a_typed_one_overrides_it(
     empty, serve, visit, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(background, "prepare", lambda *arguments: None)  # Importing needs no model.
+    monkeypatch.setattr(
+        Workspace, "prepare_ahead", lambda *arguments: None
+    )  # Importing needs no model.
     file = tmp_path / "prices.csv"
     file.write_text(
         "prompt,response_a,response_b,£\nHow much is the café’s tea?,It’s £3 for ½ a pot.,No.,x\n",
@@ -218,7 +220,7 @@ def test_an_upload_names_its_encoding_and_a_typed_one_overrides_it(
 def test_a_researcher_mends_a_question_and_undoes_an_import_while_somebody_labels(
     empty, serve, visit, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(background, "prepare", lambda *arguments: None)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *arguments: None)
     file = tmp_path / "<b>week 1.csv"
     file.write_text(
         "id,judge,prompt,response_a,response_b,model_a,model_b,winner\n"
@@ -282,16 +284,9 @@ def test_the_benchmark_tab_says_how_to_run_one_and_then_shows_it(space, serve, v
     researcher = visit(researcher_link(site))
     researcher.tab("Benchmark")
     researcher.sees("body", "has not been benchmarked yet")
-    request = running.Request(
-        preset="quick",
-        methods=("farm", "longer"),
-        labels=(4, 8),
-        splits=2,
-        people=(),
-        judge=None,
-        personas={},
+    Studio.within(space).benchmark(
+        preset="quick", methods=("farm", "longer"), labels=(4, 8), splits=2
     )
-    commands.benchmark(space, space.client(), request)
     researcher.tab("Overview")
     researcher.tab("Benchmark")
     researcher.sees("#benchmark-tables", "FaRM (ours)")

@@ -5,6 +5,7 @@ from itertools import combinations
 from playwright.sync_api import expect
 
 from annotation.operations import demo
+from storage.people import researcher
 
 NAME_BOXES = """() => [...document.querySelectorAll("#taste-map .textpoint text")]
   .filter((name) => name.textContent.trim()).map((name) => name.getBoundingClientRect().toJSON())"""
@@ -17,9 +18,9 @@ def overlap(one, other):
 
 
 def test_the_projector_follows_the_room_through_a_reset_and_back(space, serve, visit, label):
-    demo.prepare(space.study, space.caches, space.queues.trails, space.client())
+    demo.prepare(space, space.client())
     site = serve(space, demo=True)
-    link = site.link(site.service.hosting.researcher().secret)
+    link = site.link(researcher(site.study).secret)
     stage = visit(f"{link}?room=1", scheme="dark")
     stage.sees("#taste-map", "Simulated")
     expect(stage.page.locator(".qr svg")).to_be_visible()

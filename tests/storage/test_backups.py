@@ -10,6 +10,7 @@ from annotation.answering import adapters
 from annotation.benchmark import results
 from annotation.labelling.queues import Undo
 from annotation.learning import profiles
+from benchmarks.instruments.studies import store_click
 from fast_core.errors import StudioError
 from storage import backups, people
 from storage import study as module
@@ -81,7 +82,9 @@ def test_format_6_keeps_what_undo_goes_back_to(tmp_path, open_space):
     space = open_space(tmp_path)
     person = space.study.person_named("Changeable")
     assert space.queues.history(person)[0].showing.choice == "tie"
-    assert space.queues.click(person, Undo(space.queues.screen(person).last_turn)) == "restored"
+    assert (
+        store_click(space.queues, person, Undo(space.queues.screen(person).last_turn)) == "restored"
+    )
     assert space.queues.history(person)[0].showing.comment == "First."
 
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from annotation import commands
+from annotation import Studio
 from annotation.labelling import people
 from annotation.learning import built_in, feature_sets, methods, profiles
 from annotation.learning.feature_sets import Wording
+from annotation.learning.person_fit import Fitted
 from annotation.operations import importing
 from fast_core.data import Row, ask, content_id
 from fast_core.features import Feature
@@ -32,12 +33,11 @@ def rows(first, count, mark="", person=None):
 
 
 def bring(space, rows=(), features=(), source="file"):
-    trails = space.queues.trails
-    return importing.add_rows(space.study, trails, rows, source=source, features=features).number
+    return importing.add_rows(space, rows, source=source, features=features).number
 
 
 def undo(space, number):
-    commands.undo_import(space, space.client(), number, False)
+    Studio.within(space).undo_import(number)
 
 
 def copies(space, tmp_path):
@@ -45,7 +45,7 @@ def copies(space, tmp_path):
     study = space.study
     tables = [name for (name,) in study.rows("SELECT table_name FROM duckdb_tables()")]
     found = [name for name in tables if MARKER in repr(study.rows(f"FROM {name}"))]
-    commands.back_up(space, space.client(), str(tmp_path / "backup.zip"))
+    Studio.within(space).backup(str(tmp_path / "backup.zip"))
     zipfile.ZipFile(tmp_path / "backup.zip").extractall(tmp_path / "backup")
     (tmp_path / "backup.zip").unlink()
     files = [*study.folder.rglob("*"), *(tmp_path / "backup").rglob("*")]
@@ -62,7 +62,7 @@ def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, 
     going = rows(6, 6, f" {MARKER}")
     bring(empty, going)
     ada = study.person_named("Ada")
-    profiles.profile(study, empty.analyse(empty.client()), ada)
+    profiles.profile(study, Fitted.of(study, empty.analyse(empty.client()), ada))
     before = features.load(study)
     assert not before.features[-1].named  # It is made of the going texts' embeddings.
     low, high = (

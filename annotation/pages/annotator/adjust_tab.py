@@ -5,18 +5,20 @@ from collections.abc import Callable, Iterator
 
 import gradio as gr
 
+from annotation.answering import sliders
+from annotation.answering.sliders import Slider
 from annotation.pages.annotator.ask_tab import as_written
 from annotation.pages.http.access import Site
 from annotation.pages.widgets import heading, note, on, panel, press
-from annotation.service import SLIDER_COUNT, SLIDER_LIMIT, Person, Slider
 from fast_core.data import prompt_text
 from fast_core.errors import Busy, StudioError
+from storage.people import Person
 
 
 def _empty_slider(number: int) -> gr.Slider:
     return gr.Slider(
-        minimum=-SLIDER_LIMIT,
-        maximum=SLIDER_LIMIT,
+        minimum=-sliders.LIMIT,
+        maximum=sliders.LIMIT,
         value=0,
         step=0.05,
         visible=False,
@@ -30,20 +32,20 @@ def _filled_slider(slider: Slider) -> gr.Slider:
     if slider.value != slider.learned:
         label += f" (was {slider.learned:+.2f})"
     return gr.Slider(
-        value=min(max(round(slider.value, 2), -SLIDER_LIMIT), SLIDER_LIMIT),
+        value=min(max(round(slider.value, 2), -sliders.LIMIT), sliders.LIMIT),
         label=label,
         visible=True,
     )
 
 
 def build(site: Site, tab: gr.Tab) -> None:
-    personal = site.service.personal
+    previews = site.previews
     heading("Adjust it", "Move a slider to change the answer. What your picks taught it is kept.")
     notice = panel(elem_id="adjust-notice")
     with gr.Row(visible=False, elem_id="adjusting") as body:
         with gr.Column(scale=1, min_width=280):
             prompt = gr.Dropdown([], label="Question", filterable=False)
-            controls = [_empty_slider(number) for number in range(1, SLIDER_COUNT + 1)]
+            controls = [_empty_slider(number) for number in range(1, sliders.COUNT + 1)]
             reset = gr.Button("Back to what was learned")
         with gr.Column(scale=2, elem_id="adjusted"):
             pair = panel()
@@ -53,46 +55,50 @@ def build(site: Site, tab: gr.Tab) -> None:
     outputs = [notice, body, changes, prompt, feature_keys, retry, *controls]
 
     def waiting(error: StudioError) -> dict:
-        busy = isinstance(error, Busy) or site.service.hosting.is_busy()
+        busy = isinstance(error, Busy) or bool(site.space.jobs.active())
         return {notice: note(error), body: gr.Row(visible=False), retry: gr.Timer(active=busy)}
 
     def show_sliders(person: Person, prompt_number: int | None) -> dict:
-        view = personal.sliders(person, site.demo)
-        prompts = [(prompt_text(turns)[:120], number) for number, turns in enumerate(view.prompts)]
+        with site.space.fitted_in_turn(person) as fitted:
+            shown = sliders.sliders(fitted)
+        asked, _ = previews.prompts()
+        prompts = [(prompt_text(turns)[:120], number) for number, turns in enumerate(asked)]
         updates = {control: gr.Slider(visible=False) for control in controls}
-        for control, slider in zip(controls, view.sliders, strict=False):
+        for control, slider in zip(controls, shown, strict=False):
             updates[control] = _filled_slider(slider)
         return updates | {
             notice: "",
             body: gr.Row(visible=True),
             changes: time.monotonic(),
             prompt: gr.Dropdown(prompts, value=prompt_number or 0),
-            feature_keys: [slider.key for slider in view.sliders],
+            feature_keys: [slider.key for slider in shown],
             retry: gr.Timer(active=False),
         }
 
     @site.handler("annotator")
     def reset_sliders(person: Person, prompt_number: int | None) -> dict:
-        personal.reset_sliders(person)
+        sliders.reset(site.study, person)
+        previews.stop(person)
         return show_sliders(person, prompt_number)
 
     @site.handler("annotator")
     def change_question(person: Person) -> float:
-        personal.stop_preview(person)
+        previews.stop(person)
         return time.monotonic()
 
     def mover(index: int) -> Callable:
         @site.handler("annotator")
         def move_slider(person: Person, keys: list[int], value: float | None) -> float:
             if value is not None and index < len(keys):  # The box is empty while it is retyped.
-                personal.move_slider(person, keys[index], value)
+                sliders.correct(site.study, person, {keys[index]: value})
+                previews.stop(person)
             return time.monotonic()
 
         return move_slider
 
     @site.handler("annotator", note)
     def preview(person: Person, prompt_number: int | None) -> Iterator[str]:
-        for drawing, _ in as_written(personal.preview(person, prompt_number or 0, site.demo)):
+        for drawing, _ in as_written(previews.numbered(person, prompt_number or 0)):
             yield drawing
 
     show = site.handler("annotator", waiting)(show_sliders)

@@ -4,11 +4,15 @@ from collections.abc import Iterable, Iterator
 
 import gradio as gr
 
+from annotation.answering import answers
+from annotation.answering.answers import Comparison, Writing
 from annotation.pages.charts import person as charts
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot
-from annotation.service import Comparison, Event, Failed, Finished, Person, Writing
+from annotation.runtime.streaming import Event, Failed, Finished
+from fast_core.data import ask
+from storage.people import Person
 
 ROUTES = [
     ("Best available", ""),
@@ -48,14 +52,16 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("annotator")
     def compare_answers(person: Person, text: str, chosen_route: str) -> Iterator[tuple]:
-        events = site.service.personal.compare_answers(person, text, chosen_route)
+        events = answers.streamed(
+            site.space, person, lambda own: own.compare(ask(text), chosen_route)
+        )
         yield html("answers.starting"), drawn(None)
         for drawing, comparison in as_written(events):
             yield drawing, drawn(charts.differences(comparison.differences) if comparison else None)
 
     @site.handler("annotator")
     def read_ahead(person: Person) -> None:
-        site.service.personal.read_ahead(person)
+        answers.read_ahead(site.space, person)
 
     on([tab.select, prompt.focus], read_ahead)
     gr.on(

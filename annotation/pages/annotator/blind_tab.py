@@ -4,15 +4,18 @@ from collections.abc import Callable, Iterator
 
 import gradio as gr
 
+from annotation.answering.answers import Writing
+from annotation.answering.previews import BlindTest
 from annotation.pages.http.access import Site
 from annotation.pages.templates import asset, html
 from annotation.pages.widgets import heading, note, on, panel, press
-from annotation.service import BlindTest, Failed, Finished, Person, Writing
+from annotation.runtime.streaming import Failed, Finished
 from fast_core.errors import StudioError, Unavailable
+from storage.answers import answer_trial
+from storage.people import Person
 
 
 def build(site: Site, tab: gr.Tab) -> None:
-    personal = site.service.personal
     heading("Test it blind", "One answer is the ordinary one, and one is yours. Pick as you would.")
     trial = panel(elem_id="trial", js_on_load=asset("blind.js"))
     cards = []
@@ -56,7 +59,7 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     def show_trial(person: Person) -> Iterator[dict]:
         """The drafts stay hidden, as the one that starts or ends first could give itself away."""
-        for event in personal.blind_test(person, site.demo):
+        for event in site.previews.blind_test(person):
             if isinstance(event, Finished):
                 yield shown(event.result)
             elif isinstance(event, Failed):
@@ -68,11 +71,11 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     def answerer(picked: int | None) -> Callable:
         @site.handler("annotator", waiting)
-        def answer_trial(person: Person, shown_id: int) -> Iterator[dict]:
-            personal.answer_trial(person, shown_id, picked)
+        def pick_one(person: Person, shown_id: int) -> Iterator[dict]:
+            answer_trial(site.study, person.id, shown_id, picked)
             yield from show_trial(person)
 
-        return answer_trial
+        return pick_one
 
     on([tab.select, retry.tick], site.handler("annotator", waiting)(show_trial), outputs=outputs)
     for index, pick in enumerate(picks):

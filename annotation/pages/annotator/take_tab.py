@@ -2,12 +2,13 @@
 
 import gradio as gr
 
+from annotation.answering import tuning_jobs
 from annotation.pages.charts import person as charts
 from annotation.pages.http.access import Site
 from annotation.pages.templates import asset, html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press
-from annotation.service import Person
 from fast_core.errors import StudioError
+from storage.people import Person
 
 PRESETS = [("Refine", "quick"), ("The paper's, from the base model (needs a GPU)", "paper")]
 REFINING = (
@@ -18,7 +19,7 @@ REFINING = (
 
 
 def build(site: Site, tab: gr.Tab) -> None:
-    personal = site.service.personal
+    space = site.space
     prompt = panel(elem_id="portable-prompt", js_on_load=asset("copy.js"))
     heading("As an add-on for the model", "An adapter: a small file that makes it write your way.")
     status = panel(elem_id="tuning")
@@ -41,7 +42,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         }
 
     def watch_tuning(person: Person, plotted_rounds: object = None) -> dict:
-        view = personal.tuning(person)
+        view = tuning_jobs.view(space, person)
         updates = controls(running=view.running is not None)
         updates[status] = html(
             "answers.tuning",
@@ -58,19 +59,20 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("annotator", note)
     def show_prompt(person: Person) -> str:
-        return html("taste.prompt", personal.portable_prompt(person))
+        with space.fitted_in_turn(person) as fitted:
+            return html("taste.prompt", fitted.system_prompt() if fitted.taste else None)
 
     def refused(error: StudioError) -> dict:
         return controls(running=False) | {status: note(error), curve: drawn(None), plotted: None}
 
     @site.handler("annotator")
     def start_tuning(person: Person, chosen_preset: str) -> dict:
-        personal.start_tuning(person, chosen_preset)
+        tuning_jobs.start_from_page(space, person, chosen_preset)
         return watch_tuning(person)
 
     @site.handler("annotator")
     def cancel_tuning(person: Person) -> dict:
-        personal.cancel_tuning(person)
+        space.jobs.cancel_for(person.id)
         return watch_tuning(person)
 
     watch = site.handler("annotator", refused)(watch_tuning)

@@ -4,19 +4,20 @@ from collections.abc import Iterator
 
 import gradio as gr
 
+from annotation.learning import feature_listing, profiles
 from annotation.pages.annotator.ask_tab import as_written
 from annotation.pages.charts import person as charts
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, note, on, panel, plot
-from annotation.service import Person
 from fast_core.errors import StudioError, Unavailable
+from storage.people import Person
 
 CHARTED = 12
 
 
 def build(site: Site, tab: gr.Tab) -> None:
-    personal = site.service.personal
+    space = site.space
     sentence = panel(elem_id="sentence")
     with gr.Column(visible=False) as body:
         pair = panel(elem_id="reveal")
@@ -39,29 +40,32 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("annotator", waiting)
     def reveal(person: Person, answered_for: object) -> Iterator[dict]:
-        view = personal.taste(person)
+        with space.fitted_in_turn(person) as fitted:
+            profile, bars = profiles.profile(site.study, fitted), fitted.bars
         yield {
-            sentence: html("taste.sentence", view.profile, view.taste),
+            sentence: html("taste.sentence", profile, fitted.taste),
             body: gr.Column(visible=True),
-            steps: html("taste.next_steps", site.service.labelling.has_more(person)),
-            glance: html("taste.glance", view.leanings),
+            steps: html("taste.next_steps", space.queues.has_more(person)),
+            glance: html("taste.glance", bars),
             details: gr.Accordion(open=False),
             retry: gr.Timer(active=False),
         }
-        wanted_for = (person.id, view.profile.labels, view.taste and view.taste.wishes)
+        wanted_for = (person.id, profile.labels, fitted.taste and fitted.taste.wishes)
         if wanted_for != answered_for:
-            events = personal.reveal(person, in_room=site.demo)
+            events = site.previews.reveal(person)
             for drawing, comparison in as_written(events, with_question=True):
                 yield {pair: drawing, answered: wanted_for if comparison else None}
 
     @site.handler("annotator")
     def show_details(person: Person) -> tuple:
         """Drawn only when asked for, as the first chart makes a phone fetch all of Plotly."""
-        view = personal.profile(person)
+        with space.fitted_in_turn(person) as fitted:
+            profile = profiles.profile(site.study, fitted)
+            ends = feature_listing.ends_by_name(fitted.scored)
         return (
-            html("profile.summary", view.profile),
-            drawn(charts.weights(view.profile.named_weights[:CHARTED])),
-            html("profile.features", view.profile, view.ends, view.scored),
+            html("profile.summary", profile),
+            drawn(charts.weights(profile.named_weights[:CHARTED])),
+            html("profile.features", profile, ends, fitted.scored),
         )
 
     on([tab.select, retry.tick], reveal, [answered], outputs)

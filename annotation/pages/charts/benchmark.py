@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import plotly.graph_objects as go
 
+from annotation.benchmark.results import Generations, Matrix, Results
 from annotation.pages.charts.accuracy import learning_curve
 from annotation.pages.charts.layout import (
     DIVERGING,
@@ -15,7 +16,6 @@ from annotation.pages.charts.layout import (
     named_axis,
     named_rows,
 )
-from annotation.service import Generations, Matrix, Results
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.comparison.plans import FAST, METHODS
 

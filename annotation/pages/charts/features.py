@@ -8,8 +8,9 @@ import plotly.graph_objects as go
 from annotation.pages.charts.layout import DIVERGING, MORE, figure, named_axis, named_rows
 
 
-def distribution(counts: np.ndarray, edges: np.ndarray) -> go.Figure:
+def distribution(scores: np.ndarray) -> go.Figure:
     """A histogram of one feature's scores."""
+    counts, edges = np.histogram(scores[~np.isnan(scores)].astype(float), bins=30)
     middles = (edges[1:] + edges[:-1]) / 2
     bars = go.Bar(x=middles.tolist(), y=counts.tolist(), marker_color=MORE)
     x = {"title_text": "score", "zeroline": False}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 
+from annotation.learning.profiles import Weight
 from annotation.pages.charts.layout import (
     LESS,
     MORE,
@@ -15,7 +16,6 @@ from annotation.pages.charts.layout import (
     named_rows,
     wrapped,
 )
-from annotation.service import Weight
 from fast_core.reward.differences import Difference
 from fast_core.tuning.presets import Round
 

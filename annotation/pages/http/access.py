@@ -11,17 +11,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
 import gradio as gr
 from starlette.requests import Request
 from starlette.responses import Response
 
-from annotation.service import Person, Service
+from annotation import Studio
+from annotation.answering.previews import Previews
+from annotation.labelling.people import returning_worker
+from annotation.operations import demo
+from annotation.runtime import streaming
+from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.streaming import Event
+from annotation.workspace import Workspace
 from fast_core.data import content_id
 from fast_core.errors import StudioError
+from storage import people
+from storage.people import Person
 
+Result = TypeVar("Result")
 Role = Literal["annotator", "researcher"]
 COOKIE = "HttpOnly; SameSite=Lax"
 # The one kind that a browser keeps in another site's frame, and then for that site alone.
@@ -62,12 +72,28 @@ class Caller:
 
 @dataclass(frozen=True)
 class Site:
-    """The service at an address. Every page and route is built from one."""
+    """An open study at an address. Every page and route is built from one."""
 
-    service: Service
+    space: Workspace
     url: str  # Where people reach the app, with no slash at the end.
     command_key: str
     demo: bool = False
+
+    @property
+    def study(self) -> LiveStudy:
+        return self.space.study
+
+    @property
+    def studio(self) -> Studio:
+        return Studio.within(self.space)
+
+    @cached_property
+    def previews(self) -> Previews:
+        return Previews(self.space, in_room=self.demo)
+
+    def streamed(self, operation: Callable[[Studio], Result]) -> Iterator[Event[Result]]:
+        """Run an operation, and yield its progress and then how it ended."""
+        return streaming.events(lambda report: operation(Studio.within(self.space, report)))
 
     @property
     def prefix(self) -> str:
@@ -75,7 +101,7 @@ class Site:
 
     @cached_property
     def id(self) -> str:
-        return f"{content_id(self.service.hosting.researcher().secret):x}"[:10]
+        return f"{content_id(people.researcher(self.study).secret):x}"[:10]
 
     def cookie(self, role: Role) -> str:
         """A role's cookie name. Browsers share cookies between ports, so it names the study."""
@@ -111,7 +137,7 @@ class Site:
     def caller(self, cookies: Mapping[str, str], role: Role) -> Person | None:
         """The person whose secret the caller has."""
         secret = cookies.get(self.cookie(role))
-        person = self.service.hosting.person_with_secret(secret) if secret else None
+        person = people.by_secret(self.study, secret) if secret else None
         return person if person and person.role == role else None
 
     def labeller(self, cookies: Mapping[str, str]) -> Caller | None:
@@ -121,12 +147,14 @@ class Site:
         if has_secret:
             person = self.caller(cookies, "annotator")
         else:
-            person = self.service.labelling.returning_worker(unquote(value.removeprefix(WORKER_ID)))
+            person = returning_worker(self.study, unquote(value.removeprefix(WORKER_ID)))
         return Caller(person, has_secret) if person else None
 
     def has_left(self, person: Person) -> bool:
         """Whether this is a demo, and they belong to an earlier room of it."""
-        return self.demo and person.role == "annotator" and self.service.room.has_left(person)
+        return (
+            self.demo and person.role == "annotator" and demo.has_left(self.study.settings, person)
+        )
 
     def require(self, cookies: Mapping[str, str], role: Role, any_room: bool = False) -> Person:
         person = self.caller(cookies, role)
@@ -144,7 +172,7 @@ class Site:
         return Caller(self.require(cookies, "annotator"))  # Which says why not.
 
     def require_profile(self, person: Person) -> None:
-        if not self.service.labelling.may_see_profile(person):
+        if not self.space.queues.may_see_profile(person):
             raise Refused(
                 "Your profile opens once you have finished labelling, so that it cannot sway you."
             )
@@ -174,7 +202,7 @@ class Site:
                             raise
                         return fallback(error)
 
-            def streaming(request: gr.Request, *inputs: Any) -> Iterator[Any]:
+            def repeatedly(request: gr.Request, *inputs: Any) -> Iterator[Any]:
                 with _as_toast():
                     try:
                         yield from function(*arguments(request, inputs))
@@ -183,7 +211,7 @@ class Site:
                             raise
                         yield fallback(error)
 
-            wrapper = streaming if inspect.isgeneratorfunction(function) else once
+            wrapper = repeatedly if inspect.isgeneratorfunction(function) else once
             wrapper.__name__ = function.__name__
             return wrapper
 

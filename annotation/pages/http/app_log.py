@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from annotation.service import LOGS
+from storage.study import LOGS
 
 LOGGERS = ("annotation", "storage", "uvicorn.error")
 FILE_BYTES = 5_000_000

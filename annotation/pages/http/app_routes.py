@@ -1,6 +1,7 @@
 """The routes of the app as a whole: secret links, its health and status, and commands."""
 
 from collections.abc import AsyncIterator
+from functools import partial
 
 import anyio
 from fastapi import APIRouter, Request
@@ -13,9 +14,12 @@ from fastapi.responses import (
 )
 from starlette.background import BackgroundTask
 
+from annotation import studio
 from annotation.pages.http import address
 from annotation.pages.http.access import Caller, Refused, Site, bears
 from annotation.pages.templates import html
+from annotation.runtime import streaming, wire
+from storage import people
 
 STREAM_CHECK_SECONDS = 10  # Longer than `status.js` waits.
 INVALID_LINK = "This link is not valid. Ask the researcher for a new one."
@@ -25,11 +29,11 @@ PUBLIC_FAILURE = "Profiles or answers are not available just now. Your labels ar
 
 def router(site: Site) -> APIRouter:
     routes = APIRouter()
-    hosting = site.service.hosting
+    space, study = site.space, site.study
 
     @routes.get("/enter/{secret}")
     def enter(request: Request, secret: str, room: bool = False) -> Response:
-        person = hosting.person_with_secret(secret)
+        person = people.by_secret(study, secret)
         if person is None:
             return HTMLResponse(html("parts.refusal", INVALID_LINK), 403)
         page = ""
@@ -39,24 +43,25 @@ def router(site: Site) -> APIRouter:
 
     @routes.get("/api/health")
     def health() -> Response:
-        if hosting.can_save():
+        if study.can_write():
             return JSONResponse({"study": site.id, "status": "ok"})
         return JSONResponse({"study": site.id, "status": "cannot save"}, 503)
 
     @routes.get("/api/status")
     async def status(request: Request) -> Response:
         """Every open page keeps asking, so it reads only what is in memory."""
-        now = hosting.status()
-        failures = now.failures
+        running = space.jobs.active()
+        failures = [job.message for job in space.jobs.failed()]
+        engine = space.host.engines.get(space.options)
         is_public = address.reaches_phones(site.url)
         if failures and is_public and not site.caller(request.cookies, "researcher"):
             failures = [PUBLIC_FAILURE]
-        settings = site.service.labelling.settings
+        settings = study.settings
         reply = {
-            "busy": bool(now.running),
-            "html": html("parts.status", now.running),
-            "failures": html("parts.failures", [] if now.running else failures),
-            "models": "; ".join(now.models),
+            "busy": bool(running),
+            "html": html("parts.status", running),
+            "failures": html("parts.failures", [] if running else failures),
+            "models": f"{engine.name} on {engine.device}" if engine else "",
             # When this changes, an open labelling screen may no longer be the right one.
             "terms": f"{settings.room} {settings.open} {settings.consent_id}",
         }
@@ -76,7 +81,8 @@ def router(site: Site) -> APIRouter:
     async def command(request: Request) -> Response:
         if not bears(request, site.command_key):
             raise Refused("Commands need the key in the study's folder.")
-        lines = hosting.run_command(await request.body())
-        return StreamingResponse(lines, background=BackgroundTask(lines.close))
+        call = wire.loads(await request.body())
+        events = streaming.events(partial(studio.run_posted, space, call))
+        return StreamingResponse(map(wire.dumps, events), background=BackgroundTask(events.close))
 
     return routes

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from annotation.service import MOST_TOKENS, ChatOptions
+from annotation.answering.answers import MOST_TOKENS
+from annotation.answering.chat import ChatOptions
 from fast_core.data import Message, Prompt
 from fast_core.errors import StudioError
 

@@ -11,11 +11,15 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 from starlette.background import BackgroundTask
 
+from annotation.answering import chat
+from annotation.answering.answers import Answer
 from annotation.pages.http.access import Site, bears
 from annotation.pages.http.chat_request import Completion
 from annotation.pages.http.errors import openai_error
-from annotation.service import Answer, Person
+from annotation.runtime.live_study import match_name
 from fast_core.errors import StudioError
+from storage import people
+from storage.people import Person
 
 
 class Unknown(StudioError):
@@ -76,14 +80,14 @@ def _as_model(person: Person) -> dict:
 
 
 def router(site: Site) -> APIRouter:
-    personal = site.service.personal
+    study = site.study
 
     def check_key(request: Request) -> None:
-        if not bears(request, site.service.hosting.chat_key()):
+        if not bears(request, people.chat_key(study)):
             raise WrongKey("That is not this study's key. `fast-studio key` prints it.")
 
     def person_called(name: str) -> Person:
-        if person := personal.person_called(name):
+        if person := match_name(people.annotators(study), name):
             return person
         raise Unknown(f"There is nobody called {name!r} in this study. /v1/models lists who is.")
 
@@ -91,7 +95,9 @@ def router(site: Site) -> APIRouter:
 
     @routes.get("/models")
     def models() -> dict:
-        return {"object": "list", "data": list(map(_as_model, personal.people_with_labels()))}
+        labelled = site.space.caches.ready().rows
+        everybody = [person for person in people.annotators(study) if person.id in labelled]
+        return {"object": "list", "data": list(map(_as_model, everybody))}
 
     @routes.get("/models/{name:path}")
     def model(name: str) -> dict:
@@ -100,7 +106,7 @@ def router(site: Site) -> APIRouter:
     @routes.post("/chat/completions")
     def complete(body: Completion) -> Response:
         person = person_called(body.model)
-        pieces = personal.chat(person, body.prompt, body.options)
+        pieces = chat.pieces(site.space, person, body.prompt, body.options)
         first = next(pieces)  # So that a refusal is an error status, not a stream that starts well.
         head = {
             "id": f"chatcmpl-{secrets.token_hex(12)}",

@@ -9,21 +9,25 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import FileResponse, Response
 from starlette.background import BackgroundTask
 
+from annotation.answering import model_card
+from annotation.operations import exporting
+from annotation.operations.report import gather
 from annotation.pages.http.access import Site
 from annotation.pages.report import write_report
+from annotation.runtime.worker import Priority
 from fast_core.errors import StudioError
+from storage.people import Person
 
 FORMATS = ("jsonl", "csv", "parquet", "xlsx")
 
 
 def router(site: Site) -> APIRouter:
     routes = APIRouter(prefix="/api")
-    personal = site.service.personal
-    research = site.service.research
+    space, study = site.space, site.study
 
     def download(name: str, write: Callable[[Path], object]) -> Response:
         with ExitStack() as until_sent:
-            path = until_sent.enter_context(site.service.hosting.scratch.inside()) / name
+            path = until_sent.enter_context(study.scratch.inside()) / name
             try:
                 write(path)
             except OSError as error:
@@ -32,11 +36,17 @@ def router(site: Site) -> APIRouter:
         headers = {"cache-control": "no-store"}
         return FileResponse(path, headers=headers, filename=name, background=remove)
 
+    def adapter_of(person: Person) -> Response:
+        client = space.client(priority=Priority.TYPED)
+        return download(
+            "adapter.zip", partial(model_card.write, study, client, space.caches.ready, person)
+        )
+
     @routes.get("/adapter.zip")
     def own_adapter(request: Request) -> Response:
         person = site.require(request.cookies, "annotator")
         site.require_profile(person)
-        return download("adapter.zip", partial(personal.write_adapter, person))
+        return adapter_of(person)
 
     def researcher(request: Request) -> None:
         site.require(request.cookies, "researcher")
@@ -45,16 +55,19 @@ def router(site: Site) -> APIRouter:
 
     @routes.get("/people/{person_id}/adapter.zip", dependencies=for_researcher)
     def adapter(person_id: int) -> Response:
-        return download("adapter.zip", partial(personal.write_adapter, research.person(person_id)))
+        return adapter_of(study.person(person_id))
 
     @routes.get("/export/{table}.{extension}", dependencies=for_researcher)
     def export(table: str, extension: str) -> Response:
         if extension not in FORMATS:
             raise StudioError(f"Choose one of these formats: {', '.join(FORMATS)}.")
-        return download(f"{table}.{extension}", partial(research.export, table))
+        return download(
+            f"{table}.{extension}", partial(exporting.write, space, space.client(), table)
+        )
 
     @routes.get("/report.html", dependencies=for_researcher)
     def report() -> Response:
-        return download("report.html", partial(write_report, research.report()))
+        gathered = gather(study, space.client(), space.analyse(space.client()))
+        return download("report.html", partial(write_report, gathered))
 
     return routes

@@ -11,13 +11,20 @@ from fastapi import APIRouter, Body, Depends, Request
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
 
+from annotation.labelling import limits, people
+from annotation.labelling.people import AlreadyJoined
+from annotation.labelling.queues import AfterClick, Click, Undo, Vote
+from annotation.labelling.screens import Card, Screen
+from annotation.operations import demo, importing
 from annotation.pages.http.access import Caller, Site
 from annotation.pages.http.rounds import Rounds
 from annotation.pages.templates import html
-from annotation.service import AfterClick, AlreadyJoined, Click, LabelView, Person, Undo, Vote
 from fast_core.data import Choice
+from fast_core.errors import StudioError
+from storage.people import Person
 
 HISTORY_PAGE = 20
+CROWD = 8  # Clicks in one round, which is about a hundred a second. All other work then gives way.
 DISK_FULL = "Saved, but the study's disk is now full. Try again once it has room."
 # What the page is told of a click, where its own "Saved" would be untrue or not enough.
 OUTCOMES = {
@@ -49,7 +56,11 @@ class VoteBody(BaseModel):
 
 def router(site: Site) -> APIRouter:
     routes = APIRouter(prefix="/api")
-    labelling = site.service.labelling
+    space, study = site.space, site.study
+    joins = limits.Rate(limits.JOINS_A_MINUTE, "Too many people are joining from this address")
+    votes = limits.Rate(
+        limits.VOTES_A_MINUTE, "Not saved, as you are voting faster than anybody can read"
+    )
 
     async def annotator(request: Request) -> Person:
         """People are in memory, so this is quicker than a hand-over to a thread."""
@@ -60,22 +71,31 @@ def router(site: Site) -> APIRouter:
 
     Annotator = Annotated[Person, Depends(annotator)]
 
-    def drawn(caller: Caller, view: LabelView) -> dict[str, Any]:
+    def drawn(caller: Caller, screen: Screen) -> dict[str, Any]:
         person = caller.person
         if caller.has_secret:
             name, link = person.name, site.link(person.secret)
         else:
-            name, link, view = person.worker_id or "", None, view.for_worker_id()
+            name, link, screen = person.worker_id or "", None, screen.for_worker_id()
         return {
-            "state": view.screen.state,
-            "may_see_profile": view.screen.may_see_profile,
-            "html": html("label.screen", view, name, person.worker_id, labelling.settings, link),
+            "state": screen.state,
+            "may_see_profile": screen.may_see_profile,
+            "html": html("label.screen", screen, name, person.worker_id, study.settings, link),
         }
+
+    def screen_of(caller: Caller) -> dict[str, Any]:
+        with space.clicks.viewing(caller.person.id):
+            screen = space.queues.screen(caller.person)
+        return drawn(caller, screen)
+
+    def cards_of(person: Person) -> list[Card]:
+        with space.clicks.viewing(person.id):
+            return space.queues.history(person)
 
     def place_of(caller: Caller) -> dict[str, Any]:
         if site.has_left(caller.person):
             return {"state": "left", "html": html("joining.room_ended")}
-        return drawn(caller, labelling.view(caller.person))
+        return screen_of(caller)
 
     def reply_to(caller: Caller, after: AfterClick) -> Response:
         reply = {"saved": after.outcome != "out of date", "said": OUTCOMES.get(after.outcome)}
@@ -84,7 +104,11 @@ def router(site: Site) -> APIRouter:
         return JSONResponse(reply | drawn(caller, after.next))
 
     def serve(clicks: list[tuple[Caller, Click]]) -> list[Response | Exception]:
-        served = labelling.serve([(caller.person, click) for caller, click in clicks])
+        if len(clicks) >= CROWD:
+            space.clicks.note_crowd()
+            space.host.worker.give_way()
+        with space.clicks.serving():
+            served = space.queues.serve({caller.person: click for caller, click in clicks})
         return [
             after if isinstance(after, Exception) else reply_to(caller, after)
             for (caller, _), after in zip(clicks, served, strict=True)
@@ -93,7 +117,7 @@ def router(site: Site) -> APIRouter:
     rounds = Rounds(serve)
 
     async def click(caller: Caller, what: Click) -> Response:
-        labelling.count_click(caller.person)
+        votes.count(caller.person.id)
         return await rounds.ask(caller.person.id, (caller, what))
 
     def remembered(request: Request, worker_id: str) -> Caller | None:
@@ -103,29 +127,27 @@ def router(site: Site) -> APIRouter:
 
     @routes.get("/place")
     def place(request: Request, worker_id: str = "") -> dict[str, Any]:
-        worker_id = labelling.clean_worker_id(worker_id)
+        worker_id = people.clean_worker_id(worker_id)
         if caller := remembered(request, worker_id):
             return place_of(caller)
-        if labelling.returning_worker(worker_id):
+        if people.returning_worker(study, worker_id):
             return {"state": "join", "html": html("joining.welcome_back", worker_id)}
-        offers_choice = not worker_id and site.service.hosting.offers_choice()
-        form = html("joining.form", labelling.settings, worker_id, offers_choice)
+        offers_choice = not worker_id and importing.offers_choice(study)
+        form = html("joining.form", study.settings, worker_id, offers_choice)
         return {"state": "join", "html": form}
 
     def admit(request: Request, body: JoinBody, worker_id: str) -> Caller:
-        address = request.client and request.client.host
+        joins.count(request.client and request.client.host)
         if body.questionnaire == "adventure":
-            site.service.hosting.choose_adventure()
+            importing.choose_adventure(space)
         try:
-            return Caller(
-                labelling.join(address, body.name, worker_id, body.agreed_to, body.attempt)
-            )
+            return Caller(people.join(study, body.name, worker_id, body.agreed_to, body.attempt))
         except AlreadyJoined as joined:
             return Caller(joined.person, has_secret=False)
 
     @routes.post("/join")
     def join(request: Request, body: JoinBody) -> Response:
-        worker_id = labelling.clean_worker_id(body.worker_id)
+        worker_id = people.clean_worker_id(body.worker_id)
         earlier = remembered(request, worker_id)  # Another tab may have joined meanwhile.
         caller = earlier or admit(request, body, worker_id)
         reply = place_of(caller)
@@ -140,8 +162,8 @@ def router(site: Site) -> APIRouter:
     @routes.post("/rejoin")
     def rejoin(request: Request) -> dict[str, Any]:
         person = site.require(request.cookies, "annotator", any_room=True)
-        site.service.room.rejoin(person)
-        return drawn(Caller(person), labelling.view(person))
+        demo.rejoin(study, person)
+        return screen_of(Caller(person))
 
     @routes.get("/account")
     def account(person: Annotator) -> dict[str, Any]:
@@ -153,8 +175,8 @@ def router(site: Site) -> APIRouter:
 
     @routes.post("/consent")
     def consent(person: Annotator, agreed_to: Annotated[str, Body(embed=True)]) -> dict[str, Any]:
-        labelling.consent(person, agreed_to)
-        return drawn(Caller(person), labelling.view(person))
+        people.consent(study, person, agreed_to)
+        return screen_of(Caller(person))
 
     @routes.post("/vote")
     async def vote(caller: Annotated[Caller, Depends(labeller)], body: VoteBody) -> Response:
@@ -166,11 +188,14 @@ def router(site: Site) -> APIRouter:
 
     @routes.get("/history")
     def history(person: Annotator, start: int = 0) -> dict[str, Any]:
-        cards = labelling.history(person)
+        cards = cards_of(person)
         return {"html": html("label.history", cards, max(start, 0), HISTORY_PAGE)}
 
     @routes.get("/history/{showing_id}")
     def earlier(person: Annotator, showing_id: int) -> dict[str, Any]:
-        return {"html": html("label.earlier", labelling.earlier_card(person, showing_id))}
+        for card in cards_of(person):
+            if card.showing.id == showing_id:
+                return {"html": html("label.earlier", card)}
+        raise StudioError("That label is not in your history.")
 
     return routes

@@ -2,11 +2,12 @@
 
 import gradio as gr
 
+from annotation.benchmark.results import FINGERPRINT, latest
+from annotation.benchmark.tables import tables as as_tables
 from annotation.pages.charts.benchmark import MOST_FIGURES, figures
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, on, panel, plot
-from annotation.service import FINGERPRINT, benchmark_tables
 
 
 def build(site: Site, tab: gr.Tab) -> None:
@@ -16,13 +17,13 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher")
     def show_benchmark() -> dict:
-        results = site.service.research.latest_benchmark()
+        results = latest(site.study)
         fingerprint = results.facts.get(FINGERPRINT) if results else None
-        changes = site.service.research.what_changed(fingerprint)
+        changes = site.space.caches.what_changed(fingerprint)
         warning = html("parts.out_of_date", changes, "Run the benchmark again to catch up.")
         updates = {
             facts: warning + html("benchmark.about", results),
-            tables: html("benchmark.tables", benchmark_tables.tables(results) if results else []),
+            tables: html("benchmark.tables", as_tables(results) if results else []),
         }
         charts = iter(figures(results).items() if results else ())
         for title_slot, chart_slot in slots:

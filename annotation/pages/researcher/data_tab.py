@@ -6,13 +6,16 @@ from typing import Any
 
 import gradio as gr
 
+from annotation.operations.exporting import TABLES
+from annotation.operations.importing import FileToImport
 from annotation.pages.http.access import Site
 from annotation.pages.http.download_routes import FORMATS
 from annotation.pages.researcher import mending_sections
 from annotation.pages.templates import html
 from annotation.pages.widgets import heading, note, on, panel, press
-from annotation.service import FIELDS, TABLES, Controls, FileToImport
 from fast_core.errors import StudioError
+from storage.files import FIELDS, read_header
+from storage.files.advice import Controls
 
 GUESS = "(as guessed)"
 IGNORE = "(not in this file)"
@@ -66,8 +69,15 @@ def _file(
     return FileToImport(paths, columns, choices, skip_bad, encoding.strip() or None)
 
 
+def _header(paths: list[str], encoding: str) -> tuple[str, ...]:
+    """The first file's column names, or none if it cannot be read. Its preview then says why."""
+    try:
+        return read_header(Path(paths[0]), encoding=encoding.strip() or None)
+    except StudioError:
+        return ()
+
+
 def build(site: Site, tab: gr.Tab) -> None:
-    research = site.service.research
     heading(
         "Import",
         "CSV, TSV, JSON, JSON Lines, Parquet or xlsx, with or without labels. "
@@ -91,6 +101,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     mending_sections.questions(site)
     heading("Export")
     panel(html("research.downloads", TABLES, FORMATS))
+    listed = gr.State(([], ()))  # The files and the header that the lists of columns are for.
     importing = threading.Lock()
     last_imported: list[str] = []
     controls = [meanings, encoding, skip_bad, *columns]
@@ -110,18 +121,27 @@ def build(site: Site, tab: gr.Tab) -> None:
             button: gr.Button(interactive=True),
         }
 
-    def column_lists(paths: Uploads, typed_encoding: str = "") -> dict:
-        header = research.header_of(paths[0], typed_encoding.strip() or None) if paths else ()
-        return {column: gr.Dropdown([GUESS, IGNORE, *header], value=GUESS) for column in columns}
-
     @site.handler("researcher")
-    def new_file(paths: Uploads) -> dict:
-        cleared = {meanings: "", encoding: "", skip_bad: False}
-        return column_lists(paths) | cleared | show_preview(paths)
-
-    @site.handler("researcher")
-    def new_encoding(paths: Uploads, meant: str, typed: str, skip: bool) -> dict:
-        return column_lists(paths, typed) | show_preview(paths, meant, typed, skip)
+    def follow_form(
+        before: tuple, paths: Uploads, meant: str, typed: str, skip: bool, *chosen: str
+    ) -> dict:
+        """One listener draws every preview, or a slow one could land on top of a later one."""
+        if not paths:
+            return {preview: "", button: gr.Button(interactive=False), listed: ([], ())}
+        updates = {}
+        is_new = paths != before[0]
+        if is_new:
+            meant, typed, skip, chosen = "", "", False, (GUESS,) * len(columns)
+            updates = {meanings: meant, encoding: typed, skip_bad: skip}
+        header = _header(paths, typed)
+        if is_new or header != before[1]:  # The columns' names follow the encoding.
+            names = [GUESS, IGNORE, *header]
+            chosen = tuple(name if name in names else GUESS for name in chosen)
+            for column, name in zip(columns, chosen, strict=True):
+                updates[column] = gr.Dropdown(names, value=name)
+        return (
+            updates | {listed: (paths, header)} | show_preview(paths, meant, typed, skip, *chosen)
+        )
 
     @site.handler("researcher")
     def import_file(paths: Uploads, *form: Any) -> tuple | dict:
@@ -130,26 +150,30 @@ def build(site: Site, tab: gr.Tab) -> None:
                 if not paths or paths == last_imported:  # A double click's first half took them.
                     return gr.skip()
                 raise StudioError("An erasure has removed that upload. Choose the file again.")
-            imported = research.import_file(_file(paths, *form))
+            file = _file(paths, *form)
+            imported = site.studio.import_file(
+                paths,
+                columns=file.columns,
+                choices=file.choices,
+                skip_bad_rows=file.skip_bad_rows,
+                encoding=file.encoding,
+            )
             last_imported[:] = paths
             for path in paths:
                 Path(path).unlink(missing_ok=True)
         message = " ".join([imported.summary, *imported.notes])
         return note(ON_THIS_TAB.reword(message)), None, gr.Button(interactive=False)
 
-    @site.handler("researcher")
-    def no_file() -> tuple:
-        return "", gr.Button(interactive=False)
-
-    previewed = [preview, button, corrections]
-    changes = [control.change for control in controls if control is not encoding]
-    on([upload.upload, upload.delete], new_file, [upload], [*previewed, *controls])
-    on(changes, site.handler("researcher")(show_preview), [upload, *controls], previewed)
+    changes = [
+        upload.upload,
+        upload.delete,
+        upload.clear,
+        *(control.change for control in controls),
+    ]
     on(
-        [encoding.change],
-        new_encoding,
-        [upload, meanings, encoding, skip_bad],
-        [*previewed, *columns],
+        changes,
+        follow_form,
+        [listed, upload, *controls],
+        [listed, preview, button, corrections, *controls],
     )
-    on([upload.clear], no_file, [], [preview, button])
     press(button, import_file, [upload, *controls], [preview, upload, button])

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 import gradio as gr
 
+from annotation import Studio
+from annotation.learning.analysis import Scored
 from annotation.pages.charts import accuracy, people
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press, typing_order
-from annotation.service import Failed, Finished
+from annotation.runtime.streaming import Failed, Finished
+from fast_core.errors import StudioError
 from fast_core.evaluation.tastes import Tastes
 
 CHECK_SECONDS = 5
@@ -20,8 +23,16 @@ def build(site: Site, tab: gr.Tab) -> None:
     _evaluation(site, tab)
 
 
+def _everybody(site: Site) -> tuple[Tastes, Scored]:
+    """The tastes of all who are not left out, and the scores that they rest on."""
+    analysis = site.space.caches.ready()
+    tastes = analysis.tastes()
+    if tastes is None or len(tastes.names) < 2:
+        raise StudioError("These charts appear once two people have labels.")
+    return tastes, analysis.scored
+
+
 def _tastes(site: Site, tab: gr.Tab) -> None:
-    research = site.service.research
     message = panel()
     with gr.Column(visible=False) as body:
         with gr.Row():
@@ -53,7 +64,7 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher", lambda text: {message: note(text), body: gr.Column(visible=False)})
     def show_everyone(one: str | None, other: str | None) -> dict:
-        tastes, scored = research.everybody()
+        tastes, scored = _everybody(site)
         return side_by_side(tastes, one, other) | {
             message: html("profile.provenance", scored)
             + html("parts.fingerprint", tastes.fingerprint),
@@ -65,7 +76,7 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher")
     def compare_two(one: str | None, other: str | None) -> dict:
-        tastes, _ = research.everybody()
+        tastes, _ = _everybody(site)
         return side_by_side(tastes, one, other)
 
     outputs = [message, body, taste_map, disagreement, heat_map, first, second, both]
@@ -75,13 +86,14 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
 
 def _watched_fingerprint(site: Site, tab: gr.Tab, name: str) -> gr.Textbox:
     """A place for a result's fingerprint, and a note that appears when the study moves on."""
-    research = site.service.research
     warning = panel(elem_id=f"{name}-out-of-date")
     fingerprint = gr.Textbox(visible=False)
 
     @site.handler("researcher")
     def check(shown: str) -> str:
-        return html("parts.out_of_date", research.what_changed(shown), "Run it again to catch up.")
+        return html(
+            "parts.out_of_date", site.space.caches.what_changed(shown), "Run it again to catch up."
+        )
 
     timer = gr.Timer(CHECK_SECONDS, active=False)
     on([tab.select, timer.tick, fingerprint.change], check, [fingerprint], [warning])
@@ -100,7 +112,7 @@ def _population(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher")
     def analyse() -> Iterator[tuple]:
-        for event in site.service.research.population():
+        for event in site.streamed(Studio.population):
             if isinstance(event, Finished):
                 yield html("population.findings", event.result), event.result.fingerprint
             elif isinstance(event, Failed):
@@ -123,7 +135,7 @@ def _evaluation(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher")
     def run_evaluation() -> Iterator[tuple]:
-        for event in site.service.research.evaluate():
+        for event in site.streamed(Studio.evaluate):
             if isinstance(event, Finished):
                 result = event.result
                 chart = drawn(accuracy.evaluation(result.results), result.fingerprint)

@@ -1,12 +1,22 @@
 """The features: look into each, add, edit or drop one, and undo any change."""
 
+from dataclasses import asdict, dataclass
+
 import gradio as gr
 
+from annotation import Studio
+from annotation.learning import feature_listing, feature_sets
+from annotation.learning.feature_listing import FeatureList
+from annotation.learning.feature_sets import Wording
 from annotation.pages.charts import features as charts
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press, tell
-from annotation.service import FeatureList, FeatureSet, FeatureView, Versions, Wording
+from fast_core.data import silent
+from fast_core.errors import StudioError
+from fast_core.features import Feature
+from storage import features
+from storage.features import FeatureSet
 
 END_HINT = "Completes “Make your answer …”"
 DISCOVERY_HINT = (
@@ -20,6 +30,12 @@ ONE_AT_A_TIME = {"concurrency_id": "features", "concurrency_limit": 1}
 EXAMPLES_HINT = (
     "Optional, and one a line. Four or five examples, if you give them, decide the scores."
 )
+
+
+@dataclass(frozen=True)
+class Versions:
+    latest: int
+    scored: int
 
 
 def _form() -> list[gr.Textbox]:
@@ -45,17 +61,12 @@ def _wording(
     return Wording(name, question, low, high, lines(low_examples), lines(high_examples))
 
 
-def _fields(view: FeatureView) -> list[str]:
-    feature = view.feature
-    return [feature.name, feature.question, feature.low, feature.high, *view.example_lines]
-
-
 def _title(feature_set: FeatureSet) -> str:
     return " ".join([f"{feature_set.version}:", *feature_set.notes[:1]])
 
 
 def build(site: Site, tab: gr.Tab) -> None:
-    features = site.service.features
+    space, study = site.space, site.study
     table = panel(elem_id="features")
     with gr.Column(visible=False) as body:
         with gr.Row():
@@ -94,25 +105,42 @@ def build(site: Site, tab: gr.Tab) -> None:
     outputs = [table, body, undo, former, earlier, which, save, drop, histogram, ends, matrix]
     outputs += [timer, shown, chosen, *add_form, *edit_form]
 
-    def scores_of(view: FeatureView | None) -> dict:
-        if view is None or view.scores is None:
-            message = "Its scores are not in yet." if view else "Choose a feature to look into it."
+    def latest() -> FeatureSet:
+        return features.load(study) or space.caches.ready().scored.feature_set
+
+    def current_listing() -> FeatureList:
+        return feature_listing.listing(study, space.caches.ready().scored)
+
+    def called(name: str | None) -> Feature | None:
+        """No other feature ever stands in for one that is gone."""
+        return next((feature for feature in latest().features if feature.name == name), None)
+
+    def scores_of(feature: Feature | None) -> dict:
+        scored = space.caches.ready().scored
+        keys = [other.key for other in scored.features]
+        if feature is None or feature.key not in keys:
+            message = (
+                "Its scores are not in yet." if feature else "Choose a feature to look into it."
+            )
             return {histogram: drawn(None), ends: html("research.hint", message)}
-        scores = view.scores
+        column = keys.index(feature.key)
         return {
-            histogram: drawn(charts.distribution(scores.counts, scores.edges)),
-            ends: html("profile.ends", view.feature, scores.lowest, scores.highest),
+            histogram: drawn(charts.distribution(scored.scores[:, column])),
+            ends: html("profile.ends", feature, *feature_listing.extremes(scored, column)),
         }
 
     def one_feature(name: str | None) -> dict:
-        view = features.view(name)
-        texts = _fields(view) if view else [""] * len(edit_form)
+        feature = called(name)
+        texts = [""] * len(edit_form)
+        if feature:
+            texts = [feature.name, feature.question, feature.low, feature.high]
+            texts += feature_sets.example_lines(feature)
         return {
             **dict(zip(edit_form, texts, strict=True)),
-            **scores_of(view),
-            chosen: name if view else None,
-            save: gr.Button(interactive=view is not None),
-            drop: gr.Button(interactive=view is not None),
+            **scores_of(feature),
+            chosen: name if feature else None,
+            save: gr.Button(interactive=feature is not None),
+            drop: gr.Button(interactive=feature is not None),
         }
 
     def scored_parts(listing: FeatureList) -> dict:
@@ -128,7 +156,7 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     def everything(name: str | None) -> dict:
         """Draw the tab with this feature chosen, or with none if it is gone."""
-        listing = features.listing()
+        listing = current_listing()
         names = [feature.name for feature in listing.feature_set.features]
         versions = [(_title(old), old.version) for old in listing.history]
         return {
@@ -144,15 +172,15 @@ def build(site: Site, tab: gr.Tab) -> None:
     @site.handler("researcher", lambda text: {table: note(text), timer: gr.Timer(active=True)})
     def redraw(name: str | None, drawn_versions: Versions | None) -> dict:
         # Asked first: a job that ends between the two questions must still be waited for.
-        busy = site.service.hosting.is_busy("prepare")
-        versions = features.versions()
+        busy = bool(space.jobs.active(kind="prepare"))
+        versions = Versions(latest().version, space.caches.ready().scored.feature_set.version)
         if drawn_versions is None:
-            first = features.listing().feature_set.features[:1]
+            first = latest().features[:1]
             return everything(first[0].name if first else None)
         if versions.latest != drawn_versions.latest:
             return everything(name)
         if versions.scored != drawn_versions.scored:  # What is being typed is left alone.
-            return scored_parts(features.listing()) | scores_of(features.view(name))
+            return scored_parts(current_listing()) | scores_of(called(name))
         return {timer: gr.Timer(active=busy or versions.scored != versions.latest)}
 
     def done(changed: FeatureSet, name: str | None) -> dict:
@@ -161,37 +189,44 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher")
     def add_feature(*fields: str) -> dict:
-        changed = features.add(_wording(*fields))
+        changed = site.studio.add_feature(**asdict(_wording(*fields)))
         return done(changed, changed.features[-1].name) | dict.fromkeys(add_form, "")
 
     @site.handler("researcher")
-    def edit_feature(name: str | None, *fields: str) -> dict:
-        return done(*features.edit(name, _wording(*fields)))
+    def edit_feature(name: str, *fields: str) -> dict:
+        column = feature_sets.column_of(latest().features, name)
+        changed = site.studio.edit_feature(name, **asdict(_wording(*fields)))
+        return done(changed, changed.features[column].name)
 
     @site.handler("researcher")
-    def drop_feature(name: str | None) -> dict:
-        return done(features.drop(name), None)
+    def drop_feature(name: str) -> dict:
+        return done(site.studio.drop_feature(name), None)
 
     @site.handler("researcher")
-    def bring_feature_back(name: str | None) -> dict:
-        return done(features.bring_back(name), name)
+    def bring_feature_back(name: str) -> dict:
+        return done(site.studio.drop_feature(name, restore=True), name)
 
     @site.handler("researcher")
     def undo_change(name: str | None) -> dict:
-        return done(features.undo(), name)
+        return done(site.studio.undo_features(), name)
 
     @site.handler("researcher")
     def go_back_to(version: int | None, name: str | None) -> dict:
-        return done(features.go_back(version), name)
+        if version is None:
+            raise StudioError("Choose an earlier feature set first.")
+        return done(site.studio.undo_features(to=version), name)
 
     @site.handler("researcher")
     def second_round(name: str | None) -> dict:
-        tell("Looking at the picks that are predicted wrongly…")
-        return done(features.second_round(), name)
+        tell("Looking for names for the tastes that have none…")
+        job = space.jobs.submit(
+            "second round", lambda report: Studio.within(space, report).discover(second_round=True)
+        )
+        return done(job.follow(silent), name)
 
     @site.handler("researcher")
     def discover_afresh() -> gr.Timer:
-        features.start_discovery()
+        space.jobs.submit("prepare", lambda report: Studio.within(space, report).discover())
         tell("Discovery has started. Your edits are kept, and Undo takes it back.")
         return gr.Timer(active=True)
 

@@ -1,13 +1,15 @@
 """The parts of the Data tab that put a mistake right: undo an import, and mend a question."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import gradio as gr
 
+from annotation.operations import mending
+from annotation.operations.mending import StoredQuestion
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import heading, note, on, panel, press
-from annotation.service import StoredQuestion
 
 MATCHES_LISTED = 30
 TITLE_LENGTH = 90
@@ -15,7 +17,6 @@ RETIRE = "Retire this question"
 
 
 def imports(site: Site, refreshes: Sequence[Callable]) -> None:
-    research = site.service.research
     heading("Past imports")
     listing = panel(elem_id="imports")
     which = gr.Dropdown([], label="Import to undo", filterable=False, visible=False)
@@ -23,7 +24,7 @@ def imports(site: Site, refreshes: Sequence[Callable]) -> None:
     undo = gr.Button("Undo this import", variant="stop", visible=False)
 
     def listed() -> dict:
-        past = research.imports()
+        past = site.studio.imports()
         names = [(f"{one.number}: {one.source}", one.number) for one in reversed(past)]
         return {
             listing: html("research.imports", past),
@@ -36,14 +37,14 @@ def imports(site: Site, refreshes: Sequence[Callable]) -> None:
     def preview(number: int | None) -> tuple:
         if number is None:
             return gr.skip()
-        going, notes = research.preview_undo(number)
+        going, notes = mending.describe(site.studio.undo_import(number, preview=True))
         return note(" ".join([f"This removes {going}.", *notes])), gr.Button(visible=True)
 
     @site.handler("researcher")
     def undo_import(number: int | None) -> dict:
         if number is None:
             return gr.skip()
-        going, notes = research.undo_import(number)
+        going, notes = mending.describe(site.studio.undo_import(number))
         return listed() | {outcome: note(" ".join([f"Removed {going}.", *notes]))}
 
     everything = [listing, which, outcome, undo]
@@ -62,7 +63,6 @@ def _parts(question: StoredQuestion) -> list[tuple[str, int]]:
 
 
 def questions(site: Site) -> None:
-    research = site.service.research
     heading(
         "Edit or retire a question", "Its labels stay with an edit. A retired one's do not count."
     )
@@ -91,33 +91,36 @@ def questions(site: Site) -> None:
 
     @site.handler("researcher")
     def search(typed: str) -> dict:
-        found = research.search_questions(typed) if typed.strip() else {}
+        found = mending.search(site.study, typed) if typed.strip() else {}
         if not found:
             message = note("No question has that id or those words.") if typed.strip() else ""
             return {editor: gr.Column(visible=False), outcome: message}
-        listed = [(title[:TITLE_LENGTH], str(key)) for key, title in found.items()][:MATCHES_LISTED]
+        listed = [
+            (asked[-1].content[:TITLE_LENGTH], str(key))
+            for key, asked in islice(found.items(), MATCHES_LISTED)
+        ]
         label = "Question" if len(found) == 1 else f"Question ({len(found):,} match)"
-        return shown(research.question(next(iter(found)))) | {
+        return shown(mending.question(site.study, next(iter(found)))) | {
             editor: gr.Column(visible=True),
             matches: gr.Dropdown(listed, value=listed[0][1], label=label),
         }
 
     @site.handler("researcher")
     def show_question(key: str) -> dict:
-        return shown(research.question(int(key)))
+        return shown(mending.question(site.study, int(key)))
 
     @site.handler("researcher")
     def show_part(key: str, place: int) -> str:
-        return research.question(int(key)).texts[place]
+        return mending.question(site.study, int(key)).texts[place]
 
     @site.handler("researcher")
     def save_wording(key: str, place: int, wording: str) -> str:
-        research.edit_question(int(key), place, wording)
+        mending.edit(site.space, int(key), place, wording)
         return note("Saved.")
 
     @site.handler("researcher")
     def toggle_retired(key: str, pressed: str) -> tuple:
-        question = research.retire_question(int(key), retired=pressed == RETIRE)
+        question = mending.set_retired(site.space, int(key), retired=pressed == RETIRE)
         message = "Retired." if question.retired else "It is in the study again."
         return gr.Button(_retire_title(question)), note(message)
 

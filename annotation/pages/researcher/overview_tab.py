@@ -4,17 +4,21 @@ from collections.abc import Callable
 
 import gradio as gr
 
+from annotation.labelling import people
+from annotation.labelling.overview import LiveOverview
 from annotation.pages.http import address
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import note, on, panel, person_picker, press, typing_order
-from annotation.service import Person
+from fast_core.errors import StudioError
+from storage.people import Person
 
 REFRESH_SECONDS = 3
 
 
 def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
-    research = site.service.research
+    space, study = site.space, site.study
+    live = LiveOverview(study)
     with gr.Row():
         with gr.Column(min_width=320):
             panel(html("research.invitation", f"{site.url}/", address.reaches_phones(site.url)))
@@ -41,17 +45,17 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
     asked = gr.State(None)  # The action that the question is about, and the id of whom it names.
 
     def redraw(seen_revision: int, listed_people: list, urgent: bool) -> dict:
-        overview = research.overview_since(seen_revision, urgent)
+        overview = live.since(seen_revision, urgent)
         if overview is None:
             return {seen: seen_revision}
         updates = {
-            table: html("research.overview", overview, research.settings.open),
+            table: html("research.overview", overview, study.settings.open),
             seen: overview.revision,
         }
         # The list is left alone unless it changed, or it would close under the researcher's hand.
-        people = sorted((one.person.name for one in overview.annotators), key=typing_order)
-        if people != listed_people:
-            updates |= {who: gr.Dropdown(people), listed: people}
+        names = sorted((one.person.name for one in overview.annotators), key=typing_order)
+        if names != listed_people:
+            updates |= {who: gr.Dropdown(names), listed: names}
         return updates
 
     @site.handler("researcher")
@@ -62,19 +66,24 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
     def follow_overview(seen_revision: int, listed_people: list) -> dict:
         return redraw(seen_revision, listed_people, urgent=seen_revision < 0)
 
+    def named(name: str | None) -> Person:
+        if not name:
+            raise StudioError("Choose a person first.")
+        return study.person_named(name)
+
     def leave_out(person: Person) -> str:
-        research.set_excluded(person, True)
+        people.set_excluded(study, person, True)
         return note(f"{person.name} is left out of the analyses. Their labels are kept.")
 
     def bring_back(person: Person) -> str:
-        research.set_excluded(person, False)
+        people.set_excluded(study, person, False)
         return note(f"{person.name} is back in the analyses.")
 
     def reissue_link(person: Person) -> str:
-        return html("research.new_link", person, site.link(research.reissue_link(person)))
+        return html("research.new_link", person, site.link(people.reissue_link(study, person)))
 
     def cancel_tuning(person: Person) -> str:
-        if site.service.personal.cancel_tuning(person):
+        if space.jobs.cancel_for(person.id):
             return note(f"The tuning of {person.name} is cancelled.")
         return note(f"{person.name} has no job under way.")
 
@@ -88,7 +97,7 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
 
     @site.handler("researcher")
     def ask_to_exclude(name: str | None) -> dict:
-        person = research.person_named(name)
+        person = named(name)
         if person.excluded:
             return ask(bring_back, person, "Bring {} back into the analyses?")
         return ask(leave_out, person, "Leave {} out of the analyses? Their labels are kept.")
@@ -96,11 +105,11 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
     @site.handler("researcher")
     def ask_to_reissue(name: str | None) -> dict:
         wording = "Issue a new link for {}? Their old link stops working, in every browser."
-        return ask(reissue_link, research.person_named(name), wording)
+        return ask(reissue_link, named(name), wording)
 
     @site.handler("researcher")
     def ask_to_cancel(name: str | None) -> dict:
-        return ask(cancel_tuning, research.person_named(name), "Cancel the tuning of {}?")
+        return ask(cancel_tuning, named(name), "Cancel the tuning of {}?")
 
     @site.handler("researcher")
     def dismiss() -> dict:
@@ -112,11 +121,15 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
         if agreed is None:  # It is done already, or the app has restarted since it asked.
             return closed
         action, person_id = agreed
-        return closed | {outcome: action(research.person(person_id))}
+        return closed | {outcome: action(study.person(person_id))}
 
     @site.handler("researcher")
     def erase_person(name: str | None, typed_name: str) -> tuple:
-        message = research.erase(research.person_named(name), typed_name)
+        person = named(name)
+        if typed_name.strip() != person.name.strip():
+            raise StudioError(f"Type {person.name} exactly to erase them. Nothing was erased.")
+        message = people.erase(study, space.jobs, space.queues.trails, person)
+        space.refit()
         return note(message), gr.Dropdown(value=None), ""
 
     drawing = [seen, listed], [table, seen, who, listed]

@@ -1,15 +1,21 @@
 """One person: their weights, the labels behind them, why a pair goes one way, and old profiles."""
 
+from collections.abc import Callable
+
 import gradio as gr
 
+from annotation.answering import adapters, model_card
+from annotation.learning import feature_sets, profiles
+from annotation.learning.person_fit import Fitted
 from annotation.pages.charts import accuracy
 from annotation.pages.charts import person as charts
 from annotation.pages.http.access import Site
 from annotation.pages.templates import html
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, typing_order
-from annotation.service import Person, SavedProfile
 from fast_core.data import prompt_text
 from fast_core.errors import StudioError
+from storage.people import Person, annotators
+from storage.profiles import SavedProfile, history
 
 SAVED_CHARTED = 10
 
@@ -25,8 +31,17 @@ def _marked_name(person: Person) -> str:
     return f"{person.name} (left out)" if person.excluded else person.name
 
 
+def _with_labels(site: Site) -> list[Person]:
+    """The analysis may be older than somebody's being left out or erased."""
+    latest = {person.id: person for person in annotators(site.study)}
+    everybody = [latest[one] for one in site.space.caches.ready().rows if one in latest]
+    if not everybody:
+        raise StudioError("Nobody has labelled anything yet.")
+    return everybody
+
+
 def build(site: Site, tab: gr.Tab) -> None:
-    research = site.service.research
+    space, study = site.space, site.study
     who = gr.Dropdown([], label="Person")
     summary = panel(elem_id="person")
     with gr.Column(visible=False) as body:
@@ -55,25 +70,28 @@ def build(site: Site, tab: gr.Tab) -> None:
     outputs = [retry, who, summary, body, weights, curve, saved, saved_note, saved_chart]
     outputs += [feature, evidence, question, first, second, pair, waterfall]
 
-    def evidence_for(person_id: int, feature_name: str) -> dict:
-        supporting, against, counts = research.evidence(person_id, feature_name)
-        return {evidence: html("profile.evidence", supporting, against, counts)}
+    def evidence_for(fitted: Fitted, feature_name: str) -> dict:
+        column = feature_sets.column_of(fitted.scored.features, feature_name)
+        return {evidence: html("profile.evidence", *profiles.evidence(fitted, column))}
 
-    def why(person_id: int, first_row: int, second_row: int) -> dict:
-        view = research.why(person_id, first_row, second_row)
+    def why(fitted: Fitted, first_row: int, second_row: int) -> dict:
+        shares, probability = profiles.explain(fitted, first_row, second_row)
+        responses = fitted.scored.questionnaire.responses
         return {
-            pair: html("profile.why", view.first, view.second, view.probability),
-            waterfall: drawn(charts.waterfall(view.shares)),
+            pair: html("profile.why", responses[first_row], responses[second_row], probability),
+            waterfall: drawn(charts.waterfall(shares)),
         }
 
-    def pair_of(person_id: int, question_number: int) -> dict:
-        responses = research.responses_to(question_number)
-        choices = [(text[:100] or "(empty response)", row) for row, text in responses.items()]
-        rows = list(responses)
+    def pair_of(fitted: Fitted, question_number: int) -> dict:
+        questionnaire = fitted.scored.questionnaire
+        rows = questionnaire.members[question_number]
+        choices = [
+            (questionnaire.responses[row].text[:100] or "(empty response)", row) for row in rows
+        ]
         return {
             first: gr.Dropdown(choices, value=rows[0]),
             second: gr.Dropdown(choices, value=rows[-1]),
-            **why(person_id, rows[0], rows[-1]),
+            **why(fitted, rows[0], rows[-1]),
         }
 
     def waiting(error: StudioError) -> dict:
@@ -85,39 +103,61 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher", waiting)
     def show_person(person_id: int | None) -> dict:
-        view = research.person_view(person_id)
-        person = view.person
-        names = [weight.feature for weight in view.profile.weights]
-        prompts = [(prompt_text(turns)[:140], number) for number, turns in view.questions.items()]
-        everybody = sorted(view.everybody, key=lambda other: typing_order(other.name))
+        everybody = _with_labels(site)
+        person = next((person for person in everybody if person.id == person_id), everybody[0])
+        fitted = space.fitted(person)
+        profile = profiles.profile(study, fitted)  # This saves it, so it is in their history.
+        names = [weight.feature for weight in profile.weights]
+        questionnaire = fitted.scored.questionnaire
+        prompts = [
+            (prompt_text(turns)[:140], number)
+            for number, turns in enumerate(questionnaire.prompts)
+            if questionnaire.members[number]
+        ]
+        labelled_question = int(questionnaire.owner[fitted.choices.shown[0, 0]])
+        everybody.sort(key=lambda other: typing_order(other.name))
         people = [(_marked_name(other), other.id) for other in everybody]
-        about = html("research.standing", person) + html("profile.summary", view.profile, own=False)
-        can_fold = site.service.personal.can_fold(person)
+        about = html("research.standing", person) + html("profile.summary", profile, own=False)
+        adapter, can_fold = adapters.latest(study, person), model_card.can_fold_now(space, person)
         return {
             retry: gr.Timer(active=False),
             who: gr.Dropdown(people, value=person.id),
-            summary: about + html("research.adapter", person, view.adapter, can_fold),
+            summary: about + html("research.adapter", person, adapter, can_fold),
             body: gr.Column(visible=True),
-            weights: drawn(charts.weights(view.profile.named_weights), view.profile.fingerprint),
-            curve: drawn(accuracy.learning_curve(view.learning_curve), view.profile.fingerprint),
-            saved: gr.Dropdown([(_title(old), old.id) for old in view.saved], value=None),
+            weights: drawn(charts.weights(profile.named_weights), profile.fingerprint),
+            curve: drawn(
+                accuracy.learning_curve(profiles.learning_curve(fitted)), profile.fingerprint
+            ),
+            saved: gr.Dropdown(
+                [(_title(old), old.id) for old in history(study, person.id)], value=None
+            ),
             saved_note: "",
             saved_chart: drawn(None),
             feature: gr.Dropdown(names, value=names[0]),
-            question: gr.Dropdown(prompts, value=view.first_question),
-            **evidence_for(person.id, names[0]),
-            **pair_of(person.id, view.first_question),
+            question: gr.Dropdown(prompts, value=labelled_question),
+            **evidence_for(fitted, names[0]),
+            **pair_of(fitted, labelled_question),
         }
 
+    @site.handler("researcher")
     def open_saved(person_id: int, profile_id: int) -> dict:
-        view = research.saved_profile(person_id, profile_id)
-        verdict = f"Out of date: {' and '.join(view.changes)}." if view.changes else "Up to date."
-        chart = charts.weights(view.weights[:SAVED_CHARTED])
+        old = profiles.saved(study, person_id, profile_id)
+        changes = profiles.what_changed(study, old)
+        verdict = f"Out of date: {' and '.join(changes)}." if changes else "Up to date."
+        chart = charts.weights(profiles.saved_weights(study, old)[:SAVED_CHARTED])
         return {saved_note: note(verdict), saved_chart: drawn(chart)}
 
-    guarded = site.handler("researcher")
+    def for_chosen(draw: Callable[..., dict]) -> Callable:
+        """A handler that draws for the person whose id is its first input."""
+
+        @site.handler("researcher")
+        def redraw(person_id: int, *inputs: object) -> dict:
+            return draw(space.fitted(study.person(person_id)), *inputs)
+
+        return redraw
+
     on([tab.select, retry.tick, who.input], show_person, [who], outputs)
-    on([saved.select], guarded(open_saved), [who, saved], outputs)
-    on([feature.input], guarded(evidence_for), [who, feature], outputs)
-    on([question.input], guarded(pair_of), [who, question], outputs)
-    on([first.input, second.input], guarded(why), [who, first, second], outputs)
+    on([saved.select], open_saved, [who, saved], outputs)
+    on([feature.input], for_chosen(evidence_for), [who, feature], outputs)
+    on([question.input], for_chosen(pair_of), [who, question], outputs)
+    on([first.input, second.input], for_chosen(why), [who, first, second], outputs)

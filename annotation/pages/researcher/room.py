@@ -2,6 +2,8 @@
 
 import gradio as gr
 
+from annotation.labelling.people import set_name_hidden
+from annotation.operations import demo
 from annotation.pages.charts import people
 from annotation.pages.http import address
 from annotation.pages.http.access import Site
@@ -12,7 +14,7 @@ RESET_WARNING = "Every guest is told that the room has ended, and their tuning s
 
 
 def page(site: Site) -> gr.Blocks:
-    room = site.service.room
+    space, study = site.space, site.study
     title = "FaST Studio: the room"
     with gr.Blocks(title=title, analytics_enabled=False, fill_width=True) as blocks:
         stream_warning(site)
@@ -38,24 +40,28 @@ def page(site: Site) -> gr.Blocks:
 
         @site.handler("researcher", lambda message: {cards: note(message)})
         def show_room(seen_revision: int, listed_guests: list) -> dict:
-            view = room.view_since(seen_revision)
-            if view is None:
+            analysis = space.caches.ready()
+            if analysis.revision == seen_revision:
                 return {seen: seen_revision}
+            tastes = demo.room_tastes(study, analysis)
+            guests = [(demo.shown_name(guest), guest.id) for guest in demo.guests(study)]
             chart = None
-            if view.tastes:
-                chart = people.taste_map(view.tastes, height=440, least_width=680, font_size=17)
+            if tastes:
+                chart = people.taste_map(tastes, height=440, least_width=680, font_size=17)
             updates = {
                 taste_map: drawn(chart),
-                cards: html("room.cards", view.cards, len(view.guests)),
-                seen: view.revision,
+                cards: html("room.cards", demo.cards(analysis, tastes), len(guests)),
+                seen: analysis.revision,
             }
-            if view.guests != listed_guests:  # Whoever is chosen stays so.
-                updates |= {who: gr.Dropdown(view.guests), listed: view.guests}
+            if guests != listed_guests:  # Whoever is chosen stays so.
+                updates |= {who: gr.Dropdown(guests), listed: guests}
             return updates
 
         @site.handler("researcher")
         def hide_name(person_id: int | None) -> None:
-            room.toggle_name(person_id)
+            guest = study.person(person_id)
+            set_name_hidden(study, guest, not guest.name_hidden)
+            space.refit()
 
         @site.handler("researcher")
         def show_confirmation() -> gr.Row:
@@ -67,13 +73,15 @@ def page(site: Site) -> gr.Blocks:
 
         @site.handler("researcher")
         def reset_room() -> tuple:
-            room.reset()
+            demo.reset(study, space.jobs)
+            space.refit()
             tell("The room is empty. Its people and labels are kept, and you can bring it back.")
             return gr.Row(visible=False), gr.Dropdown(value=None)
 
         @site.handler("researcher")
         def bring_room_back() -> None:
-            room.undo_reset()
+            demo.undo_reset(study)
+            space.refit()
             tell("The last room is back, with anybody who has joined since.")
 
         outputs = [taste_map, cards, who, seen, listed]

@@ -10,7 +10,6 @@ from annotation.pages.widgets import heading, on, press, tell
 
 
 def build(site: Site, tab: gr.Tab) -> None:
-    research = site.service.research
     heading("What annotators see")
     fields = {
         "title": gr.Textbox(label="Title"),
@@ -83,7 +82,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         return {name: typed[name] for name in before if typed[name] != before[name]}
 
     def refreshed(but: Container[str] = ()) -> dict:
-        stored = {name: getattr(research.settings, name) for name in fields}
+        stored = {name: getattr(site.study.settings, name) for name in fields}
         updates = {fields[name]: stored[name] for name in fields if name not in but}
         return updates | {loaded: json.dumps(stored)}
 
@@ -95,7 +94,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     def save_settings(loaded_json: str, *values: object) -> dict:
         """Store only what was edited, so that an older page undoes nobody's later change."""
         changes = edits(loaded_json, values)
-        research.change_settings(**changes)
+        site.study.change_settings(**changes)
         tell("Settings saved." if changes else "Nothing was changed.")
         return refreshed()
 

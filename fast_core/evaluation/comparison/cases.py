@@ -1,15 +1,13 @@
-"""What a method is given and what it gives back.
+"""What a method that runs a model is given, and what it gives back. It needs no torch."""
 
-A predictor turns a `Quiz` into a `Forecast`, and a generator a `Commission` into a `Generation`.
-"""
-
+import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
+import psutil
 
-from fast_core.data import Prompt, Response, Sample
-from fast_core.evaluation.accuracy import Texts
+from fast_core.data import Prompt, Question, Response, Sample
 from fast_core.evaluation.comparison.plans import Effort
 from fast_core.reward.farm import TIE, Choices
 from fast_core.tuning.presets import TrainingPrompt, Tuned
@@ -28,6 +26,10 @@ class Pick:
     @property
     def text(self) -> str:
         return self.shown[self.chosen]
+
+    @property
+    def beaten(self) -> list[str]:
+        return [text for text in self.shown if text != self.text]
 
 
 def picks(choices: Choices, responses: Sequence[Response]) -> list[Pick]:
@@ -49,44 +51,16 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Quiz:
-    """Labels to learn from, and choices to predict."""
-
-    setting: Setting
-    responses: list[Response]
-    texts: Texts
-    fixed: np.ndarray  # The responses on CPM's features, standardised.
-    train: Choices
-    test: Choices  # With its answers taken out.
-
-
-@dataclass(frozen=True)
-class Commission:
-    """One person's labels to learn from, and prompts to answer for them."""
+class Case:
+    """One person's picks to learn from, and the questions to test on."""
 
     setting: Setting
     picks: list[Pick]
-    farm: RewardModel | SkippingReward  # Fitted to the same training labels.
-    training: list[TrainingPrompt]
-    prompts: list[Prompt]  # To answer.
-    persona: str  # For the oracle alone.
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """What a predictor returns."""
-
-    probabilities: np.ndarray  # Laid out as the test's `shown`.
-    parameters: int = 0  # Trained for one person.
-
-
-@dataclass(frozen=True)
-class Generation:
-    """What a generator returns."""
-
-    answers: tuple[Sample, ...]  # One for each of the commission's prompts.
-    tuned: Tuned | None = None
-    parameters: int = 0  # Trained for one person.
+    questions: list[Question]  # A predictor chooses among the responses. A generator gets none.
+    # For generators alone:
+    farm: RewardModel | SkippingReward | None = None  # Fitted to the same picks.
+    training: Sequence[TrainingPrompt] = ()
+    persona: str = ""  # For the oracle.
 
 
 @dataclass(frozen=True)
@@ -94,3 +68,34 @@ class Cost:
     parameters: int
     seconds: float  # For one person: learning, then predicting or answering.
     gigabytes: float  # The peak of the whole model process, or on CUDA of the GPU.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    cost: Cost
+    chances: Sequence[list[float]] = ()  # From a predictor: of each response to each question.
+    answers: Sequence[Sample] = ()  # From a generator: one for each question.
+    tuned: Tuned | None = None
+
+
+class Meter:
+    """Measures a block's wall time, and this process's peak memory during it."""
+
+    def __enter__(self) -> "Meter":
+        self.gigabytes = 0.0
+        self._finished = threading.Event()
+        self._watcher = threading.Thread(target=self._watch)
+        self._watcher.start()
+        self._started = time.perf_counter()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.seconds = time.perf_counter() - self._started
+        self._finished.set()
+        self._watcher.join()
+
+    def _watch(self) -> None:
+        while True:
+            self.gigabytes = max(self.gigabytes, psutil.Process().memory_info().rss / 1e9)
+            if self._finished.wait(0.1):
+                return

@@ -6,20 +6,17 @@ from fast_core.data import Decoding, Machine
 from fast_core.tuning.presets import PRESETS, Preset
 
 # By the name that `--methods` takes, each method's name in tables.
-CHEAP_PREDICTORS = {
+PREDICTORS = {
     "farm": "FaRM (ours)",
     "farm-alone": "FaRM (ours), own labels",
     "farm-paper": "the paper's FaRM",
     "cpm": "CPM",
     "longer": "the longer one wins",
     "random": "random",
-}
-MODEL_PREDICTORS = {
     "many-shot-choice": "many-shot prompting",
     "rm-lora": "reward model, LoRA",
     "rm-whole": "reward model, whole",
 }
-PREDICTORS = CHEAP_PREDICTORS | MODEL_PREDICTORS
 BASE = "zero-shot"
 FAST = "rft-farm"
 ORACLE = "oracle"

@@ -34,17 +34,10 @@ class Split:
 
     def train(self, size: int) -> Choices:
         """Up to so many labels a person. A smaller size is the start of a larger one."""
-        return _first_of_each_person(self.training, size)
+        return self.training.first_of_each(size)
 
     def test(self, most: int) -> Choices:
         """Picks by people who have training labels, but not on pairs chosen for being hard."""
         held = self.held
         testable = (held.chosen != TIE) & held.unbiased & np.isin(held.person, self.training.person)
-        return _first_of_each_person(held[testable], most)
-
-
-def _first_of_each_person(choices: Choices, count: int) -> Choices:
-    kept: list[int] = []
-    for rows in choices.by_person().values():
-        kept.extend(rows[:count])
-    return choices[np.array(kept, dtype=int)]
+        return held[testable].first_of_each(most)

@@ -16,7 +16,6 @@ USEFUL_JUDGE = 0.65  # The share of known choices that it must get right.
 ELO_BASE = 1000
 ELO_SCALE = 400 / np.log(10)
 RIDGE = 0.05  # Keeps an unbeaten player's strength finite.
-NEWTON_STEPS = 25
 RESAMPLES = 200
 
 
@@ -67,15 +66,16 @@ def elo(
     `sides` has a row of two players for each duel. The 95% intervals come from resampling prompts.
     Unlike Elo's own updates, the fit does not depend on the order of the duels.
     """
+    from sklearn.linear_model import LogisticRegression  # It takes a second to import.
+
     design = np.eye(players)[sides[:, 0]] - np.eye(players)[sides[:, 1]]
 
     def fit(duel_weights: np.ndarray) -> np.ndarray:
-        strengths = np.zeros(players)
-        for _ in range(NEWTON_STEPS):
-            probability = 1 / (1 + np.exp(-design @ strengths))
-            gradient = design.T @ (duel_weights * (won - probability)) - RIDGE * strengths
-            curvature = design.T * (duel_weights * probability * (1 - probability)) @ design
-            strengths += np.linalg.solve(curvature + RIDGE * np.eye(players), gradient)
+        """Each duel is a win and a loss, weighted by its outcome, so that a tie is half of each."""
+        weights = np.concatenate([won * duel_weights, (1 - won) * duel_weights])
+        regression = LogisticRegression(C=1 / RIDGE, fit_intercept=False, solver="newton-cholesky")
+        regression.fit(np.vstack([design, design]), np.repeat([1, 0], len(won)), weights)
+        [strengths] = regression.coef_
         return ELO_BASE + ELO_SCALE * (strengths - strengths[0])
 
     distinct, prompt_of_duel = np.unique(prompts, return_inverse=True)

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from annotation import commands
-from annotation.answering import adapters, sliders
+from annotation import Studio
+from annotation.answering import adapters, sliders, tuning_jobs
 from annotation.answering.adapters import Tuning
 from annotation.answering.checkpoints import Checkpoints
 from annotation.labelling import people
-from annotation.operations import background
+from annotation.learning.person_fit import Fitted
 from annotation.pages.templates import html
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
-from annotation.service import Service
+from annotation.workspace import Workspace
 from fast_core.data import Decoding, Progress, ask, silent
 from fast_core.errors import Cancelled, StudioError
 from fast_core.tuning.presets import PRESETS, Round
@@ -104,7 +104,7 @@ def after_one_round(monkeypatch):
 
         with monkeypatch.context() as patch:
             patch.setattr(ModelClient, "run", run)
-            job = commands.start_tuning(space, space.client(), person, None)
+            job = tuning_jobs.start(space, space.client(), person, None)
             while job.progress.stage != "Held":
                 assert not job.outcome.done(), job.outcome.exception()
                 time.sleep(0.01)
@@ -114,7 +114,7 @@ def after_one_round(monkeypatch):
 
 
 def tune(space, name, preset=None):
-    [tuning] = commands.tune(space, space.client(), [name], preset)
+    [tuning] = Studio.within(space).tune_many([name], preset)
     return tuning
 
 
@@ -124,12 +124,12 @@ def weights_in(folder):
 
 def download(space, name, folder):
     """Return the profile and the card."""
-    commands.download(space, space.client(), name, str(folder))
+    Studio.within(space).download(name, str(folder))
     return json.loads((folder / "profile.json").read_text()), (folder / "README.md").read_text()
 
 
 def tune_tab(space, person):
-    view = Service(space).personal.tuning(person)
+    view = tuning_jobs.view(space, person)
     return html("answers.tuning", view.running, view.last_job, view.adapter, view.can_fold, "")
 
 
@@ -154,7 +154,7 @@ def test_tuning_teaches_first_and_a_refinement_that_gains_nothing_leaves_the_fol
 ):
     space = teachable
     monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], rate=0.0))
-    job = commands.start_tuning(space, space.client(), ada, None)
+    job = tuning_jobs.start(space, space.client(), ada, None)
     tuning = job.follow(silent)
     assert "Teaching the style model" in space.study.job_log(job.id).read_text()
     assert (tuning.from_folded, tuning.kept.number) == (True, 0)
@@ -177,7 +177,7 @@ def test_a_run_from_the_base_model_says_why(teachable, ada, label, monkeypatch):
     paper = tune(teachable, "Ada", "paper")
     assert "It started from the base model. " in paper.caption
     label(teachable, "Bo", 1)
-    monkeypatch.setattr(adapters.styles, "taste", lambda *arguments: None)
+    monkeypatch.setattr(Fitted, "taste", None)
     assert "from the base model, as no clear taste" in tune(teachable, "Bo").caption
     assert not (teachable.study.folder / "style-models").exists()
     monkeypatch.setattr(lessons, "FEWEST_RESPONSES", 1_000)
@@ -185,10 +185,10 @@ def test_a_run_from_the_base_model_says_why(teachable, ada, label, monkeypatch):
 
 
 def test_a_stopped_job_goes_on_when_the_app_starts_and_ends_as_an_unbroken_one(
-    teachable, ada, open_space, after_one_round, steps, monkeypatch, tmp_path
+    teachable, ada, open_space, serve, after_one_round, steps, monkeypatch, tmp_path
 ):
     job = after_one_round(teachable, ada)
-    commands.back_up(teachable, teachable.client(), str(tmp_path / "backup.zip"))
+    Studio.within(teachable).backup(str(tmp_path / "backup.zip"))
     with zipfile.ZipFile(tmp_path / "backup.zip") as backup:
         assert not [name for name in backup.namelist() if "checkpoints" in name]
     teachable.close()
@@ -196,13 +196,13 @@ def test_a_stopped_job_goes_on_when_the_app_starts_and_ends_as_an_unbroken_one(
 
     moved = open_space(shutil.copytree(teachable.study.folder, tmp_path / "moved"))
     steps.clear()
-    monkeypatch.setattr(background, "prepare", lambda *arguments: None)
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *arguments: None)
     moved.options = teachable.options
-    with Service(moved).hosting.working_ahead():
-        [job] = moved.jobs.active(ada.id)
-        resumed = job.follow(silent)
+    serve(moved)
+    [job] = moved.jobs.active(ada.id)
+    resumed = job.follow(silent)
     assert [Path(step.checkpoint).name for step in steps] == ["round-1", "round-2"]
-    assert commands.resume_tuning(moved) == []
+    assert tuning_jobs.resume(moved) == []
 
     original = open_space(teachable.study.folder, teachable.options)
     Checkpoints(original.study, ada.id).discard()
@@ -257,7 +257,7 @@ def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
         download(space, "Ada", folder)
     assert "adapter.zip" not in tune_tab(space, ada)
 
-    commands.teach(space, space.client())
+    Studio.within(space).teach()
     assert "adapter.zip" in tune_tab(space, ada)
     profile, card = download(space, "Ada", folder)
     assert (profile["made"], profile["labels"], profile["tuning"]["model"]) == ("folded", 20, toy)
@@ -273,11 +273,11 @@ def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
     sliders.reset(space.study, ada)
 
     whole = tmp_path / "whole"
-    commands.download(space, space.client(), "Ada", str(whole), merged=True)
+    Studio.within(space).download("Ada", str(whole), merged=True)
     assert {"model.safetensors", "config.json", "tokenizer.json"} < {
         f.name for f in whole.iterdir()
     }
-    prompt = Service(space).personal.portable_prompt(ada)
+    prompt = Studio.within(space).prompt(ada.name)
     assert f'SYSTEM """{prompt}"""' in (whole / "Modelfile").read_text()
     # The toy is a Qwen3, which Ollama cannot read from safetensors.
     assert (whole / "Modelfile").read_text().startswith("FROM ./model.gguf\n")

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from annotation.answering import answers, pool
-from annotation.answering.answers import DECODING
+from annotation.answering.answers import DECODING, Answerer
+from annotation.learning.person_fit import Fitted
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from fast_core.data import Sample, ask
@@ -22,7 +23,9 @@ def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
     typed = ask("How do I make tea?")
 
     def write(client, prompt, route=None):
-        [answer] = answers.write(space.study, client, analysis, person, prompt, route)
+        [answer] = Answerer(space.study, client, Fitted.of(space.study, analysis, person)).write(
+            prompt, route
+        )
         assert answer.text
         assert f"{client.model} on {client.machine}" in answer.caption
         return answer
@@ -43,7 +46,8 @@ def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
     assert write(toy_client, ask("word " * 3_000)).prompt_cut
 
 
-def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted):
+def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted, label):
+    fitted = counted.fitted(label(counted, "Ada", 1))
     scored = counted.analyse(counted.client()).scored
     prompt = ask("Why do cats purr?")
     texts = ("They purr when calm and content.", "Bananas are rich in potassium.")
@@ -54,8 +58,8 @@ def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted):
     scored = replace(scored, pool=pooled, pool_scores=scores, pool_verdicts=verdicts)
     weights = np.ones(len(scored.features))
 
-    overruled, _ = answers.from_pool(pool.pick(scored, prompt, weights))
-    left_alone, _ = answers.from_pool(pool.pick(scored, prompt, -weights))
+    overruled = answers.from_pool(fitted, pool.pick(scored, prompt, weights)).personal
+    left_alone = answers.from_pool(fitted, pool.pick(scored, prompt, -weights)).personal
     assert overruled.text == left_alone.text == texts[0]
     assert overruled.how.endswith("was passed over, as it is off the question")
     assert "passed over" not in left_alone.how
@@ -71,7 +75,9 @@ def test_the_best_of_n_says_when_the_guard_overruled_the_profile(counted, label,
         tasks.DescribeEngine: EngineFacts("model", "cpu"),
     }
     monkeypatch.setattr(ModelClient, "run", lambda _, task: results[type(task)])
-    [answer] = answers.write(counted.study, client, analysis, person, ask("Why?"), "best-of-n")
+    [answer] = Answerer(counted.study, client, Fitted.of(counted.study, analysis, person)).write(
+        ask("Why?"), "best-of-n"
+    )
     assert answer.text == "Calm."
     assert answer.how.endswith("was passed over, as it repeats itself")
 
@@ -96,7 +102,9 @@ def test_one_answer_is_drawn_cooler_than_the_samples_of_a_best_of_n(counted, lab
     monkeypatch.setattr(ModelClient, "run", run)
     monkeypatch.setattr(answers, "DECODING", DECODING)  # The app's own, not the tests' short one.
     for route in ("steered", "best-of-n"):
-        answers.write(counted.study, client, analysis, person, ask("Why?"), route)
+        Answerer(counted.study, client, Fitted.of(counted.study, analysis, person)).write(
+            ask("Why?"), route
+        )
     assert ran[tasks.Write].decoding.temperature < ran[tasks.BestOf].decoding.temperature
 
 

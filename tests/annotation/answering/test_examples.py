@@ -2,20 +2,21 @@ from dataclasses import replace
 
 import pytest
 
-from annotation import commands
-from annotation.answering import reasons, sliders, styles
+from annotation import Studio
+from annotation.answering import reasons, sliders
+from annotation.answering.previews import Previews
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.learning import leanings
 from annotation.pages.templates import html
+from benchmarks.instruments.studies import store_click
 from fast_core.data import Response, ask
 from fast_core.scoring import measured
 
 
-def test_the_reasons_count_the_picks_behind_each_wish(space, label, brief, examples_for):
+def test_the_reasons_count_the_picks_behind_each_wish(space, label, brief, result_of):
     person = label(space, label(space, "Ada", 13, brief), 1, len)
     analysis = space.analyse(space.client())
-    comparison = examples_for(space, person, pooled=True).reveal()
+    comparison = result_of(Previews(space, in_room=True).reveal(person))
     reason = comparison.reasons[0]
     assert (reason.wish, reason.shows) == ("very brief, one short sentence", True)
     assert len(comparison.personal.text) < len(comparison.base.text)
@@ -26,7 +27,7 @@ def test_the_reasons_count_the_picks_behind_each_wish(space, label, brief, examp
 
     [length] = [feature for feature in analysis.scored.features if feature.name == "Length"]
     sliders.correct(space.study, person, {length.key: 3.0})
-    reason = examples_for(space, person, pooled=True).reveal().reasons[0]
+    reason = result_of(Previews(space, in_room=True).reveal(person)).reasons[0]
     assert (reason.wish, reason.by_hand) == ("long and thorough", True)
 
 
@@ -41,14 +42,13 @@ def test_brevity_is_ticked_for_a_brief_answer_and_not_for_one_that_is_only_brief
         ask("Tea?"), "Steep the leaves in boiling water for four minutes. " * sentences
     )
     [z] = scored.scale(measured.measure(scored.features, [answer]))
-    taste = styles.taste(counted.study, analysis, person)
-    reason = reasons.reasons(counted.study, analysis, person, taste, z)[0]
+    reason = reasons.reasons(counted.fitted(person), z)[0]
     assert (reason.wish, reason.shows) == ("very brief, one short sentence", ticked)
 
 
-def test_an_answer_that_is_the_ordinary_one_says_why(space, label, brief, examples_for):
+def test_an_answer_that_is_the_ordinary_one_says_why(space, label, brief, result_of):
     person = label(space, "Ada", 12, brief)
-    comparison = examples_for(space, person, pooled=True).reveal()
+    comparison = result_of(Previews(space, in_room=True).reveal(person))
     assert "ordinary answer too" not in html("answers.compared", comparison, True)
     for route, why in (
         ("base", "no clear taste"),
@@ -59,21 +59,18 @@ def test_an_answer_that_is_the_ordinary_one_says_why(space, label, brief, exampl
         assert why in html("answers.compared", same, True)
 
 
-def test_with_no_clear_taste_every_route_gives_the_plain_answer(
-    toy_space, label, brief, examples_for
-):
+def test_with_no_clear_taste_every_route_gives_the_plain_answer(toy_space, label, brief, result_of):
     person = label(toy_space, "Ada", 1, brief)
-    comparison = examples_for(toy_space, person, pooled=False).reveal()
+    comparison = result_of(Previews(toy_space, in_room=False).reveal(person))
     assert (comparison.personal.route, comparison.reasons) == ("base", [])
     for route in ("steered", "best-of-n"):
-        answer = commands.generate(toy_space, toy_space.client(), "Ada", ask("Tea?"), route)
+        answer = Studio.within(toy_space).generate("Ada", "Tea?", route)
         assert answer.route == "base"
 
 
 def test_the_bars_firm_up_with_picks_and_know_nothing_of_the_pair_on_screen(counted, label, brief):
     def bars(person):
-        screen = counted.queues.screen(person)
-        return leanings.at_a_glance(screen.scored, screen.belief, screen.likings)
+        return counted.queues.screen(person).bars
 
     person = people.join(counted.study, "Ada")
     before = bars(person)
@@ -84,5 +81,5 @@ def test_the_bars_firm_up_with_picks_and_know_nothing_of_the_pair_on_screen(coun
     assert after[0].high - after[0].low < before[0].high - before[0].low
 
     showing = counted.queues.screen(person).card.showing
-    counted.queues.click(person, Vote(showing.id, showing.turn, "skip"))
+    store_click(counted.queues, person, Vote(showing.id, showing.turn, "skip"))
     assert bars(person) == after

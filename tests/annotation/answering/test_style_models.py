@@ -3,15 +3,16 @@
 import time
 import zipfile
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
-from annotation import commands
+from annotation import Studio
 from annotation.answering import sliders, style_models
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from annotation.learning import feature_sets
-from annotation.service import Service
+from benchmarks.instruments.studies import store_click
 from fast_core.data import ask
 from fast_core.errors import Cancelled, StudioError
 from fast_core.tuning.style import lessons
@@ -30,8 +31,8 @@ def teachable(toy_space, label, brief, monkeypatch):
     return toy_space
 
 
-def generate(space, name="Ada", route=None, client=None):
-    return commands.generate(space, client or space.client(), name, PROMPT, route)
+def generate(space, name="Ada", route=None):
+    return Studio.within(space).generate(name, PROMPT[-1].content, route)
 
 
 def test_a_study_with_too_few_responses_says_so_and_answers_by_the_prompt(toy_space, label, brief):
@@ -40,22 +41,22 @@ def test_a_study_with_too_few_responses_says_so_and_answers_by_the_prompt(toy_sp
     assert answer.route == "steered"
     assert "very brief" in answer.how
     with pytest.raises(StudioError, match="fewer than"):
-        commands.teach(toy_space, toy_space.client())
+        Studio.within(toy_space).teach()
 
 
 def test_somebody_with_no_clear_taste_gets_the_base_answer_until_they_move_a_slider(toy_space):
     person = people.join(toy_space.study, "Bo")
     showing = toy_space.queues.screen(person).card.showing
-    toy_space.queues.click(person, Vote(showing.id, showing.turn, "tie"))
+    store_click(toy_space.queues, person, Vote(showing.id, showing.turn, "tie"))
     answer = generate(toy_space, "Bo")
     assert (answer.route, answer.how[:14]) == ("base", "No clear taste")
     with pytest.raises(StudioError, match="move a slider"):
-        commands.prompt(toy_space, toy_space.client(), "Bo", examples=False)
+        Studio.within(toy_space).prompt("Bo", examples=False)
 
     lists = next(one for one in toy_space.caches.scored.features if one.measure == "lists")
     sliders.correct(toy_space.study, person, {lists.key: 1.0})
     assert "a bulleted list" in generate(toy_space, "Bo").how
-    assert "a bulleted list" in commands.prompt(toy_space, toy_space.client(), "Bo", False)
+    assert "a bulleted list" in Studio.within(toy_space).prompt("Bo")
 
 
 def test_teaching_takes_up_where_it_stopped_and_then_gives_the_best_route(teachable, tmp_path):
@@ -67,31 +68,30 @@ def test_teaching_takes_up_where_it_stopped_and_then_gives_the_best_route(teacha
             raise Cancelled("Cancelled.")
 
     with pytest.raises(Cancelled):
-        commands.teach(space, space.client(stop_after_a_checkpoint))
+        Studio.within(space, stop_after_a_checkpoint).teach()
     assert generate(space).route == "steered"
     with pytest.raises(StudioError, match="no adapter yet"):
         generate(space, route="adapter")
 
     reports = []
-    assert commands.teach(space, space.client(reports.append)).responses == 12
+    assert Studio.within(space, reports.append).teach().responses == 12
     assert min(report.done for report in reports if report.total) == 2
     assert list(style_model.folder.parent.iterdir()) == [style_model.folder]
     answer = generate(space)
     assert (answer.route, answer.model) == ("adapter", space.options.model)
 
-    commands.back_up(space, space.client(), str(tmp_path / "backup.zip"))
+    Studio.within(space).backup(str(tmp_path / "backup.zip"))
     backed_up = zipfile.ZipFile(tmp_path / "backup.zip").namelist()
     assert any(style_model.folder.name in name for name in backed_up)
 
 
 def test_a_style_model_for_other_features_or_another_model_is_never_used(teachable, tmp_path):
     space = teachable
-    commands.teach(space, space.client())
+    Studio.within(space).teach()
     other = tmp_path / "other"
     other.symlink_to(space.options.model)
-    client = replace(space.client(), options=replace(space.options, model=str(other)))
-    answer = generate(space, client=client)
-    assert answer.route == "steered"
+    with mock.patch.object(space, "options", replace(space.options, model=str(other))):
+        assert generate(space).route == "steered"
 
     feature_sets.drop(space.study, "Emoji")
     answer = generate(space)
@@ -99,7 +99,7 @@ def test_a_style_model_for_other_features_or_another_model_is_never_used(teachab
 
 
 def test_a_running_app_loads_the_model_and_teaches_nothing(teachable):
-    with Service(teachable).hosting.working_ahead():
+    with teachable.working_ahead():
         while teachable.jobs.active():
             time.sleep(0.05)
     assert teachable.study.rows("SELECT kind, state FROM jobs ORDER BY id") == [

@@ -6,7 +6,7 @@ A quantised model answers through llama.cpp, and another is trained in torch.
 import re
 from dataclasses import replace
 
-from annotation import commands
+from annotation import Studio
 from annotation.answering import adapters
 from fast_core.data import Decoding, Notice, ask
 from fast_core.models.quantised import TRIAL
@@ -28,23 +28,23 @@ def test_tuning_says_what_it_trains_and_its_adapter_runs_by_its_own_cards_code(
     label(space, "Ada", 12, brief)
 
     reports = []
-    [tuning] = commands.tune(space, space.client(reports.append), ["Ada"], None)
+    [tuning] = Studio.within(space, reports.append).tune_many(["Ada"], None)
     [notice] = [report.stage for report in reports if isinstance(report, Notice)]
     assert f"this trains {small}." in notice
     assert (tuning.model, len(tuning.rounds)) == (small, 2)
 
     monkeypatch.setattr(adapters.Tuning, "passed_over", "")  # However good it is.
-    best = commands.generate(space, space.client(), "Ada", TEA, None)
+    best = Studio.within(space).generate("Ada", TEA[-1].content, None)
     assert (best.route, best.model) == ("steered", TRIAL.name)
     assert best.device.endswith("llama.cpp")
     assert f"is for another model, {small}" in best.how
     greedy = Decoding(max_tokens=8, temperature=0, repetition_penalty=1)
     monkeypatch.setattr("annotation.answering.answers.DECODING", greedy)
-    adapted = commands.generate(space, space.client(), "Ada", TEA, "adapter")
+    adapted = Studio.within(space).generate("Ada", TEA[-1].content, "adapter")
     assert (adapted.route, adapted.model) == ("adapter", small)
 
     folder = tmp_path / "ada"
-    commands.download(space, space.client(), "Ada", str(folder))
+    Studio.within(space).download("Ada", str(folder))
     [code] = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
     exec(code.replace("path/to/this/folder", folder.as_posix()).replace("=200", "=8"), ran := {})
     assert ran["model"].peft_config["default"].base_model_name_or_path == small

@@ -1,12 +1,12 @@
 import json
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 
-from annotation import Studio, commands
-from annotation.benchmark import results, running, tables
+from annotation import Studio
+from annotation.benchmark import results, tables
 from annotation.labelling import people
 from annotation.learning import built_in
 from annotation.learning.backend import CachingBackend
@@ -16,15 +16,13 @@ from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from fast_core.data import Row
 from fast_core.errors import StudioError
+from fast_core.evaluation.comparison.baselines import BASELINES
 from fast_core.evaluation.comparison.personas import Persona
 from fast_core.evaluation.comparison.plans import METHODS, PLANS
 from fast_core.scoring.measured import MEASURED
 from storage import features
 from storage.study import Study
 
-SMOKE = running.Request(
-    preset="smoke", methods=(), labels=(), splits=None, people=(), judge=None, personas={}
-)
 PERSONAS = {
     "<b>Brief|</b>": Persona("Likes it short.", {"words": -1}),
     "Long": Persona("Likes it long.", {"words": 1}),
@@ -41,12 +39,13 @@ def labelled(toy_space, monkeypatch):
         for name, best in zip(PERSONAS, (min, max), strict=True):
             chosen = question.responses.index(best(question.responses, key=len))
             rows.append(Row(question.prompt, question.responses, name, "pick", chosen))
-    importing.add_rows(toy_space.study, toy_space.queues.trails, rows)
+    importing.add_rows(toy_space, rows)
     return toy_space
 
 
 def benchmark(space, **request):
-    return commands.benchmark(space, space.client(), replace(SMOKE, **request))
+    described = {name: asdict(one) for name, one in request.pop("personas", {}).items()}
+    return Studio.within(space).benchmark(preset="smoke", personas=described, **request)
 
 
 def test_every_method_runs_and_an_interrupted_run_resumes(labelled, monkeypatch):
@@ -55,7 +54,7 @@ def test_every_method_runs_and_an_interrupted_run_resumes(labelled, monkeypatch)
     real_run = ModelClient.run
 
     def run(client, task, report=None):
-        if isinstance(task, tasks.RunPredictor | tasks.RunGenerator):
+        if isinstance(task, tasks.RunMethod):
             if task.method == interrupt_at:
                 raise KeyboardInterrupt
             ran.append(task.method)
@@ -68,7 +67,7 @@ def test_every_method_runs_and_an_interrupted_run_resumes(labelled, monkeypatch)
     ran.clear()
     interrupt_at = None
     outcome = benchmark(labelled, personas=PERSONAS, people=("Long",))
-    assert ran_first | set(ran) == set(METHODS)
+    assert ran_first | set(ran) == METHODS.keys() - BASELINES.keys()
     assert not ran_first & set(ran)
 
     rows = {row.method: row for row in (*outcome.predictions, *outcome.generations.methods)}

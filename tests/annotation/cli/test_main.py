@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from annotation.cli import parser
 from annotation.cli.main import main
 
 ROW = {
@@ -154,7 +153,7 @@ def test_predict_advises_only_flags_that_it_has(run, jsonl, study, capsys, rows)
     run("import", jsonl(ROW), *study)
     message = run("predict", jsonl(*rows), *study, status=1)
     with pytest.raises(SystemExit):
-        parser.build().parse_args(["predict", "--help"])
+        main(["predict", "--help"])
     flags = re.compile(r"--[a-z-]+")
     assert set(flags.findall(message)) <= set(flags.findall(capsys.readouterr().out))
 

@@ -5,6 +5,7 @@ import pytest
 
 from annotation.labelling import people
 from annotation.labelling.queues import Undo, Vote
+from benchmarks.instruments.studies import store_click
 from storage import labels
 
 
@@ -38,5 +39,5 @@ def test_a_belief_that_is_kept_up_stays_close_to_one_fitted_afresh(counted, crow
 def test_an_undone_label_leaves_the_belief_at_once(counted, label, brief):
     ada = label(counted, "Ada", 21, brief)
     for _ in range(3):
-        counted.queues.click(ada, Undo(counted.queues.screen(ada).last_turn))
+        store_click(counted.queues, ada, Undo(counted.queues.screen(ada).last_turn))
         assert errors_from_a_fresh_fit(counted, ada, counted.queues.screen(ada)).max() < 0.1

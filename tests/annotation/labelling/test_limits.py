@@ -4,7 +4,6 @@ import pytest
 
 from annotation.labelling import limits
 from annotation.labelling.clicks import Clicks
-from annotation.service import Service
 from fast_core.errors import Busy
 
 
@@ -41,9 +40,14 @@ def test_a_profile_page_is_rate_limited_and_told_busy_when_its_turn_does_not_com
     monkeypatch.setattr(limits, "VIEWS_A_MINUTE", 2)
     monkeypatch.setattr(limits, "PROFILE_WAIT_SECONDS", 0.01)
     counted.clicks = Clicks()
-    personal = Service(counted).personal
+    counted.analyse(counted.client())
+
+    def labels():
+        with counted.fitted_in_turn(ada) as fitted:
+            return len(fitted.choices)
+
     with counted.clicks.fitting(person_id=99), pytest.raises(Busy):
-        personal.taste(ada)
-    assert personal.taste(ada).profile.labels == 3
+        labels()
+    assert labels() == 3
     with pytest.raises(limits.TooMany):
-        personal.profile(ada)
+        labels()

@@ -2,6 +2,7 @@ from annotation.labelling import people
 from annotation.labelling.overview import overview
 from annotation.labelling.queues import Vote
 from annotation.labelling.screens import CHECK_TEXTS
+from benchmarks.instruments.studies import store_click
 from storage.labels import CHECK_RIGHT, CHECK_WRONG
 
 
@@ -19,7 +20,9 @@ def test_carelessness_is_flagged_and_disagreement_is_not(space, label):
     for _ in range(30):
         showing = space.queues.screen(masher).card.showing
         index = showing.response_ids.index(CHECK_WRONG) if showing.reason == "check" else 0
-        space.queues.click(masher, Vote(showing.id, showing.turn, "pick", index, seconds=0.2))
+        store_click(
+            space.queues, masher, Vote(showing.id, showing.turn, "pick", index, seconds=0.2)
+        )
 
     long, short, careless = overview(study).annotators
     assert long.flags == short.flags == ()

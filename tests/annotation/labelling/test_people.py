@@ -5,6 +5,8 @@ import pytest
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from annotation.learning import profiles
+from annotation.learning.person_fit import Fitted
+from benchmarks.instruments.studies import store_click
 from fast_core.errors import StudioError
 from storage import jobs
 from storage.people import Completion, add_completion, add_consent, annotators, by_secret
@@ -50,8 +52,8 @@ def test_erasing_leaves_no_byte_of_the_person_and_keeps_everybody_else(space, la
     other = label(space, "Bo", 3)
     person = people.join(study, name, worker_id)
     showing = space.queues.screen(person).card.showing
-    space.queues.click(person, Vote(showing.id, 0, "pick", 0, comment))
-    profiles.profile(study, space.analyse(space.client()), person)
+    store_click(space.queues, person, Vote(showing.id, 0, "pick", 0, comment))
+    profiles.profile(study, Fitted.of(study, space.analyse(space.client()), person))
     add_consent(study, person.id, "We keep your labels.")
     add_completion(study, person.id, Completion("DONE", ""))
     job_log = study.job_log(jobs.add(study, "tune", person.id))

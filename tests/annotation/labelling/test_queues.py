@@ -6,6 +6,7 @@ import pytest
 from annotation.labelling import people
 from annotation.labelling.queues import Undo, Vote
 from annotation.operations import importing, mending
+from benchmarks.instruments.studies import store_click
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 from fast_core.reward.farm import TIE
@@ -18,8 +19,8 @@ from storage.study import now
 def vote(space, person, card, choice="pick", index=0, comment=""):
     chosen_index = index if choice == "pick" else None
     showing = card.showing
-    outcome = space.queues.click(
-        person, Vote(showing.id, showing.turn, choice, chosen_index, comment)
+    outcome = store_click(
+        space.queues, person, Vote(showing.id, showing.turn, choice, chosen_index, comment)
     )
     return outcome == "saved"
 
@@ -37,7 +38,7 @@ def reasons_shown(space, person):
 
 
 def add_rows(space, *rows):
-    importing.add_rows(space.study, space.queues.trails, rows)
+    importing.add_rows(space, rows)
 
 
 @pytest.fixture
@@ -69,8 +70,8 @@ def test_undo_reaches_skips_and_earlier_labels_and_counts_once(space, ada):
     vote(space, ada, second, "skip")
     for expected in (second, first):
         turn = space.queues.screen(ada).last_turn
-        space.queues.click(ada, Undo(turn))
-        space.queues.click(ada, Undo(turn))
+        store_click(space.queues, ada, Undo(turn))
+        store_click(space.queues, ada, Undo(turn))
         assert card_of(space, ada).responses == expected.responses
     assert not vote(space, ada, first)  # A delayed copy of the vote that was undone.
     assert stored_choices(space) == ["pick", "skip", "undone", "undone"]
@@ -108,7 +109,7 @@ def test_chosen_pairs_keep_a_random_share(space, ada, label):
 
 
 def test_labelling_works_before_there_are_features(empty, label):
-    importing.add_everyday(empty.study, empty.queues.trails)
+    importing.add_everyday(empty)
     assert reasons_shown(empty, label(empty, "Ada", 3)) == ["random"] * 3
 
 
@@ -131,7 +132,7 @@ def test_a_quota_finishes_the_queue_and_skips_do_not_count_towards_it(space, ada
     screen = space.queues.screen(ada)
     assert screen.state == "finished"
     assert space.queues.may_see_profile(ada)
-    space.queues.click(ada, Undo(screen.last_turn))
+    store_click(space.queues, ada, Undo(screen.last_turn))
     assert space.queues.screen(ada).state == "label"
 
 
@@ -173,7 +174,7 @@ def test_a_completion_code_once_earned_stays(empty, label, open_space):
     study.change_settings(completion_code="FIRST")
     assert place(ada) == ("finished", "FIRST")
     question = study.questionnaire.prompts.index(empty.queues.history(ada)[0].prompt)
-    mending.set_retired(study, study.questionnaire.question_ids[question], True)
+    mending.set_retired(empty, study.questionnaire.question_ids[question], True)
     assert place(ada) == ("label", "FIRST")
     study.change_settings(quota=4, completion_code="SECOND")
     assert place(ada) == ("label", "FIRST")
@@ -208,7 +209,7 @@ def test_the_first_answer_to_a_check_counts_whatever_follows(empty):
 
     right = card_of(empty, ada).showing.response_ids.index(labels.CHECK_RIGHT)
     vote(empty, ada, card_of(empty, ada), index=1 - right)
-    empty.queues.click(ada, Undo(empty.queues.screen(ada).last_turn))
+    store_click(empty.queues, ada, Undo(empty.queues.screen(ada).last_turn))
     assert checks() == (0, 1)
     vote(empty, ada, card_of(empty, ada), index=right)
     assert checks() == (0, 1)
@@ -217,7 +218,9 @@ def test_the_first_answer_to_a_check_counts_whatever_follows(empty):
 def test_a_new_comment_keeps_the_time_that_the_choice_took(space, ada, label):
     [card] = space.queues.history(label(space, ada, 1, seconds=7.0))
     showing = card.showing
-    space.queues.click(ada, Vote(showing.id, showing.turn, "pick", showing.chosen_index, "Hm.", 1))
+    store_click(
+        space.queues, ada, Vote(showing.id, showing.turn, "pick", showing.chosen_index, "Hm.", 1)
+    )
     assert space.study.rows("SELECT comment, seconds FROM current_labels") == [("Hm.", 7.0)]
 
 
@@ -233,7 +236,7 @@ def test_the_count_runs_to_the_next_dozen_and_pauses_at_the_first(space, ada, la
     vote(space, ada, card_of(space, ada), "skip")
     assert place() == (12, 24, False)
     label(space, ada, 1)
-    space.queues.click(ada, Undo(space.queues.screen(ada).last_turn))
+    store_click(space.queues, ada, Undo(space.queues.screen(ada).last_turn))
     assert place() == (12, 24, False)
     label(space, ada, 12)
     assert place() == (24, 36, False)

@@ -9,6 +9,7 @@ import pytest
 from annotation.labelling import people
 from annotation.labelling.queues import Undo, Vote
 from annotation.operations import importing
+from benchmarks.instruments.studies import store_click
 from fast_core.data import Row, ask
 from storage import exporting, labels
 
@@ -88,8 +89,8 @@ class Device:
         answer = choice, None if index is None else self.card.responses[index], comment
         showing = self.card.showing
         for _ in range(times):
-            said = self.queues.click(
-                self.person, Vote(showing.id, showing.turn, choice, index, comment)
+            said = store_click(
+                self.queues, self.person, Vote(showing.id, showing.turn, choice, index, comment)
             )
             assert said == self.model.vote(self.card, self.touched, answer)
         self.reload()
@@ -97,7 +98,7 @@ class Device:
 
     def undo(self, times):
         for _ in range(times):
-            said = self.queues.click(self.person, Undo(self.screen.last_turn))
+            said = store_click(self.queues, self.person, Undo(self.screen.last_turn))
             assert said == self.model.undo(self.undoable)
         undone = self.undoable
         self.reload()
@@ -120,7 +121,7 @@ def test_the_export_holds_what_the_person_meant(empty, seed):
     study = empty.study
     queues = empty.queues
     rows = [Row(ask(f"Question {n}?"), (f"Yes {n}.", f"No {n}.")) for n in range(QUESTIONS)]
-    importing.add_rows(study, queues.trails, rows)
+    importing.add_rows(empty, rows)
     study.change_settings(repeat_every=1, check_every=0, seed=seed)
     person = people.join(study, "Ada")
     model = Model()
@@ -154,17 +155,17 @@ def test_the_export_holds_what_the_person_meant(empty, seed):
 
 
 def test_skipping_a_repeat_keeps_the_answer_and_changing_it_to_a_skip_withdraws_it(empty, label):
-    importing.add_everyday(empty.study, empty.queues.trails)
+    importing.add_everyday(empty)
     empty.study.change_settings(repeat_every=6, check_every=0)
     queues = empty.queues
     ada = label(empty, "Ada", 6)
 
     def skip(card):
-        said = queues.click(ada, Vote(card.showing.id, card.showing.turn, "skip"))
+        said = store_click(queues, ada, Vote(card.showing.id, card.showing.turn, "skip"))
         return said, exported(empty.study)[frozenset(card.responses)][0]
 
     def undo():
-        return queues.click(ada, Undo(queues.screen(ada).last_turn))
+        return store_click(queues, ada, Undo(queues.screen(ada).last_turn))
 
     assert skip(queues.screen(ada).card) == ("earlier stands", "pick")
     assert undo() == "undone"

@@ -4,6 +4,7 @@ from annotation.labelling import people
 from annotation.labelling.queues import Undo, Vote
 from annotation.labelling.standing import Standing
 from annotation.labelling.trail import Trail
+from benchmarks.instruments.studies import store_click
 from storage import labels
 
 
@@ -25,10 +26,10 @@ def test_the_trail_in_memory_always_says_what_the_study_says(space):
             showing = rng.choice(history).showing
         choice = rng.choice(["pick", "pick", "pick", "tie", "both_bad", "skip", "undo"])
         if choice == "undo":
-            queues.click(person, Undo(screen.last_turn))
+            store_click(queues, person, Undo(screen.last_turn))
         else:
             index = step % 2 if choice == "pick" else None
-            queues.click(person, Vote(showing.id, showing.turn, choice, index, "Hm."))
+            store_click(queues, person, Vote(showing.id, showing.turn, choice, index, "Hm."))
 
         trail = queues.trails.of(person.id)
         afresh = Trail.of(labels.showings(study, person.id), trail.items)

@@ -14,7 +14,7 @@ def test_the_model_writes_varied_responses_for_prompts_alone(empty, monkeypatch)
     empty.options = replace(empty.options, model=TRIAL.name)
     study = empty.study
     rows = [Row(ask("Why is the sky blue?")), Row(ask("Tea?"), ("Yes.", "No."))]
-    importing.add_rows(study, empty.queues.trails, rows)
+    importing.add_rows(empty, rows)
     assert candidates.write_missing(study, empty.client()) == 1
     sky, tea = study.questionnaire.questions
     assert len(sky.responses) >= 2

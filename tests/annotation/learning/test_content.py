@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from annotation import Studio, StudioError, commands
+from annotation import Studio, StudioError
 from annotation.learning import built_in, steps
 from annotation.operations import importing
 from annotation.runtime import tasks
@@ -107,7 +107,7 @@ def test_the_counts_serve_until_discovery_has_finished_even_after_a_restart(
     open_space, toy, toy_embedder, tmp_path, monkeypatch
 ):
     space = open_space(tmp_path / "study", Options(toy, toy_embedder))
-    importing.add_everyday(space.study, space.queues.trails)
+    importing.add_everyday(space)
     with monkeypatch.context() as patch:
         patch.setattr(space.host.worker, "call", None)  # No model may be asked.
         steps.count_first(space.study, space.caches, space.client())
@@ -133,7 +133,7 @@ def test_a_built_in_questionnaires_shipped_scores_are_the_scorers_own(name, empt
 def test_a_taste_with_no_name_is_said_to_have_none_and_the_second_round_names_it(
     empty, monkeypatch
 ):
-    study, client = empty.study, empty.client()
+    study = empty.study
     animals, music = (
         [f"{deed} {time}." for deed in kind for time in TIMES] for kind in (ANIMALS, MUSIC)
     )
@@ -141,10 +141,10 @@ def test_a_taste_with_no_name_is_said_to_have_none_and_the_second_round_names_it
         Row(ask(f"Idea {a}, {b}?"), (animals[a], music[b]), "Ada", "pick", 0)
         for a, b in np.random.default_rng(0).permutation([*combinations(range(15), 2)])[:40]
     ]
-    importing.add_rows(study, empty.queues.trails, rows)
-    found = commands.discover(empty, client, second_round=False).features
+    importing.add_rows(empty, rows)
+    found = Studio.within(empty).discover(second_round=False).features
     features.save(study, [one for one in found if not one.named], ["Only the patterns."])
-    profile = commands.profile(empty, client, "Ada")
+    profile = Studio.within(empty).profile("Ada")
     assert (profile.verdict, profile.likes) == (
         "The picks follow a taste that no feature names.",
         (),
@@ -154,8 +154,8 @@ def test_a_taste_with_no_name_is_said_to_have_none_and_the_second_round_names_it
 
     reply = "This text is about Sundays.\nThis text is about animals."
     monkeypatch.setattr("annotation.learning.backend.CachingBackend.complete", lambda *_: reply)
-    by_words = replace(client, options=replace(client.options, scorer="entailment"))
-    added = [one for one in commands.discover(empty, by_words, True).features if one.named]
+    empty.options = replace(empty.options, scorer="entailment")
+    added = [one for one in Studio.within(empty).discover(second_round=True).features if one.named]
     assert [(one.name, one.from_labels) for one in added] == [("Animals", True)]
-    assert commands.evaluate(empty, client).second_round
-    assert commands.profile(empty, client, "Ada").likes[0].feature == "Animals"
+    assert Studio.within(empty).evaluate().second_round
+    assert Studio.within(empty).profile("Ada").likes[0].feature == "Animals"

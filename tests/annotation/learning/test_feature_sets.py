@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from annotation import commands
+from annotation import Studio
 from annotation.learning import feature_sets, profiles, steps
 from annotation.learning.feature_sets import Wording
 from fast_core.errors import StudioError
@@ -29,14 +29,14 @@ def test_only_what_changed_is_scored_again_and_old_profiles_keep_their_features(
     study = space.study
     client = space.client()
     person = label(space, "Ada", 10)
-    commands.profile(space, client, "Ada")
+    Studio.within(space).profile("Ada")
     [old] = history(study, person.id)
     before = score_count(study)
     assert profiles.what_changed(study, old) == []
 
     feature_sets.edit(study, client, "Length", Wording("Size", "How big?", "small", "big"))
     feature_sets.drop(study, "Lists")
-    assert commands.profile(space, client, "Ada").weights[0].feature == "Size"
+    assert Studio.within(space).profile("Ada").weights[0].feature == "Size"
     assert score_count(study) == before
 
     feature_sets.add(study, space.client(), FOOD)
@@ -74,11 +74,11 @@ def by_name(space):
 
 
 def edit(space, feature, **changes):
-    return commands.edit_feature(space, space.client(), feature, changes)
+    return Studio.within(space).edit_feature(feature, **changes)
 
 
 def discover(space):
-    return commands.discover(space, space.client(), second_round=False)
+    return Studio.within(space).discover(second_round=False)
 
 
 def from_the_catalogue(space):
@@ -112,7 +112,7 @@ def test_swapping_the_ends_or_the_examples_turns_the_whole_feature_round(space, 
         return edit(space, feature.name, **changes).features[column]
 
     def liking(name):
-        weights = commands.profile(space, space.client(), "Ada").weights
+        weights = Studio.within(space).profile("Ada").weights
         return next(weight for weight in weights if weight.feature == name)
 
     old = from_the_catalogue(space)

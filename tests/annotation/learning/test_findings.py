@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from annotation import Studio, commands
+from annotation import Studio
 from annotation.labelling import people
 from annotation.learning import feature_sets, fingerprints
-from annotation.operations import importing
+from annotation.operations import importing, mending
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 from fast_core.scoring.measured import MEASURED
@@ -30,9 +30,7 @@ def camps(run_of):
 def study_of(open_space, jsonl, tmp_path):
     def build(name, records):
         space = open_space(tmp_path / name)
-        importing.add_rows(
-            space.study, space.queues.trails, read_rows(jsonl(*records)).rows, source="camps"
-        )
+        importing.add_rows(space, read_rows(jsonl(*records)).rows, source="camps")
         features.save(space.study, MEASURED, [])
         return space
 
@@ -77,7 +75,7 @@ def test_the_population_is_the_same_in_the_terminal_as_json_and_as_tables(study_
 
 def test_the_same_file_and_seed_give_the_same_findings_in_another_study(study_of, camps):
     one, other = (study_of(name, camps) for name in ("one", "other"))
-    assert commands.population(one, one.client()) == commands.population(other, other.client())
+    assert Studio.within(one).population() == Studio.within(other).population()
 
 
 def test_a_fingerprint_names_what_has_changed_and_nothing_else(study_of, camps):
@@ -93,7 +91,7 @@ def test_a_fingerprint_names_what_has_changed_and_nothing_else(study_of, camps):
     question = study.questionnaire.question_ids[0]
     changes = {
         "labels": lambda: people.set_excluded(study, somebody, True),
-        "texts": lambda: commands.edit_question(space, space.client(), question, 1, "Reworded."),
+        "texts": lambda: mending.edit(space, question, 1, "Reworded."),
         "features": lambda: feature_sets.drop(study, "Emoji"),
         "models": lambda: study.change_settings(fit="paper"),
         "seed": lambda: study.change_settings(seed=3),
@@ -106,7 +104,7 @@ def test_a_fingerprint_names_what_has_changed_and_nothing_else(study_of, camps):
 
 def test_a_study_with_no_labels_has_no_population(counted):
     with pytest.raises(StudioError, match="Nobody who counts"):
-        commands.population(counted, counted.client())
+        Studio.within(counted).population()
 
 
 def test_one_row_of_a_hundred_responses_leaves_every_figure_finite(counted, run_of):
@@ -114,8 +112,8 @@ def test_one_row_of_a_hundred_responses_leaves_every_figure_finite(counted, run_
     wide = Row(ask("Say something."), texts, "Ada", "pick", 99)
     rows = [wide, replace(wide, annotator="Bo", chosen_index=0)]
     rows += run_of("Ada", "length", "long", 12) + run_of("Bo", "length", "short", 12)
-    importing.add_rows(counted.study, counted.queues.trails, rows)
-    profile = commands.profile(counted, counted.client(), "Ada")
+    importing.add_rows(counted, rows)
+    profile = Studio.within(counted).profile("Ada")
     assert np.isfinite([(one.weight, one.low, one.high) for one in profile.weights]).all()
     assert profile.weights[0].prefers == "long and thorough"
-    assert np.isfinite(commands.population(counted, counted.client()).personal.named.log_loss.value)
+    assert np.isfinite(Studio.within(counted).population().personal.named.log_loss.value)

@@ -2,9 +2,10 @@ import random
 
 import pytest
 
-from annotation import commands
+from annotation import Studio
 from annotation.labelling import people
 from annotation.learning import built_in, profiles
+from annotation.learning.person_fit import Fitted
 from annotation.operations import importing
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
@@ -17,7 +18,9 @@ from fast_core.errors import StudioError
 )
 def test_a_profile_names_the_persons_taste(space, label, taste, feature, sign):
     person = label(space, "Ada", 24, taste)
-    profile = profiles.profile(space.study, space.analyse(space.client()), person)
+    profile = profiles.profile(
+        space.study, Fitted.of(space.study, space.analyse(space.client()), person)
+    )
     strongest = profile.weights[0]
     assert strongest.feature == feature
     assert strongest.sure
@@ -40,14 +43,14 @@ def test_a_profile_names_the_persons_taste(space, label, taste, feature, sign):
     ],
 )
 def test_a_manner_is_called_by_its_own_name_and_not_a_proxys(space, run_of, factor, end, words):
-    importing.add_rows(space.study, space.queues.trails, run_of("Ada", factor, end, 20))
-    assert commands.profile(space, space.client(), "Ada").likes[0].prefers == words
+    importing.add_rows(space, run_of("Ada", factor, end, 20))
+    assert Studio.within(space).profile("Ada").likes[0].prefers == words
 
 
 def test_other_peoples_ties_leave_a_profile_as_it_was(space, run_of):
     def profile_after(rows):
-        importing.add_rows(space.study, space.queues.trails, rows)
-        return commands.profile(space, space.client(), "Ada")
+        importing.add_rows(space, rows)
+        return Studio.within(space).profile("Ada")
 
     alone = profile_after(run_of("Ada", "structure", "list", 20))
     rng = random.Random(0)
@@ -78,9 +81,9 @@ def test_a_profile_warns_of_english_counts_in_another_language(counted, label):
         Row(ask(f"Wie koche ich Reis für {n} Gäste?"), texts, "Ada", "pick", 0) for n in range(9)
     ]
     label(counted, "Bo", 2)
-    assert commands.profile(counted, counted.client(), "Bo").warnings == ()
-    importing.add_rows(counted.study, counted.queues.trails, rows)
-    [warning] = commands.profile(counted, counted.client(), "Ada").warnings
+    assert Studio.within(counted).profile("Bo").warnings == ()
+    importing.add_rows(counted, rows)
+    [warning] = Studio.within(counted).profile("Ada").warnings
     assert "not in English, but some features count English words" in warning
 
 
@@ -88,35 +91,39 @@ def test_a_profile_warns_of_english_counts_in_another_language(counted, label):
 def test_a_repeat_in_a_fixed_order_is_not_called_hard(counted, label, order, all_fair):
     counted.study.change_settings(order=order, repeat_every=6)
     label(counted, "Ada", 15)
-    held_out = commands.profile(counted, counted.client(), "Ada").held_out
+    held_out = Studio.within(counted).profile("Ada").held_out
     assert held_out.picks < 15  # Some were repeats.
     assert (held_out.random_picks == held_out.picks) == all_fair
 
 
 def test_somebody_who_joined_after_the_last_refit_has_a_profile(counted, label):
     earlier = counted.analyse(counted.client())
-    profile = profiles.profile(counted.study, earlier, label(counted, "Ada", 3))
+    profile = profiles.profile(
+        counted.study, Fitted.of(counted.study, earlier, label(counted, "Ada", 3))
+    )
     assert profile.fingerprint == counted.analyse(counted.client()).fingerprint
 
 
 def test_a_person_with_no_labels_is_told_so(counted):
     person = people.join(counted.study, "Ada")
     with pytest.raises(StudioError, match="Ada has no labels yet"):
-        profiles.profile(counted.study, counted.analyse(counted.client()), person)
+        profiles.profile(
+            counted.study, Fitted.of(counted.study, counted.analyse(counted.client()), person)
+        )
 
 
 def test_evidence_and_the_waterfall_agree_with_the_labels(counted, label):
     person = label(counted, "Ada", 12)
     analysis = counted.analyse(counted.client())
-    fitted = profiles.fit(counted.study, analysis, person)
-    support, against, counts = profiles.evidence(analysis, fitted, column=0)
+    fitted = Fitted.of(counted.study, analysis, person)
+    support, against, counts = profiles.evidence(fitted, column=0)
     assert counts == (12, 0)
     assert against == []
     assert len(support) == 3
     for evidence in support:
         assert len(evidence.picked) > len(evidence.passed_over[0])
 
-    shares, probability = profiles.explain(analysis, fitted.belief, 0, 1)
+    shares, probability = profiles.explain(fitted, 0, 1)
     lead = sum(shares.values())
     z = analysis.scored.z
     assert lead == pytest.approx((z[0] - z[1]) @ fitted.belief.weights)

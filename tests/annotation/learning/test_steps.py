@@ -4,6 +4,7 @@ import pytest
 
 from annotation.learning import methods, profiles, steps
 from annotation.learning.backend import CachingBackend
+from annotation.learning.person_fit import Fitted
 from annotation.operations import importing
 from annotation.runtime.options import Options
 from fast_core.data import Row, ask
@@ -67,9 +68,9 @@ def test_a_model_that_proposes_nothing_leaves_the_counts_and_the_notes_say_so(sp
 def test_importing_a_pair_takes_away_no_feature_that_labels_rest_on(space, label):
     study = space.study
     ada = label(space, "Ada", 16)
-    before = profiles.profile(study, space.analyse(space.client()), ada)
-    importing.add_rows(study, space.queues.trails, [Row(ask("Tea?"), ("Yes.", "No, thank you."))])
-    after = profiles.profile(study, space.analyse(space.client()), ada)
+    before = profiles.profile(study, Fitted.of(study, space.analyse(space.client()), ada))
+    importing.add_rows(space, [Row(ask("Tea?"), ("Yes.", "No, thank you."))])
+    after = profiles.profile(study, Fitted.of(study, space.analyse(space.client()), ada))
 
     weights = {weight.feature: weight.weight for weight in after.weights}
     assert len(before.weights) > 20

@@ -15,7 +15,7 @@ def test_a_demo_is_never_empty_needs_no_network_and_keeps_old_rooms(
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     space.host.worker = Worker(tmp_path / "worker.log")  # The kept one has its models loaded.
     study = space.study
-    demo.prepare(study, space.caches, space.queues.trails, space.client())
+    demo.prepare(space, space.client())
 
     def room():
         return demo.room_tastes(study, space.analyse(space.client()))

@@ -23,7 +23,7 @@ def test_the_doctor_reports_and_finds_damage(lent_worker, tmp_path, capsys):
     assert "nobody/nothing is not on this disk" in out
     assert "1 adapters have missing or damaged files" in out
     assert "1 labels belong to no showing" in out
-    assert "needs mending: " in err
+    assert "needs fixing: " in err
 
 
 def test_the_doctor_times_the_model_even_with_no_study(

@@ -5,10 +5,11 @@ from datetime import datetime
 import pyarrow.parquet
 import pytest
 
-from annotation import Studio, commands
+from annotation import Studio
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from annotation.operations import exporting, importing
+from benchmarks.instruments.studies import store_click
 from storage.files import read_rows
 
 
@@ -20,7 +21,7 @@ def with_labels(label):
         person = label(space, "=cmd|' /C calc'!A0", 4)
         for choice in ("tie", "both_bad", "skip"):
             showing = space.queues.screen(person).card.showing
-            space.queues.click(person, Vote(showing.id, 0, choice, comment="+1, really"))
+            store_click(space.queues, person, Vote(showing.id, 0, choice, comment="+1, really"))
         space.study.change_settings(show="all")
         label(space, people.join(space.study, "Bo", "W-17"), 2)
         return space
@@ -29,7 +30,7 @@ def with_labels(label):
 
 
 def export(space, path, table="labels"):
-    return commands.export(space, space.client(), str(path), table, replace=True)
+    return Studio.within(space).export(str(path), table, replace=True)
 
 
 @pytest.mark.parametrize("extension", ["jsonl", "csv", "parquet", "xlsx", "tsv.gz"])
@@ -45,8 +46,8 @@ def test_export_then_import_gives_the_same_labels(counted, with_labels, tmp_path
 
     bo = space.study.person_named("Bo")
     changed = space.queues.history(bo)[0].showing
-    assert space.queues.click(bo, Vote(changed.id, changed.turn, "tie")) == "saved"
-    assert importing.add_rows(space.study, space.queues.trails, read_rows(file).rows).known == 9
+    assert store_click(space.queues, bo, Vote(changed.id, changed.turn, "tie")) == "saved"
+    assert importing.add_rows(space, read_rows(file).rows).known == 9
 
 
 @pytest.mark.parametrize("table", exporting.TABLES)

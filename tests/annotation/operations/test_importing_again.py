@@ -2,9 +2,11 @@
 
 import pytest
 
-from annotation import commands
+from annotation import Studio
 from annotation.labelling import people as joining
 from annotation.labelling.queues import Vote
+from annotation.operations import exporting, importing
+from benchmarks.instruments.studies import store_click
 from storage.files import read_rows, write_records
 from storage.study import faults
 
@@ -14,14 +16,14 @@ OTHER = {"a": "b", "b": "a"}
 @pytest.fixture
 def bring(empty, jsonl):
     def import_rows(rows):
-        return commands.import_reading(empty, empty.client(), read_rows(jsonl(*rows)), "rows")
+        return importing.import_reading(empty, read_rows(jsonl(*rows)), "rows", empty.options)
 
     return import_rows
 
 
 @pytest.fixture
 def exported(empty):
-    return lambda: commands.records(empty, empty.client(), "labels")
+    return lambda: exporting.records(empty, empty.client(), "labels")
 
 
 def picks(records):
@@ -51,7 +53,7 @@ def test_a_corrected_download_corrects_the_people_who_clicked(
     write_records(file := tmp_path / f"labels.{ending}", corrected)
 
     def import_it():
-        return commands.import_reading(empty, empty.client(), read_rows(file), file.name)
+        return importing.import_reading(empty, read_rows(file), file.name, empty.options)
 
     imported = import_it()
     assert (imported.added.people, imported.added.replaced) == (0, 2)
@@ -59,7 +61,7 @@ def test_a_corrected_download_corrects_the_people_who_clicked(
     assert empty.queues.screen(ann).done == 3
     assert faults(empty.study) == []
     assert import_it().added.number is None
-    commands.undo_import(empty, empty.client(), imported.added.number, False)
+    Studio.within(empty).undo_import(imported.added.number)
     assert exported() == before
 
 
@@ -68,7 +70,7 @@ def test_an_old_download_does_not_overrule_a_later_click(empty, bring, exported,
     ann = label(empty, "Ann", 1)
     old = exported()
     shown = empty.queues.history(ann)[0].showing
-    empty.queues.click(ann, Vote(shown.id, shown.turn, "tie"))
+    store_click(empty.queues, ann, Vote(shown.id, shown.turn, "tie"))
     assert bring(old).added.outdated == 1
     assert [one["choice"] for one in exported()] == ["tie"]
 
@@ -78,7 +80,7 @@ def test_a_withdrawn_row_takes_its_stored_label_back(empty, bring, exported, pai
     imported = bring(pairs(["chess"], ["Bo"], status="rejected"))
     assert [one["annotator"] for one in exported()] == ["Ada"]
     assert "1 labels were taken back" in " ".join(imported.notes)
-    commands.undo_import(empty, empty.client(), 2, False)
+    Studio.within(empty).undo_import(2)
     assert [one["annotator"] for one in exported()] == ["Ada", "Bo"]
     bring(pairs(["chess"], ["Bo"], status="rejected"))
     bring(pairs(["chess"], ["Bo"], status="approved"))

@@ -39,7 +39,7 @@ def test_a_label_given_in_the_app_joins_and_its_annotator_sees_nothing_kept(
     assert not any(value in shown for value in ("wordy", "terse", "games", "tired"))
 
     label(space, cy, 1)
-    _, ours = exporting.records(space.study, space.client(), None, "labels")
+    _, ours = exporting.records(space, space.client(), "labels")
     assert (ours["id"], ours["category"], ours.get("mood")) == ("chess", "games", None)
     assert ours[f"model_{ours['choice']}"] == "wordy-7b"
 

@@ -2,18 +2,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 from annotation import Studio
 from annotation.labelling.queues import Vote
-from annotation.operations import background, importing
+from annotation.operations import importing
+from annotation.workspace import Workspace
 from benchmarks import room
+from benchmarks.instruments.studies import store_click
 from fast_core.data import Row, ask
 
 
 def test_a_backup_taken_while_people_vote_holds_every_earlier_vote(
     empty, serve, run, tmp_path, open_space, monkeypatch
 ):
-    monkeypatch.setattr(background, "prepare", lambda *_: None)  # Voting needs no model.
+    monkeypatch.setattr(Workspace, "prepare_ahead", lambda *_: None)  # Voting needs no model.
     empty.study.change_settings(order="fixed", repeat_every=0, check_every=0)
     rows = [Row(ask(f"Question {number}"), ("a", "b")) for number in range(210)]
-    importing.add_rows(empty.study, empty.queues.trails, rows)
+    importing.add_rows(empty, rows)
     ada = room.Annotator.join(f"{serve(empty).url}/", "Ada")
     assert ada.vote()["saved"]
     before = list(ada.acknowledged)
@@ -27,6 +29,6 @@ def test_a_backup_taken_while_people_vote_holds_every_earlier_vote(
     copy = open_space(tmp_path / "copy")
     person = copy.study.person_named("Ada")
     showing = copy.queues.screen(person).card.showing
-    assert copy.queues.click(person, Vote(showing.id, showing.turn, "tie")) == "saved"
+    assert store_click(copy.queues, person, Vote(showing.id, showing.turn, "tie")) == "saved"
     copy.close()
     assert room.lost_or_doubled(tmp_path / "copy", [*before, showing.id]) == []

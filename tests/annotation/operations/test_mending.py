@@ -5,9 +5,10 @@ import random
 
 import pytest
 
-from annotation import StudioError, commands
+from annotation import Studio, StudioError
 from annotation.labelling.queues import Vote
-from annotation.operations import importing, mending
+from annotation.operations import exporting, importing, mending
+from benchmarks.instruments.studies import store_click
 from storage import labels, people, undoing
 from storage.files import read_rows
 from storage.study import STYLE_MODELS, faults
@@ -23,7 +24,7 @@ def bring(jsonl):
 
     def import_rows(space, rows):
         reading = read_rows(jsonl(*rows))
-        return importing.import_reading(space.study, space.queues.trails, reading, "rows", "").added
+        return importing.import_reading(space, reading, "rows", space.options).added
 
     return import_rows
 
@@ -34,7 +35,7 @@ def test_undoing_an_import_takes_the_style_models_that_were_taught_since(empty, 
     for folder in (older, newer):
         folder.mkdir(parents=True)
     os.utime(older, (0, 0))
-    commands.undo_import(empty, empty.client(), 1, False)
+    Studio.within(empty).undo_import(1)
     assert (older.exists(), newer.exists()) == (True, False)
 
 
@@ -84,25 +85,25 @@ def test_undoing_loses_no_click_and_takes_no_click_on_what_went(empty, pairs, br
     bring(empty, pairs(["chess", "judo", "yoga"]))
     cy = label(empty, "Cy", 1)
     waiting = empty.queues.screen(cy).card.showing
-    removal = commands.undo_import(empty, empty.client(), 1, False)
+    removal = Studio.within(empty).undo_import(1)
     assert (removal.questions, removal.labels_set_aside, removal.people) == (3, 1, 2)
     with pytest.raises(StudioError, match="has left the study"):
-        empty.queues.click(cy, Vote(waiting.id, waiting.turn, "tie"))
-    [kept] = commands.records(empty, empty.client(), "labels")
+        store_click(empty.queues, cy, Vote(waiting.id, waiting.turn, "tie"))
+    [kept] = exporting.records(empty, empty.client(), "labels")
     assert (kept["annotator"], kept["import_undone"]) == ("Cy", True)
-    assert commands.records(empty, empty.client(), "preferences") == []
+    assert exporting.records(empty, empty.client(), "preferences") == []
     assert faults(empty.study) == []
 
     bring(empty, pairs(["chess", "judo", "yoga"]))
     assert empty.queues.screen(cy).done == 1
-    assert "import_undone" not in commands.records(empty, empty.client(), "labels")[0]
+    assert "import_undone" not in exporting.records(empty, empty.client(), "labels")[0]
 
 
 def test_pairs_from_the_wrong_column_are_not_asked_after_an_undo(empty, pairs, bring, label):
     right = pairs(["chess", "judo", "yoga"], ["Ada"])
     bring(empty, [row | {"response_b": "gpt-4"} for row in right])
     cy = label(empty, "Cy", 2)
-    commands.undo_import(empty, empty.client(), 1, False)
+    Studio.within(empty).undo_import(1)
     bring(empty, right)
     assert {one.text for one in empty.study.questionnaire.responses} == {
         row[side] for row in right for side in ("response_a", "response_b")
@@ -111,16 +112,16 @@ def test_pairs_from_the_wrong_column_are_not_asked_after_an_undo(empty, pairs, b
     label(empty, cy, 3)
     assert [card for card in empty.queues.history(cy) if "gpt-4" in card.responses] == []
     assert len(labels.choices(empty.study, empty.study.questionnaire, cy.id)) == 3
-    exported = commands.records(empty, empty.client(), "labels")
+    exported = exporting.records(empty, empty.client(), "labels")
     assert [row.get("import_undone") for row in exported].count(True) == 2
 
 
 def test_labels_on_an_undone_import_stay_aside_in_another_study(empty, pairs, bring, label, studio):
     bring(empty, pairs(["chess"]))
     label(empty, "Cy", 1)
-    commands.undo_import(empty, empty.client(), 1, False)
+    Studio.within(empty).undo_import(1)
     bring(empty, pairs(["judo"]))
-    studio.import_file(commands.records(empty, empty.client(), "labels"))
+    studio.import_file(exporting.records(empty, empty.client(), "labels"))
     assert studio.table()["import_undone"].eq(True).tolist() == [True, False, False]
     assert studio.table("questions")["id"].tolist() == ["judo"]
 
@@ -136,12 +137,12 @@ def test_a_second_batch_with_the_same_ids_changes_no_stored_text(studio, pairs):
 
 
 def test_built_in_questions_do_not_mix_with_a_researchers_own(empty, bring):
-    importing.add_everyday(empty.study, empty.queues.trails)
+    importing.add_everyday(empty)
     first, second = (prompt[-1].content for prompt in empty.study.questionnaire.prompts[:2])
     own = {"response_a": "Light scatters.", "response_b": "Nobody knows."}
     bring(empty, [{"prompt": first} | own, {"prompt": f"{second}?"} | own])
-    mending.edit(empty.study, mending.find(empty.study, f"{second}?").key, 0, second)
-    questions = commands.records(empty, empty.client(), "questions")
+    mending.edit(empty, mending.find(empty.study, f"{second}?").key, 0, second)
+    questions = exporting.records(empty, empty.client(), "questions")
     assert questions == [
         {"annotator": None, "prompt": text, "choice": None} | own for text in (first, second)
     ]
@@ -196,11 +197,11 @@ def test_a_retired_question_is_not_asked_or_counted_until_it_is_restored(counted
 
     assert counts() == (5, 5, 48)
     for key in keys:
-        mending.set_retired(counted.study, key, True)
+        mending.set_retired(counted, key, True)
     assert counts() == (4, 4, 46)
     assert counted.queues.screen(ada).card.prompt not in (waiting.prompt, labelled.prompt)
     for key in keys:
-        mending.set_retired(counted.study, key, False)
+        mending.set_retired(counted, key, False)
     assert counts() == (5, 5, 48)
 
 
@@ -225,20 +226,20 @@ def test_an_export_and_an_import_give_the_same_weights(counted, open_space, labe
     label(counted, "Ada", 12)
     bo = label(counted, "Bo", 12, brief)
     last = counted.queues.history(bo)[-1].showing
-    assert counted.queues.click(bo, Vote(last.id, last.turn, "skip")) == "saved"
+    assert store_click(counted.queues, bo, Vote(last.id, last.turn, "skip")) == "saved"
     people.update(counted.study, label(counted, "Cy", 12).id, "excluded", True)
     retired = counted.queues.history(bo)[0].prompt[-1].content
-    mending.set_retired(counted.study, mending.find(counted.study, retired).key, True)
+    mending.set_retired(counted, mending.find(counted.study, retired).key, True)
 
     copy = open_space(tmp_path / "copy")
     for table in ("questions", "labels", "features"):
         file = tmp_path / f"{table}.csv"
-        commands.export(counted, counted.client(), str(file), table)
-        commands.import_reading(copy, copy.client(), read_rows(file), file.name)
+        Studio.within(counted).export(str(file), table)
+        importing.import_reading(copy, read_rows(file), file.name, copy.options)
 
     def weights(space):
         space.caches.analysis = None
-        records = commands.records(space, space.client(), "weights")
+        records = exporting.records(space, space.client(), "weights")
         return {(r["annotator"], r["feature"], r["excluded"]): r["weight"] for r in records}
 
     assert ("Cy", "Length", True) in weights(counted)

@@ -1,6 +1,5 @@
-from annotation import commands
+from annotation import Studio
 from annotation.labelling import people
-from annotation.pages.report import write_report
 from storage import people as stored
 
 
@@ -12,7 +11,7 @@ def test_a_report_shows_the_method_and_no_secret(counted, label, tmp_path):
         completion_url="https://crowd.example/done?cc=C0DE-IN-ADDRESS",
     )
     worker = label(counted, people.join(study, "Ada", "W0RKER-17"), 12)
-    write_report(commands.gather_report(counted, counted.client()), tmp_path / "report.html")
+    Studio.within(counted).report(tmp_path / "report.html")
 
     report = (tmp_path / "report.html").read_text("utf-8")
     assert "<bdi>Ada</bdi>" in report

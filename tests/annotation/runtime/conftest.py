@@ -2,8 +2,8 @@
 
 import pytest
 
-from annotation import commands
-from annotation.answering.writing import Writing
+from annotation import Studio
+from annotation.answering.answers import Writing
 from annotation.runtime import tasks
 from fast_core.data import Decoding, Drafts, ask
 from fast_core.tuning.presets import Round, TuningProgress
@@ -71,8 +71,8 @@ def check_progress_in(check_progress, toy):
         assert drafts.samples[0].tokens > 0
 
         check_progress(
-            lambda report: commands.generate(space, space.client(report), name, TEA, "steered"),
-            lambda report: commands.tune(space, space.client(report), [name], "quick"),
+            lambda report: Studio.within(space, report).generate(name, TEA[-1].content, "steered"),
+            lambda report: Studio.within(space, report).tune_many([name], "quick"),
         )
 
     return check

@@ -12,7 +12,8 @@ import psutil
 import pytest
 from safetensors.numpy import load_file
 
-from annotation import commands
+from annotation import Studio
+from annotation.answering import tuning_jobs
 from annotation.operations import importing
 from annotation.runtime.options import Options
 from annotation.workspace import Workspace
@@ -64,7 +65,7 @@ def unscored(workspace, toy, tmp_path_factory):
         rows.append(Row(ask(f"{question}?"), responses, "Bo", "pick", 3))
     judged = [replace(feature, scorer="judge", model=toy) for feature in catalogue("")[:5]]
     with closing(workspace(tmp_path_factory.mktemp("unscored"))) as space:
-        importing.add_rows(space.study, space.queues.trails, rows)
+        importing.add_rows(space, rows)
         features.save(space.study, [MEASURED[0], *judged], [])
     return space.study.folder
 
@@ -94,11 +95,11 @@ def score_tune_and_answer(space, while_tuning=None):
     client = space.client()
     scores = space.analyse(client).scored.scores
     everybody = [study.person_named("Ada"), study.person_named("Bo")]
-    jobs = [commands.start_tuning(space, client, person, "quick") for person in everybody]
+    jobs = [tuning_jobs.start(space, client, person, "quick") for person in everybody]
     if while_tuning:
         while_tuning(space.host.worker, jobs)
     folders = [job.follow(silent).folder for job in jobs]
-    answer = commands.generate(space, client, "Ada", ask("Tea?"), "adapter")
+    answer = Studio.within(space).generate("Ada", "Tea?", "adapter")
     assert study.value("SELECT count(*) FROM scores") == 64 * 6
     assert study.value("SELECT count(*) FROM adapters") == 2
     return Outcome(

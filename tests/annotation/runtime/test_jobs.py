@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from annotation import commands
-from annotation.answering import adapters
+from annotation import Studio
+from annotation.answering import adapters, tuning_jobs
 from fast_core.data import Progress, ask, silent
 from fast_core.errors import Cancelled, StudioError
 from storage import jobs
@@ -12,7 +12,7 @@ from storage.study import ADAPTERS
 
 def start_tuning(space, person, until):
     """Start a job, and return it once its stage has these words."""
-    job = commands.start_tuning(space, space.client(), person, "quick")
+    job = tuning_jobs.start(space, space.client(), person, "quick")
     while until not in job.progress.stage:
         assert not job.outcome.done()
         time.sleep(0.02)
@@ -29,7 +29,7 @@ def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(
 
     job = start_tuning(space, person, until="training")
     with pytest.raises(StudioError, match="already under way"):
-        commands.start_tuning(space, space.client(), person, "quick")
+        tuning_jobs.start(space, space.client(), person, "quick")
     space.host.worker._process.kill()
     with pytest.raises(StudioError, match="worker stopped"):
         job.follow(silent)
@@ -40,10 +40,10 @@ def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(
     assert isinstance(job.outcome.exception(), Cancelled)
     assert jobs.latest(study, "tune", person.id).state == "cancelled"
     assert adapters.latest(study, person) is None
-    assert commands.resume_tuning(space) == []
+    assert tuning_jobs.resume(space) == []
 
     job = start_tuning(space, person, until="training")
-    assert commands.generate(space, space.client(), "Ada", typed, "steered").route == "steered"
+    assert Studio.within(space).generate("Ada", typed[-1].content, "steered").route == "steered"
     assert not job.outcome.done()  # The typed prompt did not wait for it.
     tuning = job.follow(silent)
     assert len(tuning.rounds) == 3
@@ -52,7 +52,7 @@ def test_tuning_can_be_interrupted_cancelled_killed_and_still_finish(
     assert [path.suffix for path in (study.folder / ADAPTERS).iterdir()] == [""]
 
     label(space, person, 1, brief)
-    answer = commands.generate(space, space.client(), "Ada", typed, "adapter")
+    answer = Studio.within(space).generate("Ada", typed[-1].content, "adapter")
     assert "out of date" in answer.how
 
 

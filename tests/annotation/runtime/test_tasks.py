@@ -7,13 +7,10 @@ import pytest
 
 from annotation.runtime import tasks, wire
 from annotation.runtime.worker import Call
-from fast_core.data import Decoding, Response, ask
-from fast_core.evaluation.accuracy import Texts
-from fast_core.evaluation.comparison.cases import Commission, Pick, Quiz, Setting
+from fast_core.data import Decoding, Question, Response, ask
+from fast_core.evaluation.comparison.cases import Case, Pick, Setting
 from fast_core.evaluation.comparison.plans import PLANS
 from fast_core.models.served import Server
-from fast_core.reward.farm import Choices
-from fast_core.reward.population import Start
 from fast_core.scoring.measured import MEASURED
 from fast_core.scoring.scale import Scale
 from fast_core.tuning.planning import TuningPlan
@@ -28,29 +25,12 @@ RESPONSES = [Response(PROMPT, "Yes."), Response(PROMPT, "No.")]
 REWARD = RewardModel(FEATURES, Scale(np.zeros(2), np.ones(2)), np.array([1.0, -1.0]), "embedder")
 TRAINING = [TrainingPrompt(PROMPT, "Yes.")]
 SETTING = Setting("model", "embedder", PLANS["smoke"].effort, seed=1)
-CHOICES = Choices(
-    shown=np.array([[0, 1]]),
-    chosen=np.array([0]),
-    person=np.array([1]),
-    group=np.array([0]),
-    unbiased=np.array([True]),
-    label=np.array([1]),
-)
-QUIZ = Quiz(
-    setting=SETTING,
-    responses=RESPONSES,
-    texts=Texts(np.eye(2), Start.of(FEATURES), np.array([4, 3]), np.zeros((2, 0))),
-    fixed=np.eye(2, dtype=np.float32),
-    train=CHOICES,
-    test=CHOICES,
-)
-COMMISSION = Commission(
-    setting=SETTING,
-    picks=[Pick(PROMPT, ("Yes.", "No."), 0)],
-    farm=SkippingReward(REWARD, np.eye(2)),
-    training=TRAINING,
-    prompts=[PROMPT],
-    persona="Likes tea.",
+CASE = Case(
+    SETTING,
+    [Pick(PROMPT, ("Yes.", "No."), 0)],
+    [Question(PROMPT, ())],
+    SkippingReward(REWARD, np.eye(2)),
+    TRAINING,
 )
 WRITE = tasks.Write("model", [(PROMPT, "ada"), (PROMPT, None), (PROMPT, "bo")], Decoding(), 1)
 TUNE = tasks.Tune(TuningPlan("model", REWARD, TRAINING, PRESETS["quick"], seed=1), None, "new")
@@ -68,8 +48,7 @@ WITHOUT_FOLDERS = [
     tasks.SampleMany("model", [PROMPT], Decoding(), 1),
     tasks.BestOf("model", PROMPT, REWARD, 4, Decoding(), 1),
     tasks.RateAnswers(REWARD, RESPONSES),
-    tasks.RunPredictor("farm", QUIZ),
-    tasks.RunGenerator("sft", COMMISSION),
+    tasks.RunMethod("sft", CASE),
 ]
 TEACH = tasks.Teach(Lessons("model", (1, 2), RESPONSES, np.eye(2), epochs=2), 1, 2, "ada", "new")
 EVERY_TASK = [WRITE, TUNE, TEACH, MERGE, *WITHOUT_FOLDERS]

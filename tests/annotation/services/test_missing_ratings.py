@@ -9,12 +9,13 @@ import duckdb
 import numpy as np
 import pytest
 
-from annotation import commands
-from annotation.answering import answers
+from annotation import Studio
+from annotation.answering.answers import Answerer
 from annotation.learning import methods, profiles
 from annotation.learning.backend import CachingBackend
+from annotation.learning.person_fit import Fitted
 from annotation.operations import importing
-from annotation.service import Service
+from annotation.pages.charts.features import distribution
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 from fast_core.features import Feature
@@ -40,7 +41,7 @@ def test_a_filtered_text_is_marked_and_never_sent_again_and_the_rest_go_on(
     filtered = study.questionnaire.responses[5].text
     service.behave(objection=azure_filter_on(filtered))
     features.save(study, [SIZE, *features.load(study).features], [])
-    scoring = commands.score(served, served.client())
+    scoring = Studio.within(served).score()
     assert "1 of 192 responses lack a rating" in scoring.notes[-1]
     scored = served.caches.scored
     assert np.argwhere(np.isnan(scored.scores)).tolist() == [[5, 0]]
@@ -49,11 +50,13 @@ def test_a_filtered_text_is_marked_and_never_sent_again_and_the_rest_go_on(
     service.behave(objection=lambda request: {"message": "Nothing more should be asked."})
     served.caches.scored = None
     ada = label(served, "Ada", 12)
-    profile = profiles.profile(study, served.analyse(served.client()), ada)
+    profile = profiles.profile(study, Fitted.of(study, served.analyse(served.client()), ada))
     assert np.isfinite([weight.weight for weight in profile.weights]).all()
     assert "lack a rating" in profile.warnings[-1]
-    assert Service(served).features.view("Size").scores.counts.sum() == 191
-    commands.export(served, served.client(), str(tmp_path / "scores.jsonl"), "scores")
+    scored = served.caches.scored
+    size = scored.scores[:, [feature.name for feature in scored.features].index("Size")]
+    assert sum(distribution(size).data[0].y) == 191
+    Studio.within(served).export(str(tmp_path / "scores.jsonl"), "scores")
     rows = [json.loads(line) for line in (tmp_path / "scores.jsonl").read_bytes().splitlines()]
     assert [row["response"] for row in rows if row.get("score: Size") is None] == [filtered]
 
@@ -63,7 +66,9 @@ def test_a_filtered_question_gets_a_message_and_no_empty_answer(served, service,
     ada = label(served, "Ada", 3)
     analysis = served.analyse(served.client())
     with pytest.raises(StudioError, match="content filter"):
-        answers.write(served.study, served.client(), analysis, ada, ask("A forbidden tea?"), None)
+        Answerer(served.study, served.client(), Fitted.of(served.study, analysis, ada)).write(
+            ask("A forbidden tea?"), None
+        )
 
 
 def test_a_judge_that_gives_no_digit_is_refused_and_leaves_no_score(served, service):
@@ -75,7 +80,7 @@ def test_a_judge_that_gives_no_digit_is_refused_and_leaves_no_score(served, serv
     assert (method.scorer, "The entailment model scores instead" in note) == ("entailment", True)
     served.options = replace(served.options, scorer="judge")
     with pytest.raises(StudioError, match="cannot judge"):
-        commands.discover(served, served.client(), False)
+        Studio.within(served).discover()
     assert served.study.rows("FROM scores WHERE device = 'a model server'") == []
 
 
@@ -129,15 +134,15 @@ def test_what_an_overloaded_server_said_is_no_score_and_is_asked_again(
     size = replace(SIZE, question=f"How big is {overloaded_for}?")  # The worker remembers ratings.
     features.save(study, [size, *features.load(study).features], [])
     if marker:
-        commands.score(served, served.client())
+        Studio.within(served).score()
         assert np.argwhere(np.isnan(served.caches.scored.scores)).tolist() == [[5, 0]]
     else:
         with pytest.raises(StudioError, match=r"no rating, such as 'Upstream"):
-            commands.score(served, served.client())
+            Studio.within(served).score()
         assert study.rows("FROM scores WHERE feature_key = ?", [size.key]) == []
 
     service.behave(reply=lambda text: "2")
-    commands.score(served, served.client())
+    Studio.within(served).score()
     scores = served.caches.scored.scores[:, 0]
     assert not np.isnan(scores).any()
     assert scores[5] == pytest.approx(0.75 * 2 + 0.25 * 3)
@@ -146,14 +151,14 @@ def test_what_an_overloaded_server_said_is_no_score_and_is_asked_again(
 @pytest.mark.parametrize("reply", ["", " \n", "and on " * 600], ids=["empty", "blank", "cut off"])
 def test_write_stores_no_reply_that_is_not_whole_and_says_so(served, service, reply):
     study, numbers = served.study, itertools.count()
-    importing.add_rows(study, served.queues.trails, [Row(ask("Kelp?")), Row(ask("Samphire?"))])
+    importing.add_rows(served, [Row(ask("Kelp?")), Row(ask("Samphire?"))])
     service.behave(reply=lambda text: reply if "Kelp?" in text else f"Take {next(numbers)}.")
     with pytest.raises(StudioError, match=r"for 1 of 2 prompts, such as .*Kelp"):
-        commands.write(served, served.client())
+        Studio.within(served).write()
     assert [len(question.responses) for question in study.questionnaire.questions[-2:]] == [0, 4]
 
     service.behave(reply=lambda text: f"Take {next(numbers)}.")
-    assert commands.write(served, served.client()).prompts == 1
+    assert Studio.within(served).write().prompts == 1
 
 
 @pytest.mark.parametrize("route", [None, "steered", "best-of-n"])
@@ -161,4 +166,4 @@ def test_an_empty_answer_is_an_error(served, service, label, route):
     label(served, "Ada", 12)
     service.behave(reply=lambda text: "")
     with pytest.raises(StudioError, match="was empty"):
-        commands.generate(served, served.client(), "Ada", ask("Tea?"), route)
+        Studio.within(served).generate("Ada", "Tea?", route)

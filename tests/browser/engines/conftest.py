@@ -17,10 +17,9 @@ from selenium.common import WebDriverException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.webkitgtk.service import Service as WebKitService
 
-from annotation.operations import background
 from annotation.pages import server
 from annotation.pages.http import address
-from annotation.service import Service
+from annotation.workspace import Workspace
 
 PATIENCE_SECONDS = 30
 IDLE = "$('#labelling[aria-busy=false]')"
@@ -137,7 +136,7 @@ def space(workspace, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def site(space):
-    with mock.patch.object(background, "prepare"), address.listen("127.0.0.1", 0) as listener:
+    with mock.patch.object(Workspace, "prepare_ahead"), address.listen("127.0.0.1", 0) as listener:
         url = address.local_url(*listener.getsockname())
-        with server.running(Service(space), listener, url) as site:
+        with server.running(space, listener, url) as site:
             yield site

@@ -17,7 +17,7 @@ LONG = "A line.\n\n" * 60
 @pytest.fixture(scope="module")
 def loaded(window, space, site):
     rows = [Row(ask(f"Question {n}?"), (f"Yes. {LONG}", f"No. {LONG}")) for n in range(7)]
-    importing.add_rows(space.study, space.queues.trails, rows)
+    importing.add_rows(space, rows)
     space.study.change_settings(repeat_every=0, check_every=0)
     window.resize(1000, 700)
     person = people.join(space.study, f"Person {next(NUMBERS)}")

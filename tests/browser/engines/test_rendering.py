@@ -29,11 +29,11 @@ FITS = "document.documentElement.scrollWidth <= innerWidth"
 def link(space, site, label):
     """That of somebody with a long name, who has picked each of the answers."""
     rows = [Row(ask(f"Case {name}?"), (text, "No.")) for name, text in ANSWERS.items()]
-    importing.add_rows(space.study, space.queues.trails, rows)
+    importing.add_rows(space, rows)
     space.study.change_settings(repeat_every=0, check_every=0)
     person = people.join(space.study, "W" * 60)
     label(space, person, len(rows))
-    importing.add_rows(space.study, space.queues.trails, [Row(ask("Left over?"), ("Yes.", "No."))])
+    importing.add_rows(space, [Row(ask("Left over?"), ("Yes.", "No."))])
     return site.link(person.secret)
 
 

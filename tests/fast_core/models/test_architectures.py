@@ -17,7 +17,6 @@ from fast_core.models import merging, sampling
 from fast_core.models.decoder import Decoder
 from fast_core.models.torch_engine import TorchEngine, digit_tokens
 from fast_core.scoring import judge, rating
-from fast_core.tuning import generation
 from fast_core.tuning.style import folding, teaching
 from fast_core.tuning.style.lessons import Lessons
 
@@ -142,7 +141,7 @@ def test_it_reads_every_turn_and_ends_its_own(family):
 
 def test_it_writes_and_judges_as_transformers_would(family, backend):
     model, _ = family
-    [answer] = generation.write(backend, model.name, [(CHAT, None)], GREEDY, [0], silent)
+    [answer] = backend.models.engine(model.name, silent).stream([(CHAT, None)], GREEDY, [0], silent)
     first = int(logits_of(model.network, model.encode_prompt(CHAT)).argmax())
     assert answer.text.startswith(model.decode([first]).strip())
 

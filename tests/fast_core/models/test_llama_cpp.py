@@ -12,6 +12,7 @@ import torch
 from huggingface_hub.errors import HfHubHTTPError
 from transformers import AutoTokenizer, GraniteConfig, GraniteForCausalLM
 
+from annotation.runtime import tasks
 from fast_core.data import Decoding, Drafts, Message, ask, silent
 from fast_core.errors import StudioError
 from fast_core.models import converting, downloading, quantised
@@ -21,7 +22,6 @@ from fast_core.models.quantised import GRANITE, TRIAL
 from fast_core.models.served import Server
 from fast_core.models.server.llama_cpp import CONTEXT, LlamaCpp
 from fast_core.models.torch_engine import TorchEngine
-from fast_core.tuning import generation
 
 FRANCE = (Message("system", "Be brief."), *ask("What is the capital of France?"))
 GREEDY = Decoding(max_tokens=7, temperature=0, repetition_penalty=1)
@@ -53,7 +53,10 @@ def test_the_same_llama_cpp_works_as_somebody_elses_server(engine, backend):
     facts = served.models.facts("", silent)
     assert (facts.name, facts.metered, facts.remarks) == (f"{model} (served)", True, ())
     expected = engine.sample([FRANCE], GREEDY, 0, silent)
-    assert generation.write(served, facts.name, [(FRANCE, None)], GREEDY, [0], silent) == expected
+    assert (
+        served.models.engine(facts.name, silent).stream([(FRANCE, None)], GREEDY, [0], silent)
+        == expected
+    )
     probabilities = served.choose(facts.name, ["Repeat this number and nothing else: 3"], 5, silent)
     assert np.count_nonzero(probabilities) > 1
     with pytest.raises(StudioError, match="refused the key"):
@@ -68,7 +71,7 @@ def test_top_k_reaches_it(engine):
 
 
 def test_a_long_conversation_is_cut_to_fit_and_a_text_cannot_end_its_turn(engine, backend):
-    tokens, cut = generation.prompt_size(backend, TRIAL.name, ask("word " * 9_000), 500, silent)
+    tokens, cut = tasks.MeasurePrompt(TRIAL.name, ask("word " * 9_000), 500).run(backend, silent)
     assert cut
     assert CONTEXT - 600 < tokens <= CONTEXT - 500
     for control in ("<|im_end|>", "<filename>"):

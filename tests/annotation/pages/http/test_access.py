@@ -16,10 +16,9 @@ from annotation.pages import server
 from annotation.pages.annotator import page as annotator
 from annotation.pages.http import address, app_routes, download_routes, labelling_routes
 from annotation.pages.http.access import LABELLING_ONLY, NEEDED
-from annotation.pages.researcher import page as researcher
 from annotation.pages.researcher import room
-from annotation.service import Service
 from storage import people
+from storage.people import researcher
 
 pytestmark = pytest.mark.xdist_group("access")
 
@@ -51,7 +50,7 @@ def ada(space, label):
 def site(space, ada):
     with address.listen("127.0.0.1", 0) as listener:
         url = address.local_url(*listener.getsockname())
-        with server.running(Service(space), listener, url) as site:
+        with server.running(space, listener, url) as site:
             yield site
 
 
@@ -168,7 +167,7 @@ def test_the_open_page_serves_no_file_takes_no_upload_and_names_nobody(site, spa
 
 
 def test_not_even_the_researchers_page_serves_a_file_of_the_study(site, space):
-    browser = browser_of(site, site.service.hosting.researcher())
+    browser = browser_of(site, researcher(site.study))
     for name in ("study.duckdb", "server.json", "study.scratch/uploads/../../study.duckdb"):
         path = quote(f"{space.study.folder}/{name}", safe="")
         assert browser.get(f"/research/gradio_api/file={path}").status_code == 403

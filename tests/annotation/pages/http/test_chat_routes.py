@@ -10,7 +10,7 @@ import httpx
 import openai
 import pytest
 
-from annotation import commands
+from annotation import Studio
 from annotation.answering import answers
 from fast_core.data import Decoding
 from fast_core.errors import StudioError
@@ -61,7 +61,7 @@ def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
     ada, bo = people.annotators(study)
     space.options = replace(space.options, model=toy)
     with pytest.raises(StudioError, match="no adapter yet"):
-        commands.download(space, space.client(), ada.name, str(tmp_path / "early"))
+        Studio.within(space).download(ada.name, str(tmp_path / "early"))
     preset = replace(
         PRESETS["quick"],
         prompts=2,
@@ -72,7 +72,7 @@ def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
     )
     monkeypatch.setitem(PRESETS, "quick", preset)
     monkeypatch.setattr(answers, "DECODING", Decoding(repetition_penalty=1))
-    commands.tune(space, space.client(), NAMES, "quick")
+    Studio.within(space).tune_many(NAMES, "quick")
 
     def ask(name, stream=False):
         reply = client.chat.completions.create(
@@ -104,7 +104,7 @@ def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
     for file in adapter.iterdir():
         assert str(study.folder).encode() not in file.read_bytes()
     with pytest.raises(StudioError, match="already exists"):
-        commands.download(space, space.client(), ada.name, str(adapter))
+        Studio.within(space).download(ada.name, str(adapter))
     assert answer_by_plain_peft(adapter, toy, space.client().machine) == bos_answer
 
 

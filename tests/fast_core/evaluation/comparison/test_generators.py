@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fast_core.data import Decoding, Sample, ask, silent
-from fast_core.evaluation.comparison import generators, plans, predictors, running
-from fast_core.evaluation.comparison.cases import Commission, Setting
+from fast_core.data import Decoding, Question, Sample, ask, silent
+from fast_core.evaluation.comparison import methods, plans
+from fast_core.evaluation.comparison.baselines import BASELINES
+from fast_core.evaluation.comparison.cases import Case, Setting
 from fast_core.models import sampling
 from fast_core.tuning import training
 from fast_core.tuning.presets import PRESETS, TrainingPrompt
@@ -17,8 +18,8 @@ SHORT = Sample("Cats purr when content.", finished=True)
 
 
 def test_every_named_method_exists():
-    assert list(predictors.PREDICTORS) == list(plans.PREDICTORS)
-    assert list(generators.GENERATORS) == list(plans.GENERATORS)
+    assert [*BASELINES, *methods.PREDICTORS] == list(plans.PREDICTORS)
+    assert list(methods.GENERATORS) == list(plans.GENERATORS)
 
 
 @pytest.fixture
@@ -47,16 +48,14 @@ def generate(backend, toy, toy_model, brevity, monkeypatch):
             decoding=Decoding(64),
         )
         effort = replace(plans.PLANS["smoke"].effort, tuning=preset)
-        commission = Commission(
+        case = Case(
             setting=Setting(model=toy, embedder=brevity.embedder, effort=effort, seed=0),
             picks=[],
             farm=replace(brevity, weights=np.array([2.0, 0.0])),
             training=[TrainingPrompt(PROMPT, chosen=None)],
-            prompts=[PROMPT],
-            persona="",
+            questions=[Question(PROMPT, ())],
         )
-        generation, _ = running.generate(backend, method, commission, silent)
-        return generation.answers, trained_on
+        return methods.run_method(backend, method, case, silent).answers, trained_on
 
     yield run
     backend.clear_caches()  # They hold the made-up samples.
@@ -65,7 +64,7 @@ def generate(backend, toy, toy_model, brevity, monkeypatch):
 @pytest.mark.parametrize(("preset", "text"), [("quick", WHOLE), ("paper", CUT_OFF.text)])
 def test_best_of_n_returns_a_cut_off_winner_trimmed_as_the_preset_says(generate, preset, text):
     answers, _ = generate("best-of-n-farm", preset)
-    assert answers == (Sample(text, finished=False),)
+    assert answers == [Sample(text, finished=False)]
 
 
 @pytest.mark.parametrize("method", ["rft-farm", "online-dpo-farm"])

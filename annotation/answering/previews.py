@@ -1,0 +1,150 @@
+"""A person's answers to the app's own questions: the reveal, the sliders' preview, the blind test.
+
+They are written as any typed question's would be. A demo's room cannot wait for that, so there
+they are the best of the answers that were written ahead.
+"""
+
+import math
+import secrets
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
+from typing import TypeVar
+
+from annotation.answering import answers, pool
+from annotation.answering.answers import Comparison, KeptAnswers
+from annotation.learning.person_fit import NO_TASTE, WAY_OUT, Fitted
+from annotation.runtime.streaming import Event, Finished
+from annotation.workspace import Workspace
+from fast_core.data import Progress, Prompt
+from fast_core.errors import StudioError
+from fast_core.evaluation.accuracy import Estimate
+from fast_core.evaluation.checks import win_rate
+from storage import answers as stored
+from storage.answers import Trial
+from storage.people import Person
+
+Result = TypeVar("Result")
+Compare = Callable[[Prompt], Comparison]
+
+
+@dataclass(frozen=True)
+class BlindTest:
+    trial: Trial | None  # The one to take now; None when the questions are used up.
+    taken: int
+    wins: Estimate | None  # Ties count half.
+    made_by: str
+    pooled: bool  # Whether their answers are the best of those written ahead, as in a room.
+    same: int  # Prompts left out because the person's answer was the base answer itself.
+
+
+class Previews:
+    def __init__(self, space: Workspace, in_room: bool) -> None:
+        self._space = space
+        self._in_room = in_room
+        self._kept = KeptAnswers()
+        self._moves = Counter[int]()  # By person: how often their sliders' preview was outdated.
+
+    @property
+    def _pooled(self) -> bool:
+        return self._in_room and bool(self._space.caches.ready().scored.pool)
+
+    def prompts(self) -> tuple[list[Prompt], list[Prompt]]:
+        """Those that the reveal and the sliders show, and those kept unseen for the blind test."""
+        scored = self._space.caches.ready().scored
+        if self._pooled:
+            every = pool.prompts(scored)
+        else:
+            every = pool.choose_prompts(scored.questionnaire, self._space.study.settings.seed)
+        shown = math.ceil(len(every) / 3)
+        return every[:shown], every[shown:]
+
+    def _events(
+        self, person: Person, work: Callable[[Compare], Result]
+    ) -> Generator[Event[Result], None, None]:
+        if self._pooled:  # No model is called, so there is no progress to show.
+            with self._space.fitted_in_turn(person) as fitted:
+                result = work(partial(_from_pool, fitted))
+            yield Finished(result)
+        else:
+            yield Progress("Starting")
+            yield from answers.streamed(
+                self._space, person, lambda own: work(replace(own, kept=self._kept).compare)
+            )
+
+    def reveal(self, person: Person) -> Iterator[Event[Comparison]]:
+        """The first sight of their model. From the pool, it is where their taste shows best."""
+
+        def telling(comparison: Comparison) -> tuple[list[bool], bool, float]:
+            gain = sum(difference.gap * difference.weight for difference in comparison.differences)
+            whole = comparison.personal.finished and comparison.base.finished
+            return [reason.shows for reason in comparison.reasons], whole, gain
+
+        shown, _ = self.prompts()
+        tried = shown if self._pooled else shown[:1]
+        return self._events(person, lambda compare: max(map(compare, tried), key=telling))
+
+    def numbered(self, person: Person, number: int) -> Iterator[Event[Comparison]]:
+        """The answers to one of the shown prompts, under the sliders. `stop` ends it early."""
+        moves = self._moves[person.id]
+        shown, _ = self.prompts()
+        prompt = shown[min(max(number, 0), len(shown) - 1)]
+        with closing(self._events(person, lambda compare: compare(prompt))) as events:
+            yield from takewhile(lambda _: self._moves[person.id] == moves, events)
+
+    def stop(self, person: Person) -> None:
+        self._moves[person.id] += 1
+
+    def blind_test(self, person: Person) -> Iterator[Event[BlindTest]]:
+        """The test so far, with a new trial if need be. No prompt is used twice."""
+        _, unseen = self.prompts()
+
+        def current(compare: Compare) -> BlindTest:
+            trials = stored.trials(self._space.study, person.id)
+            same = 0
+            if all(trial.won is not None for trial in trials):
+                used = {trial.prompt for trial in trials}
+                for comparison in (compare(prompt) for prompt in unseen if prompt not in used):
+                    if comparison.personal.route == "base":
+                        raise StudioError(f"{NO_TASTE}, so there is nothing to test. {WAY_OUT}")
+                    if comparison.personal.text != comparison.base.text:
+                        trials = self._add_trial(person, comparison, trials)
+                        break
+                    same += 1
+            results = [trial.won for trial in trials if trial.won is not None]
+            return BlindTest(
+                trial=next((trial for trial in trials if trial.won is None), None),
+                taken=len(results),
+                wins=win_rate(sum(results), len(results)) if results else None,
+                made_by=", ".join(dict.fromkeys(trial.made_by for trial in trials)),
+                pooled=self._pooled,
+                same=same,
+            )
+
+        return self._events(person, current)
+
+    def _add_trial(
+        self, person: Person, comparison: Comparison, before: list[Trial]
+    ) -> list[Trial]:
+        """Store a trial, and return them all. Much may have happened while it was being written."""
+        study, base = self._space.study, comparison.base
+        side = secrets.randbelow(2)  # Not seeded: nothing that the person knows may give it away.
+        texts = [base.text]
+        texts.insert(side, comparison.personal.text)
+        with study.person_locks[person.id]:
+            study.person(person.id)  # They may have been erased.
+            still_asked = pool.choose_prompts(study.questionnaire, study.settings.seed)
+            if not (self._pooled or comparison.prompt in still_asked):
+                raise StudioError("The study's questions have just changed. Open this tab again.")
+            if stored.trials(study, person.id) == before:  # Or another tab has added one.
+                made_by = f"{base.model} on {base.device}"
+                stored.add_trial(study, person.id, comparison.prompt, texts, side, made_by)
+            return stored.trials(study, person.id)
+
+
+def _from_pool(fitted: Fitted, prompt: Prompt) -> Comparison:
+    both = answers.from_pool(fitted, pool.pick(fitted.scored, prompt, fitted.weights))
+    return both if fitted.taste else Comparison(prompt, both.base, both.base, [], [])
