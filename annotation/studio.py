@@ -50,12 +50,13 @@ from annotation.operations.mending import StoredQuestion
 from annotation.runtime import remote
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
-from annotation.runtime.options import File, Options, ScorerOption, model_name
+from annotation.runtime.options import File, Options, model_name
 from annotation.runtime.remote import OperationCall
 from annotation.runtime.worker import Priority
 from annotation.workspace import Workspace
 from fast_core.data import Message, Report, Response, ask, silent
 from fast_core.errors import StudioError
+from fast_core.features import Scorer
 from fast_core.tuning.ranking import RewardModel
 from storage import backups, features, people, undoing
 from storage import profiles as saved_profiles
@@ -107,7 +108,7 @@ class Studio:
         *,
         model: File | None = None,
         embedder: File | None = None,
-        scorer: ScorerOption | None = None,
+        scorer: Scorer | None = None,
         discovery: Literal["catalogue", "model"] | None = None,
         server: str | None = None,
         server_model: str | None = None,

@@ -64,7 +64,12 @@ class Feature:
     @property
     def judged(self) -> bool:
         """Whether a model reads each response anew for this feature, which takes time."""
-        return self.scorer in ("entailment", "judge")
+        return self.scorer not in ("measured", "embedding")
+
+    @property
+    def by_classifier(self) -> bool:
+        """Whether that model is a small one of the scorer's own, and not the language model."""
+        return self.judged and self.scorer != "judge"
 
     @property
     def has_fixed_scores(self) -> bool:

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
-from typing import get_args
 
 from threadpoolctl import threadpool_limits
 
@@ -17,14 +16,14 @@ from annotation import Studio
 from annotation.cli import terminal
 from annotation.cli.commands import COMMANDS, Flag, argument, choice
 from annotation.cli.terminal import note, say
-from annotation.runtime.options import Options, ScorerOption
+from annotation.runtime.options import SCORERS, Options
 from fast_core.errors import StudioError
 from fast_core.models.served import KEY_VARIABLE
 
 MODEL_FLAGS = [
     argument("--model", "language model: a hub name or a folder", "NAME"),
     argument("--embedder", "sentence-transformer for newly discovered features", "NAME"),
-    choice("--scorer", get_args(ScorerOption), "what rates newly discovered features"),
+    choice("--scorer", SCORERS, "what rates newly discovered features"),
     choice("--discovery", ["catalogue", "model"], "what proposes features"),
     argument("--server", f"an OpenAI-compatible API; its key is in {KEY_VARIABLE}", "URL"),
     argument("--server-model", "the server's model: it discovers, judges, samples", "NAME"),

@@ -92,7 +92,7 @@ class CachingBackend:
     ) -> Rated:
         """These are the dearest scores, so discovery's are cached here too."""
         client = self.client
-        is_local = features[0].scorer == "entailment"
+        is_local = features[0].by_classifier
         engine = cache(lambda: client.engine_of(features[0].model))  # Only if any is missing.
         rater = Rater(
             rate=lambda features, responses, report: client.run(

@@ -175,7 +175,7 @@ def edit(study: LiveStudy, client: ModelClient, name: str | None, wording: Wordi
             return CachingBackend(study, client).embed(embedder, texts, client.report).values
 
         new = feature_ends.aligned(old, new, feature_history.first_wording(history, old), embed)
-        by_words = old.scorer == "entailment" or (old.fitted_to and not old.has_fixed_scores)
+        by_words = old.by_classifier or (old.fitted_to and not old.has_fixed_scores)
         if by_words and new.ends != old.ends:
             new = _with_scorer(study, client, new, current)
         _check_distinct(new, current[:column] + current[column + 1 :])

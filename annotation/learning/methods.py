@@ -32,7 +32,7 @@ def embedder_of(current: Sequence[Feature], options: Options, default: str = QUI
 
 
 def _scorer_without_judge(options: Options) -> Scorer:
-    return "embedding" if options.scorer == "embedding" else "entailment"
+    return options.scorer if options.scorer and options.scorer != "judge" else "entailment"
 
 
 def beside(current: Sequence[Feature], options: Options, seed: int) -> Method:

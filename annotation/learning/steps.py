@@ -116,7 +116,7 @@ def _affordable(
     backend: CachingBackend,
 ) -> list[Feature]:
     """The earlier features, with a probe for each proposal if the study has become large."""
-    slow = [f for f in keep if f.scorer == "entailment" and f.source == "language model"]
+    slow = [f for f in keep if f.by_classifier and f.source == "language model"]
     probed = first_round.with_probes(slow, questions, method, backend, backend.client.report)
     replaced = dict(zip(slow, probed, strict=True))
     return [*filter(None, (replaced.get(feature, feature) for feature in keep))]

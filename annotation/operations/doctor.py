@@ -1,17 +1,18 @@
 """Report on the device, the models, the disk and the study. Only timing loads a model."""
 
+import platform
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal
 
 import psutil
 
 from annotation.learning import methods
-from annotation.operations.report import software
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient, ModelHost
 from annotation.runtime.jobs import Jobs
@@ -22,6 +23,15 @@ from fast_core.features import Feature
 from storage import backups, features
 from storage.study import Study, faults, migrations
 
+PACKAGES = (
+    "fast-studio",
+    "torch",
+    "transformers",
+    "peft",
+    "sentence-transformers",
+    "duckdb",
+    "numpy",
+)
 # In bytes.
 LEAST_DISK = 1e9
 LEAST_MEMORY = 5e9
@@ -136,3 +146,14 @@ def without_a_study(folder: Path, options: Options, report: Report, speed: bool)
         with closing(host):
             client = ModelClient(host, options, report)
             return about_machine(client, folder.resolve()) + (about_speed(client) if speed else [])
+
+
+def _version(package: str) -> str:
+    try:
+        return f"{package} {version(package)}"
+    except PackageNotFoundError:
+        return f"{package} (not installed as a package)"
+
+
+def software() -> str:
+    return ", ".join([f"Python {platform.python_version()}", *map(_version, PACKAGES)])

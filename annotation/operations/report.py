@@ -1,8 +1,6 @@
 """Gather what a study's report shows. It holds no secret, so the file can be passed on."""
 
-import platform
 from dataclasses import dataclass, replace
-from importlib.metadata import PackageNotFoundError, version
 from itertools import compress
 
 import numpy as np
@@ -13,6 +11,7 @@ from annotation.learning import evaluating, feature_listing, findings, profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.findings import Findings
 from annotation.learning.person_fit import Fitted, corrections_by_column
+from annotation.operations.doctor import software
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
@@ -36,15 +35,6 @@ SHOWN_SETTINGS = (
     "fit",
     "seed",
 )
-PACKAGES = (
-    "fast-studio",
-    "torch",
-    "transformers",
-    "peft",
-    "sentence-transformers",
-    "duckdb",
-    "numpy",
-)
 
 
 @dataclass(frozen=True)
@@ -59,17 +49,6 @@ class StudyReport:
     tastes: Tastes | None
     profiles: tuple[profiles.Profile, ...]  # Of the people with most labels.
     adapters: dict[str, adapters.Tuning]
-
-
-def _version(package: str) -> str:
-    try:
-        return f"{package} {version(package)}"
-    except PackageNotFoundError:
-        return f"{package} (not installed as a package)"
-
-
-def software() -> str:
-    return ", ".join([f"Python {platform.python_version()}", *map(_version, PACKAGES)])
 
 
 def _facts(study: LiveStudy, analysis: Analysis) -> dict[str, str]:

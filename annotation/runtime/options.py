@@ -4,13 +4,14 @@ import os
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
 from fast_core.errors import StudioError
+from fast_core.features import SCORER_VERSIONS, Scorer
 from fast_core.models.served import KEY_VARIABLE, Server
 
 File = str | PathLike[str]
-ScorerOption = Literal["embedding", "entailment", "judge"]
+SCORERS = [name for name in SCORER_VERSIONS if name != "measured"]  # Counting is never a choice.
 
 
 def model_name(name: File | None) -> str | None:
@@ -26,17 +27,17 @@ def model_name(name: File | None) -> str | None:
 class Options:
     model: str | None = None
     embedder: str | None = None
-    scorer: ScorerOption | None = None
+    scorer: Scorer | None = None
     discovery: Literal["catalogue", "model"] | None = None
     server: Server | None = None
     ray: str | None = None
 
     def __post_init__(self) -> None:
-        known_scorer = self.scorer in (None, *get_args(ScorerOption))
+        known_scorer = self.scorer in (None, *SCORERS)
         known_discovery = self.discovery in (None, "catalogue", "model")
         if not (known_scorer and known_discovery):
             raise StudioError(
-                f"The scorer must be one of {', '.join(get_args(ScorerOption))}, "
+                f"The scorer must be one of {', '.join(SCORERS)}, "
                 "and the discovery catalogue or model."
             )
 
@@ -51,7 +52,7 @@ class Options:
         *,
         model: File | None,
         embedder: File | None,
-        scorer: ScorerOption | None,
+        scorer: Scorer | None,
         discovery: Literal["catalogue", "model"] | None,
         server: str | None,
         server_model: str | None,

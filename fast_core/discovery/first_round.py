@@ -23,7 +23,8 @@ from fast_core.features import (
     relevance,
     with_unique_names,
 )
-from fast_core.scoring import entailment, measured, probes
+from fast_core.scoring import measured, probes
+from fast_core.scoring.registry import MODEL_SCORERS
 from fast_core.scoring.scale import (
     NEAR_DUPLICATE,
     correlations,
@@ -50,7 +51,6 @@ MIN_GAP = 0.25  # A response this far from its question's mean z is told apart f
 MIN_SPLIT = 0.08  # A feature must tell responses apart on this share of questions.
 RAREST = 0.04  # A statement must be true of this share of responses, and false of as many.
 LEAST_WITHIN = 2 / 3  # Of its variance lies within prompts, or it describes the prompts instead.
-TRUE_ABOVE = {"entailment": 0.0, "judge": 3.0}  # Even odds, and the middle rating.
 
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -76,8 +76,8 @@ class Method:
         feature = replace(feature, direction="", fitted_to="")
         if self.scorer == "judge":
             return replace(feature, scorer="judge", model=self.judge)
-        if self.scorer == "entailment" and not feature.high_examples:
-            return replace(feature, scorer="entailment", model=entailment.MODEL)
+        if self.scorer in MODEL_SCORERS and not feature.high_examples:
+            return replace(feature, scorer=self.scorer, model=MODEL_SCORERS[self.scorer].model)
         return replace(feature, scorer="embedding", model=self.embedder)
 
 
@@ -177,7 +177,7 @@ def tested(
     passed = np.ones(len(candidates), dtype=bool)
     for column, feature in enumerate(proposed, len(known)):
         if feature.judged:
-            share = np.mean(scores[:, column] > TRUE_ABOVE[feature.scorer])
+            share = np.mean(scores[:, column] > MODEL_SCORERS[feature.scorer].true_above)
             is_of_responses = within_prompt[column] >= LEAST_WITHIN * scores[:, column].var()
             passed[column] = RAREST <= share <= 1 - RAREST and is_of_responses
     kept = select(list(compress(candidates, passed)), scores[:, passed], owner, len(known))

@@ -41,5 +41,5 @@ class Classifier:
             )
             logits = self._network(**batch.to(self._network.device)).logits.cpu().numpy()
             values[rows, columns] = logits[:, entailment] - logits[:, 1 - entailment]
-            cut[rows] |= [bool(pair.overflowing) for pair in batch.encodings]
+            cut[rows[[bool(pair.overflowing) for pair in batch.encodings]]] = True
         return Rated(values, cut)

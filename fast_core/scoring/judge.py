@@ -7,6 +7,7 @@ import numpy as np
 from fast_core.data import Rated, Report, Response, prompt_text
 from fast_core.features import Feature
 from fast_core.models.engine import Engine
+from fast_core.models.loaded import Models
 from fast_core.scoring import rating
 
 
@@ -23,3 +24,9 @@ def rate(
     questions = [rating.question(feature) for feature in features]
     ratings = rating.expected_rating(engine.rate(texts, questions, report).reshape(-1, 5))
     return Rated(ratings.reshape(len(responses), -1).astype(np.float32), cut)
+
+
+def by_judge(
+    models: "Models", features: Sequence[Feature], responses: Sequence[Response], report: Report
+) -> Rated:
+    return rate(models.engine(features[0].model, report), features, responses, report)

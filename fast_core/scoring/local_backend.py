@@ -13,7 +13,7 @@ from fast_core.models.engine import as_much_as_fits
 from fast_core.models.loaded import Models
 from fast_core.models.recent import Recent
 from fast_core.models.served import Server
-from fast_core.scoring import entailment, judge
+from fast_core.scoring.registry import MODEL_SCORERS
 
 CACHED_RATINGS = 200_000
 
@@ -75,20 +75,14 @@ class LocalBackend:
             rows_of_columns[tuple(lacking)].append(row)
 
         entries = {}
+        rate = MODEL_SCORERS[features[0].scorer].rate
         for columns, rows in rows_of_columns.items():
-            rated = self._rate([features[i] for i in columns], [responses[i] for i in rows], report)
+            rated = rate(
+                self.models, [features[i] for i in columns], [responses[i] for i in rows], report
+            )
             for (i, j), rating in np.ndenumerate(rated.values):
                 entries[rows[i], columns[j]] = (float(rating), bool(rated.cut[i]))
         return [entries[cell] for cell in cells]
-
-    def _rate(
-        self, features: Sequence[Feature], responses: Sequence[Response], report: Report
-    ) -> Rated:
-        if features[0].scorer == "entailment":
-            classifier = self.models.classifier(features[0].model, report)
-            return entailment.rate(classifier, features, responses, report)
-        engine = self.models.engine(features[0].model, report)
-        return judge.rate(engine, features, responses, report)
 
     def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
         return self.models.engine(model, report).choose(requests, count, report)
