@@ -25,7 +25,7 @@ class ShownProfile(Profile):
     """A profile that is a chart when it is a cell's result."""
 
     def _repr_html_(self) -> str:
-        from annotation.pages.templates import html
+        from annotation.display.templates import html
 
         return html("notebook.profile", self)
 

@@ -13,44 +13,40 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 
-from annotation import notebook
+from annotation import doctor, editing, exporting, importing, notebook, report
 from annotation.answering import model_card, rewards, style_models, tuning_jobs
 from annotation.answering.adapters import Tuning
 from annotation.answering.answers import Answer, Answerer
 from annotation.answering.rewards import GuardedReward, Ratings
 from annotation.answering.style_models import Taught
-from annotation.benchmark import running
-from annotation.benchmark.results import Results
-from annotation.benchmark.running import Request
+from annotation.comparison import running
+from annotation.comparison.results import Results
+from annotation.comparison.running import Request
+from annotation.doctor import Finding
+from annotation.editing import StoredQuestion
+from annotation.importing import FileToImport, Imported
 from annotation.learning import (
     built_in,
-    candidates,
     column_features,
     evaluating,
     feature_sets,
-    findings,
+    missing_responses,
     profiles,
     steps,
 )
 from annotation.learning.analysis import Analysis
 from annotation.learning.built_in import read_personas
-from annotation.learning.candidates import Written
-from annotation.learning.evaluating import Evaluation, Prediction
+from annotation.learning.evaluating import Evaluation, Findings, Prediction
 from annotation.learning.feature_sets import Wording
-from annotation.learning.findings import Findings
+from annotation.learning.missing_responses import Written
 from annotation.learning.person_fit import Fitted, require_labels
 from annotation.learning.profiles import Profile
 from annotation.learning.second_round import discover_again
 from annotation.learning.steps import Fit, Scoring
 from annotation.notebook import Rows
-from annotation.operations import doctor, exporting, importing, mending, report
-from annotation.operations.doctor import Finding
-from annotation.operations.importing import FileToImport, Imported
-from annotation.operations.mending import StoredQuestion
 from annotation.runtime import remote
-from annotation.runtime.client import ModelClient
+from annotation.runtime.client import File, ModelClient, Options, model_name
 from annotation.runtime.live_study import LiveStudy
-from annotation.runtime.options import File, Options, model_name
 from annotation.runtime.remote import OperationCall
 from annotation.runtime.worker import Priority
 from annotation.workspace import Workspace
@@ -60,11 +56,11 @@ from fast_core.features import Scorer
 from fast_core.tuning.ranking import RewardModel
 from storage import backups, features, people, undoing
 from storage import profiles as saved_profiles
+from storage.backups import writable_copy
 from storage.database import DATABASE
 from storage.features import FeatureSet
 from storage.files import read_rows
 from storage.people import Person
-from storage.read_only import writable_copy
 from storage.scratch import AlreadyExists, Scratch
 from storage.study import check_not_a_studys, is_read_only
 from storage.undoing import PastImport, Removal
@@ -263,7 +259,7 @@ class Studio:
         if preview:
             return undoing.preview(self._study, number)
         with self._changing():
-            return mending.undo_import(self._open(), number)
+            return editing.undo_import(self._open(), number)
 
     @operation
     def edit_question(
@@ -273,23 +269,23 @@ class Studio:
 
         `question` is your id for it, or words that only its prompt has. Its labels stay with it.
         """
-        found = mending.find(self._study, str(question))
+        found = editing.find(self._study, str(question))
         if response is not None and response < 1:
             raise StudioError("Responses are counted from 1.")
-        return mending.edit(self._open(), found.key, len(found.prompt) - 1 + (response or 0), text)
+        return editing.edit(self._open(), found.key, len(found.prompt) - 1 + (response or 0), text)
 
     @operation
     def retire_question(self, question: str | int, *, restore: bool = False) -> StoredQuestion:
         """Stop asking a question and counting its labels, or with `restore`, start again."""
-        found = mending.find(self._study, str(question))
-        return mending.set_retired(self._open(), found.key, not restore)
+        found = editing.find(self._study, str(question))
+        return editing.set_retired(self._open(), found.key, not restore)
 
     @operation
     def write(self) -> Written:
         """Write responses for prompts with fewer than two."""
         client = self._client
         with self._changing(), self._open().caches.preparing(client.report):
-            count = candidates.write_missing(self._study, client, fewer_than=2)
+            count = missing_responses.write_missing(self._study, client, fewer_than=2)
         return Written(count, client.model_and_device if count else "")
 
     # Step 1: features
@@ -430,7 +426,7 @@ class Studio:
     @operation
     def population(self) -> Findings:
         """What people share and where they differ, and whether being personal is worth it."""
-        return findings.find(self._study, self._analysis(), self._client.report)
+        return evaluating.findings_of(self._study, self._analysis(), self._client.report)
 
     # Step 4: answers and adapters
 
@@ -535,10 +531,10 @@ class Studio:
         replace: bool = False,
     ) -> Results:
         """Compare methods, redoing nothing that an earlier run finished. Files go into `out`."""
-        from annotation.pages import report as files  # Plotly is slow to load.
+        from annotation import report  # Plotly is slow to load.
 
         if out:
-            for name in files.BENCHMARK_FILES:
+            for name in report.BENCHMARK_FILES:
                 self._destination(Path(out, name), replace)
         try:  # Before the hours of work, not after.
             described = read_personas(personas or {})
@@ -557,7 +553,7 @@ class Studio:
         )
         results = self._benchmark(request)
         if out:
-            for name, text in files.benchmark_files(results).items():
+            for name, text in report.benchmark_files(results).items():
                 with Scratch(self._folder).publishing(Path(out, name), replace) as draft:
                     draft.write_text(text, "utf-8")
         return results
@@ -596,7 +592,7 @@ class Studio:
     @operation
     def report(self, path: File, *, replace: bool = False) -> None:
         """Write the study as one HTML file that needs nothing else."""
-        from annotation.pages.report import write_report  # Plotly is slow to load.
+        from annotation.report import write_report  # Plotly is slow to load.
 
         destination = self._destination(path, replace)
         if Path(path).suffix.lower() not in ("", ".html", ".htm"):

@@ -8,18 +8,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from annotation.labelling.clicks import Clicks
-from annotation.labelling.limits import AnswersUnderWay
+from annotation.labelling.limits import AnswersUnderWay, Clicks
 from annotation.labelling.queues import Queues
 from annotation.learning import steps
-from annotation.learning.analysis import Analysis
-from annotation.learning.caches import Caches
+from annotation.learning.analysis import Analysis, Caches
 from annotation.learning.person_fit import Fitted
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient, ModelHost
+from annotation.runtime.client import ModelClient, ModelHost, Options
 from annotation.runtime.jobs import STOPPED, Jobs
 from annotation.runtime.live_study import LiveStudy
-from annotation.runtime.options import Options
 from annotation.runtime.worker import Priority
 from fast_core.data import Progress, Report, silent
 from fast_core.errors import Cancelled

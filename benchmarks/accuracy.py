@@ -12,10 +12,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from annotation import Studio
+from annotation import Studio, importing
 from annotation.cli import terminal
-from annotation.operations import importing
-from annotation.runtime.options import Options
+from annotation.runtime.client import Options
 from annotation.workspace import Workspace
 from benchmarks.instruments import public_data
 from fast_core.data import content_id

@@ -23,8 +23,8 @@ from benchmarks import llama_server, tastes
 from benchmarks.instruments import facts
 from benchmarks.instruments.memory import peak_memory
 from fast_core.data import Decoding, Drafts, Progress, Prompt, ask
-from fast_core.models.quantised import GRANITE
-from fast_core.models.server.llama_cpp import PLAIN_SYSTEM
+from fast_core.models.downloading import GRANITE
+from fast_core.models.llama_cpp import PLAIN_SYSTEM
 
 ROUNDS = 3
 WRITTEN_TOKENS = 48

@@ -10,19 +10,18 @@ from unittest.mock import patch
 import numpy as np
 from safetensors.numpy import save_file
 
-from annotation import Studio
+from annotation import Studio, importing
+from annotation.importing import FileToImport
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.operations import importing
-from annotation.operations.importing import FileToImport
-from annotation.runtime.options import Options
+from annotation.runtime.client import Options
 from annotation.workspace import Workspace
 from benchmarks import room
 from benchmarks.instruments.studies import store_click
 from fast_core.data import Progress
 from fast_core.scoring.measured import MEASURED
+from fast_core.tuning import style_model
 from fast_core.tuning.presets import PRESETS
-from fast_core.tuning.style import lessons
 from storage import database, features, study
 from storage import importing as stored
 from storage.files import row_record, write_records
@@ -108,7 +107,7 @@ def _tune(folder: Path, inputs: Path, begin: Begin) -> None:
     """A short run of a tiny model with random weights, from its first round to its adapter."""
     short = replace(PRESETS["quick"].decoding, max_tokens=8)
     PRESETS["quick"] = replace(PRESETS["quick"], prompts=4, validation_prompts=2, decoding=short)
-    lessons.FEWEST_RESPONSES = ROWS  # No style model is taught first.
+    style_model.FEWEST_RESPONSES = ROWS  # No style model is taught first.
 
     def report(progress: Progress) -> None:
         if progress.stage.startswith("Round"):

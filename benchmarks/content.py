@@ -15,15 +15,14 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from annotation import Studio
+from annotation import Studio, importing
 from annotation.answering import answers
 from annotation.cli import terminal
 from annotation.labelling import people
-from annotation.learning import built_in, findings, profiles
+from annotation.learning import built_in, evaluating, profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
 from annotation.learning.person_fit import Fitted
-from annotation.operations import importing
 from annotation.runtime import tasks
 from annotation.workspace import Workspace
 from benchmarks.instruments import public_data, tagged
@@ -36,8 +35,8 @@ from fast_core.evaluation.checks import win_rate
 from fast_core.features import statement
 from fast_core.reward.farm import Choices
 from fast_core.reward.population import Start
-from fast_core.tuning.style import prompting
-from fast_core.tuning.style.taste import taste_of
+from fast_core.tuning import prompting
+from fast_core.tuning.taste import taste_of
 from storage.files import read_rows
 from storage.people import Person
 
@@ -177,7 +176,10 @@ def predicting(studies: Path) -> None:
         with opened(studies, name, read_rows(public_data.path(name)).rows) as space:
             analysis = space.analyse(space.client())
             _predict(name, analysis, (16,))
-            print(terminal.population(findings.find(space.study, analysis, silent)), flush=True)
+            print(
+                terminal.population(evaluating.findings_of(space.study, analysis, silent)),
+                flush=True,
+            )
 
 
 def _predict(name: str, analysis: Analysis, sizes: tuple[int, ...]) -> None:

@@ -19,12 +19,12 @@ from benchmarks import random_models
 from benchmarks.instruments import one_go, plain
 from fast_core.data import Decoding, Progress, Rated, Report, Response, ask, content_id, silent
 from fast_core.models import sampling
-from fast_core.scoring import judge
+from fast_core.scoring import scorers
 from fast_core.scoring.local_backend import LocalBackend
+from fast_core.tuning import style_model, style_training
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, Preset, TrainingPrompt
 from fast_core.tuning.skipping import SkippingReward
-from fast_core.tuning.style import lessons, teaching
 
 PARTS = ["decoding", "people", "judging", "pipeline", "style", "paper"]
 PAPER = PRESETS["paper"]
@@ -94,7 +94,7 @@ class Parts:
         responses = self._study_responses
         ratings = self._study_ratings  # It warms ours up too.
         theirs = seconds(partial(self._plain_judge.judge, self.features, responses, silent))
-        ours = seconds(partial(judge.rate, self.engine, self.features, responses, silent))
+        ours = seconds(partial(scorers.judge_with, self.engine, self.features, responses, silent))
         gaps = np.abs([self._plain_judge.ratings[one] for one in responses] - ratings)
         remark = f"Ratings differ by {gaps.mean():.3f} on average, and {gaps.max():.3f} at most."
         plain.print_pair(f"judging {len(responses)} responses", theirs, ours, remark)
@@ -130,13 +130,15 @@ class Parts:
         responses = _responses(random_models.questions("everyday"))
         z = np.random.default_rng(0).normal(size=(len(responses), STYLE_FEATURES))
         keys = tuple(range(STYLE_FEATURES))
-        taught = lessons.Lessons(self.model.name, keys, responses, z, lessons.EPOCHS)
+        taught = style_model.Lessons(self.model.name, keys, responses, z, style_model.EPOCHS)
         total = 0.0
         start = None
-        for first in range(0, taught.steps, lessons.STEPS_PER_SAVE):
-            steps = range(first, min(first + lessons.STEPS_PER_SAVE, taught.steps))
+        for first in range(0, taught.steps, style_model.STEPS_PER_SAVE):
+            steps = range(first, min(first + style_model.STEPS_PER_SAVE, taught.steps))
             end = self.scratch / f"style-{first}"
-            total += seconds(partial(teaching.teach, self.model, taught, steps, start, end, silent))
+            total += seconds(
+                partial(style_training.train, self.model, taught, steps, start, end, silent)
+            )
             start = end
         print(f"the style model, from {len(responses)} responses: {total:.0f} s", flush=True)
 
@@ -168,7 +170,7 @@ class Parts:
 
     @cached_property
     def _study_ratings(self) -> np.ndarray:
-        return judge.rate(self.engine, self.features, self._study_responses, silent).values
+        return scorers.judge_with(self.engine, self.features, self._study_responses, silent).values
 
     @cached_property
     def _reward(self) -> SkippingReward:

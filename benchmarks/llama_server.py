@@ -12,7 +12,7 @@ import httpx
 import psutil
 from huggingface_hub import snapshot_download
 
-from fast_core.models.quantised import SOURCE_FILES
+from fast_core.models.downloading import SOURCE_FILES
 
 PROGRAM = shutil.which("llama-server")
 

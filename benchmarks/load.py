@@ -23,9 +23,8 @@ import httpx
 import numpy as np
 import psutil
 
-from annotation import Studio
+from annotation import Studio, importing
 from annotation.answering.answers import Writing
-from annotation.operations import importing
 from annotation.workspace import Workspace
 from benchmarks import crowd, room
 from benchmarks.instruments import facts

@@ -30,7 +30,7 @@ from benchmarks.instruments.plain import FEATURES, print_pair
 from fast_core.data import Rated, Report, Response, ask, silent
 from fast_core.features import Feature
 from fast_core.models.torch_engine import TorchEngine
-from fast_core.scoring import judge
+from fast_core.scoring import scorers
 from fast_core.scoring.local_backend import LocalBackend
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, Preset, TrainingPrompt
@@ -77,7 +77,7 @@ class Pairs:
 
         # Warm both models up before any clock starts.
         self.backend.embed(EMBEDDER, ["Loaded."], silent)
-        judge.rate(
+        scorers.judge_with(
             TorchEngine(self.model), self.features[:2], [Response(ask("Warm?"), "Yes.")], silent
         )
         print(f"{self.name} on {machine}, {FEATURES} features", flush=True)
@@ -187,7 +187,9 @@ class Pairs:
     def _judge(self, responses: Sequence[Response]) -> Judged:
         stopwatch = Stopwatch()
         with stopwatch.running():
-            ratings = judge.rate(TorchEngine(self.model), self.features, responses, silent).values
+            ratings = scorers.judge_with(
+                TorchEngine(self.model), self.features, responses, silent
+            ).values
         return Judged(responses, ratings, stopwatch.seconds)
 
     @cached_property

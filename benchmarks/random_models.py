@@ -16,7 +16,7 @@ from transformers import (
 
 from fast_core.assets import ASSETS
 from fast_core.features import catalogue
-from fast_core.scoring.rating import template
+from fast_core.scoring.scorers import template
 
 QWEN3_4B = {
     "hidden_size": 2560,

@@ -15,9 +15,9 @@ import numpy as np
 from annotation.learning import built_in
 from benchmarks.instruments.public_data import CREDITS, SETS, records
 from fast_core.data import Question, Response, ask, silent
-from fast_core.discovery import sampling
+from fast_core.discovery import first_round
 from fast_core.features import Feature, catalogue, relevance
-from fast_core.scoring import entailment, judge_check, scorers
+from fast_core.scoring import judge_check, scorers
 from fast_core.scoring.local_backend import LocalBackend
 from fast_core.scoring.measured import MEASURED
 
@@ -87,7 +87,7 @@ def main() -> None:
     print(backend.models.machine, options, CREDITS, sep="\n")
     described = {feature.name: feature for feature in catalogue(options.embedder)}
     if options.judge:
-        responses, owner = sampling.flatten(everyday())
+        responses, owner = first_round.flatten(everyday())
         check = judge_check.check_judge(options.judge, responses, owner, backend)
         print(f"the judge put {check}; it passes the app's check: {check.passed}", flush=True)
 
@@ -99,7 +99,7 @@ def main() -> None:
         show(high, f"measured, {measure}", COUNTED[measure], pairs, backend)
         show(high, "embedding, examples", feature, pairs, backend)
         show(high, "embedding, descriptions", without_examples, pairs, backend)
-        by_words = replace(without_examples, scorer="entailment", model=entailment.MODEL)
+        by_words = replace(without_examples, scorer="entailment", model=scorers.ENTAILMENT_MODEL)
         show(high, "entailment", by_words, pairs, backend)
         tasks.append((high, feature, pairs))
     for name in SETS:

@@ -15,7 +15,7 @@ from benchmarks.instruments.public_data import CREDITS, SETS, records
 from fast_core.data import Question, Response, ask, silent
 from fast_core.scoring.scorers import Backend
 from fast_core.text import sentences, words
-from fast_core.tuning import sense
+from fast_core.tuning import guard
 
 HALVES = ("development", "test")
 QUESTIONNAIRES = ("everyday", "explain", "adventure")
@@ -111,7 +111,7 @@ def print_table(title: str, cases: Cases, embedder: str, backend: Backend) -> No
     print(f"\n| {title} | answers | rejected | unsure | why rejected |")
     print("|---|---|---|---|---|")
     for name, responses in cases.items():
-        verdicts = sense.check(responses, embedder, backend, silent)
+        verdicts = guard.check(responses, embedder, backend, silent)
         faults = Counter(verdict.fault for verdict in verdicts if verdict.fault)
         unsure = sum(verdict.unsure for verdict in verdicts)
         reasons = ", ".join(f"{count} {fault}" for fault, count in faults.most_common())

@@ -11,7 +11,7 @@ import httpx
 import numpy as np
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from annotation.operations import importing
+from annotation import importing
 from annotation.workspace import Workspace
 from benchmarks import room
 from benchmarks.instruments import public_data

@@ -18,18 +18,17 @@ from pathlib import Path
 
 import numpy as np
 
-from annotation import Studio
+from annotation import Studio, importing
 from annotation.answering import answers
 from annotation.answering.answers import ROUTES
 from annotation.learning import built_in
-from annotation.operations import importing
 from annotation.runtime import tasks
-from annotation.runtime.options import Options
+from annotation.runtime.client import Options
 from annotation.workspace import Workspace
 from benchmarks.instruments import facts
+from fast_core.comparison.judging import COUNTS
 from fast_core.data import Row, ask
 from fast_core.evaluation.checks import win_rate
-from fast_core.evaluation.comparison.personas import COUNTS
 from fast_core.reward.farm import Choices
 from fast_core.text import words
 

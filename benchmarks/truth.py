@@ -17,7 +17,8 @@ from annotation.learning.person_fit import Fitted
 from benchmarks.instruments import simulation
 from benchmarks.instruments.everyday import Everyday
 from fast_core.data import silent
-from fast_core.evaluation.population import groups, personal, spread
+from fast_core.evaluation import groups
+from fast_core.evaluation.population import compare_with_pooled, shared_weights
 from fast_core.reward.farm import Z_90, joined
 
 NAMES = ("Formality", "Technical depth", "Lists", "Length")  # Of the factors, in their order.
@@ -137,7 +138,7 @@ def populations(world: Everyday) -> None:
             analysis = world.analyse(choices)
             _, weights = groups.comparable_weights(analysis.population, world.z, choices)
             found.append(len(groups.clusters(weights, world.scored.covariance, seed)))
-            comparison = personal.compare(world.scored.texts, choices, seed, silent)
+            comparison = compare_with_pooled(world.scored.texts, choices, seed, silent)
             assert comparison
             wins += [comparison.named.accuracy.low > 0, comparison.shuffled.accuracy.low > 0]
         studies_by_groups = {count: found.count(count) for count in sorted(set(found))}
@@ -160,7 +161,7 @@ def shared_weights(world: Everyday) -> None:
         truth = rng.normal(mean, sigma, (36, size))
         choices = simulation.label(world.z, world.pairs, world.owner, truth, 32, rng)
         population = world.analyse(choices).population
-        for row in spread.shared_weights(world.scored.features, population):
+        for row in shared_weights(world.scored.features, population):
             assert row.spread
             column = column_of[row.feature]
             means.append(row.mean.low <= mean[column] <= row.mean.high)

@@ -1,6 +1,7 @@
 """Prompts, questions and labels as plain values. Nothing here knows where they are kept."""
 
 import hashlib
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -8,6 +9,12 @@ from typing import Literal
 import numpy as np
 
 Choice = Literal["pick", "tie", "both_bad", "skip"]
+
+MAX_NAME = 60
+MAX_WORKER_ID = 128
+MAX_COMMENT = 2_000
+# Unicode calls these letters and symbols, but they are drawn as empty space.
+_FILLERS = "\u115f\u1160\u3164\uffa0\u2800"
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,3 +197,11 @@ def question_id(prompt: Prompt) -> int:
 
 def response_id(response: Response) -> int:
     return content_id(question_id(response.prompt), response.text)
+
+
+def is_blank(text: str) -> bool:
+    """Whether nothing of a text can be seen: it has no letter, digit, punctuation or symbol."""
+    return not any(
+        unicodedata.category(character)[0] in "LNPS" and character not in _FILLERS
+        for character in text
+    )

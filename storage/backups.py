@@ -1,15 +1,34 @@
-"""Back a study up, and restore one. Neither ever overwrites anything."""
+"""Copies of a study: a backup, a restored one, and the copy by which a read-only one is read.
 
+None ever overwrites anything.
+"""
+
+import shutil
+import tempfile
 import zipfile
 import zlib
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import duckdb
+
 from fast_core.errors import StudioError
-from storage.database import DATABASE, check_place
+from storage.database import CONFIG, DATABASE, check_damage, check_place
 from storage.scratch import SCRATCH, AlreadyExists, Scratch, remove
-from storage.study import FILES, LOCK, Study, holding, unpack_archive, write_archive
+from storage.study import (
+    ADAPTERS,
+    FILES,
+    LOCK,
+    LOGS,
+    STYLE_MODELS,
+    Study,
+    files_in_old_places,
+    holding,
+    unpack_archive,
+    write_archive,
+)
 
 
 @dataclass(frozen=True)
@@ -83,3 +102,34 @@ def _install(zipped: zipfile.ZipFile, folder: Path) -> Contents:
         for name in (FILES, DATABASE):  # The database is last, as it makes the folder a study.
             (draft / name).rename(folder / name)
     return restored
+
+
+@contextmanager
+def writable_copy(folder: Path, with_files: bool) -> Iterator[Path]:
+    """A private copy of the database, and `with_files` of all else that a backup holds."""
+    with tempfile.TemporaryDirectory() as copy:
+        try:
+            # DuckDB refuses a reader while there is a writer, and so the copy is of one moment.
+            with duckdb.connect(folder / DATABASE, read_only=True, config=CONFIG) as reader:
+                old = map(str, files_in_old_places(reader, folder))
+                files = [ADAPTERS, STYLE_MODELS, LOGS, *old]
+                # The database is last, as closing it for the copy lets go of DuckDB's lock.
+                for name in [*(files if with_files else []), f"{DATABASE}.wal", DATABASE]:
+                    _copy(folder / name, Path(copy, name))
+        except (OSError, duckdb.Error) as error:
+            check_damage(error)
+            raise StudioError(
+                f"The study in {folder} is read-only, and could not be copied to "
+                f"{Path(copy).parent} to be read: {error}"
+            ) from error
+        yield Path(copy)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Copy a file or a folder, if it is there, without its permissions."""
+    if source.is_dir():
+        for inner in source.iterdir():
+            _copy(inner, target / inner.name)
+    elif source.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)

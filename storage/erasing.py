@@ -1,13 +1,14 @@
-"""Remove people from a study, with every row and file that is there only for them."""
+"""Remove people from a study, and any file that a stop left without its row."""
 
 from collections.abc import Iterable, Sequence
 
 from fast_core.data import content_id
 from storage import people, scratch
-from storage.batches import Label
 from storage.database import Cursor, insert
 from storage.files.rows import as_name
-from storage.study import BACKUPS, Erasure, Study
+from storage.importing import Label
+from storage.scratch import remove
+from storage.study import ADAPTERS, BACKUPS, CHECKPOINTS, LOGS, STYLE_MODELS, Erasure, Study
 
 
 def erase(study: Study, person_id: int) -> None:
@@ -97,3 +98,14 @@ def remove_people(study: Study, erasure: Erasure, person_ids: Sequence[int]) -> 
         cursor.execute(f"DELETE FROM {table} WHERE person_id {theirs}")
     cursor.execute("DELETE FROM benchmark")
     cursor.execute(f"DELETE FROM people WHERE id {theirs}")
+
+
+def remove_all(study: Study) -> None:
+    """Call this when the study has just been opened, and nothing is being written."""
+    needed = {study.adapter_folder(id_) for (id_,) in study.rows("SELECT id FROM adapters")}
+    needed |= {study.checkpoint_folder(id_) for (id_,) in study.rows("SELECT id FROM people")}
+    needed |= {study.job_log(id_) for (id_,) in study.rows("SELECT id FROM jobs")}
+    patterns = (f"{ADAPTERS}/*", f"{CHECKPOINTS}/*", f"{LOGS}/job-*", f"{STYLE_MODELS}/*.partial")
+    for pattern in patterns:
+        for path in set(study.folder.glob(pattern)) - needed:
+            remove(path)

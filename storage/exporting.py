@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from fast_core.data import Columns, Row
-from fast_core.limits import MAX_NAME
+from fast_core.data import MAX_NAME, Columns, Row
 from storage import questions
-from storage.files.kept import MODEL
-from storage.kept import KeptColumns, items_by_own_id
+from storage.files.metadata import MODEL
 from storage.labels import texts_of
+from storage.metadata import KeptColumns, items_by_own_id
 from storage.questions import Questionnaire
 from storage.study import Study
 

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from fast_core.data import Row, content_id
-from storage import edits, erasing, kept, people
-from storage.batches import Label
+from storage import edits, erasing, metadata, people
 from storage.database import Cursor, insert
 from storage.files.rows import as_name
+from storage.importing import Label
 from storage.labels import IN_APP
 from storage.study import now
 
@@ -315,5 +315,5 @@ def _insert_statements(
         "row_id": list(stated),
     }
     if any(label.row.kept for label in stated.values()):
-        columns["kept"] = [kept.dump_label(row, item) for row, _, item in stated.values()]
+        columns["kept"] = [metadata.dump_label(row, item) for row, _, item in stated.values()]
     insert(cursor, "import_labels", columns)

@@ -1,10 +1,12 @@
-"""Jobs as rows: what was asked for, and how it ended."""
+"""Jobs as rows, and the pieces and results that a benchmark's work leaves."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from storage.database import NotSaved
+from storage import people
+from storage.database import NotSaved, insert
 from storage.study import Study, now
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -52,3 +54,32 @@ def fail_unfinished(study: Study) -> None:
                 "message = 'The app stopped before this finished. Start it again.' "
                 "WHERE state IN ('queued', 'running')"
             )
+
+
+def benchmark_runs(study: Study, key: int) -> dict[int | None, str]:
+    """The results kept under a key, by person. None stands for everybody."""
+    return dict(study.rows("SELECT person_id, result FROM benchmark_runs WHERE key = ?", [key]))
+
+
+def save_benchmark_runs(study: Study, key: int, results: Mapping[int | None, str]) -> None:
+    with study.transaction() as cursor:
+        person_ids = list(results.keys() & {None, *people.ids(cursor)})
+        columns = {
+            "key": [key] * len(person_ids),
+            "person_id": person_ids,
+            "result": [results[person_id] for person_id in person_ids],
+            "created_at": [now()] * len(person_ids),
+        }
+        insert(cursor, "benchmark_runs", columns)
+
+
+def latest_benchmark(study: Study) -> str | None:
+    return study.value("SELECT results FROM benchmark")
+
+
+def save_benchmark(study: Study, results: str, named: set[int]) -> None:
+    """Replace the latest benchmark, unless one of the people named in it was erased meanwhile."""
+    with study.transaction() as cursor:
+        if named <= people.ids(cursor):
+            cursor.execute("DELETE FROM benchmark")
+            cursor.execute("INSERT INTO benchmark VALUES (?, ?)", [results, now()])

@@ -18,17 +18,17 @@ import pytest
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
-from annotation.answering import answers, pool
+from annotation import importing
+from annotation.answering import answers, candidates
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.operations import importing
-from annotation.runtime.options import Options
+from annotation.runtime.client import Options
 from annotation.runtime.worker import Worker
 from annotation.workspace import Workspace
 from benchmarks.instruments.studies import store_click
 from fast_core.data import Decoding
+from fast_core.tuning import style_model
 from fast_core.tuning.presets import PRESETS
-from fast_core.tuning.style import lessons
 from storage.answers import Pooled, replace_pool
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -123,9 +123,11 @@ def small_runs():
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1, "blas"):
         short = replace(PRESETS["quick"].decoding, max_tokens=24)
         patch.setitem(PRESETS, "quick", replace(PRESETS["quick"], prompts=4, decoding=short))
-        patch.setattr(pool, "PROMPTS", len(PREPARED_ANSWERS))
+        patch.setattr(candidates, "PROMPTS", len(PREPARED_ANSWERS))
         patch.setattr(answers, "DECODING", Decoding(max_tokens=40))
-        patch.setattr(lessons, "FEWEST_RESPONSES", 1_000)  # Or all tuning would teach one first.
+        patch.setattr(
+            style_model, "FEWEST_RESPONSES", 1_000
+        )  # Or all tuning would teach one first.
         yield
 
 
@@ -177,10 +179,10 @@ def write_pool(space):
     client = space.client()
     scored = space.analyse(client).scored
     [length] = [feature for feature in scored.features if feature.measure == "length"]
-    prompts = pool.choose_prompts(space.study.questionnaire, 0)
+    prompts = candidates.choose_prompts(space.study.questionnaire, 0)
     pooled = []
     for prompt, sentences in zip(prompts, PREPARED_ANSWERS, strict=True):
-        for hint in pool.hints(scored):
+        for hint in candidates.hints(scored):
             text = " ".join(sentences[: {length.low: 1, length.high: 6}.get(hint, 3)])
             pooled.append(Pooled(prompt, text, True, hint, MODEL, client.device_of(MODEL)))
     replace_pool(space.study, pooled)
@@ -245,8 +247,7 @@ def label():
 @pytest.fixture
 def serve(request, monkeypatch):
     """serve(space) runs the real app on a free loopback port until the test ends."""
-    from annotation.pages import server
-    from annotation.pages.http import address
+    from annotation.pages import address, server
 
     if "visit" not in request.fixturenames:  # Laying the pages out takes over a second.
         monkeypatch.setattr(server, "PAGES", {})

@@ -6,25 +6,28 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+import numpy as np
 from cachetools import LRUCache
 
-from annotation.answering import adapters, pool, style_models
+from annotation.answering import adapters, candidates, style_models
 from annotation.answering.adapters import Tuning
-from annotation.answering.reasons import Reason, reasons
 from annotation.answering.style_models import StyleModel
 from annotation.learning.backend import CachingBackend
 from annotation.learning.person_fit import NO_TASTE, Fitted
-from annotation.runtime import streaming, tasks
+from annotation.runtime import tasks, wire
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
-from annotation.runtime.streaming import Event
+from annotation.runtime.wire import Event
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Drafts, Progress, Prompt, Report, Response, Sample, ask
 from fast_core.errors import StudioError, Unavailable
-from fast_core.reward.differences import Difference, differences
-from fast_core.tuning.style import prompting
+from fast_core.reward import verdict
+from fast_core.reward.effects import Difference, differences
+from fast_core.tuning import prompting
 from storage.answers import Pooled
 from storage.people import Person
+
+TAILS = (5, 95)  # The percentiles of the study's responses that mark a feature's two ends.
 
 ROUTES = ("steered", "adapter", "best-of-n")
 BASE_HOW = "Base model, no hint"
@@ -37,6 +40,48 @@ MOST_TOKENS = 2_048
 KEPT_ANSWERS = 1_000
 
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Reason:
+    wish: str
+    shows: bool  # Whether their answer has it.
+    by_hand: bool
+    agreed: int  # Their picks that went this way,
+    differed: int  # of those between responses that noticeably differed in it.
+
+
+def is_at_the_top(value: float, study_values: np.ndarray) -> bool:
+    """Whether a z is above the study's average, and in the top third of the study's range.
+
+    Being nearer to a wish than the ordinary answer is would not do: five sentences are nearer to
+    one than ten are.
+    """
+    low, high = np.percentile(study_values, TAILS)
+    return bool(value > 0 and value >= high - (high - low) / 3)
+
+
+def reasons(fitted: Fitted, z: np.ndarray) -> list[Reason]:
+    """The reasons for an answer with these standardised scores."""
+    taste = fitted.taste
+    if taste is None:
+        return []
+    picks = fitted.choices.without_ties()
+    pick_gaps = verdict.pick_gaps(fitted.scored.z, picks[-verdict.MOST_PICKS :])
+    found = []
+    for (column, amount), wish in zip(taste.wanted.items(), taste.wishes, strict=True):
+        end = np.sign(amount)
+        agreed, differed = verdict.tally(end * pick_gaps[:, column])
+        found.append(
+            Reason(
+                wish=wish,
+                shows=is_at_the_top(end * z[column], end * fitted.scored.z[:, column]),
+                by_hand=column in taste.by_hand,
+                agreed=int(agreed),
+                differed=int(differed),
+            )
+        )
+    return found
 
 
 @dataclass(frozen=True)
@@ -117,7 +162,7 @@ def check_prompt(prompt: Prompt) -> None:
         raise StudioError(f"Type a prompt of 1 to {PROMPT_LENGTH:,} characters.")
 
 
-def from_pool(fitted: Fitted, pick: pool.Pick) -> Comparison:
+def from_pool(fitted: Fitted, pick: candidates.Pick) -> Comparison:
     """Compare two answers that were written ahead. No model is called."""
 
     def as_answer(pooled: Pooled, route: str, how: str) -> Answer:
@@ -241,8 +286,8 @@ class Answerer:
 
     def _best_of(self, prompt: Prompt, with_base: bool) -> list[Answer]:
         fitted, model = self.fitted, self.client.model
-        if pool.has_answers(fitted.scored, prompt, model):
-            both = from_pool(fitted, pool.pick(fitted.scored, prompt, fitted.weights))
+        if candidates.has_answers(fitted.scored, prompt, model):
+            both = from_pool(fitted, candidates.pick(fitted.scored, prompt, fitted.weights))
             return [both.personal, both.base] if with_base else [both.personal]
         varied = replace(self.decoding, temperature=BEST_OF_TEMPERATURE)
         task = tasks.BestOf(model, prompt, fitted.reward, BEST_OF, varied, self._seed)
@@ -325,7 +370,7 @@ def streamed(
             fitted = Fitted.of(space.study, analysis, person)
             return work(Answerer(space.study, space.client_of(person, report), fitted))
 
-    return streaming.events(run)
+    return wire.events(run)
 
 
 def read_ahead(space: Workspace, person: Person) -> None:

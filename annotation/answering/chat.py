@@ -9,8 +9,8 @@ from typing import Any
 from annotation.answering import answers
 from annotation.answering.answers import Answer, Answerer, Writing
 from annotation.learning.person_fit import require_labels
-from annotation.runtime import streaming
-from annotation.runtime.streaming import Failed, Finished
+from annotation.runtime import wire
+from annotation.runtime.wire import Failed, Finished
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Prompt, Report
 from fast_core.errors import Unavailable
@@ -66,7 +66,7 @@ def pieces(
         )
 
     sent = 0
-    with space.answers_under_way.one_more(person.id), closing(streaming.events(write)) as events:
+    with space.answers_under_way.one_more(person.id), closing(wire.events(write)) as events:
         for event in events:
             if isinstance(event, Failed):
                 raise Unavailable(event.message)

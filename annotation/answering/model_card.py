@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from annotation.answering import adapters, ollama, style_models
+from annotation.answering import adapters, style_models
 from annotation.answering.adapters import Tuning
+from annotation.answering.answers import DECODING
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.person_fit import Fitted
@@ -26,14 +27,22 @@ from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
 from fast_core.features import Feature
 from fast_core.text import as_markdown
-from fast_core.tuning.style import prompting
-from fast_core.tuning.style.folding import WEIGHTS_FILE
+from fast_core.tuning import prompting
+from fast_core.tuning.style_model import WEIGHTS_FILE
 from storage import labels
 from storage import profiles as stored
 from storage.people import Person
 from storage.profiles import Adapter
 from storage.scratch import AlreadyExists
 from storage.study import STYLE_MODELS
+
+# Ollama reads these from safetensors. Others, such as Qwen3 and Granite, it takes only as GGUF.
+IMPORTED_AS_THEY_ARE = ("llama", "mistral", "gemma", "gemma2", "gemma3", "phi3", "qwen2")
+GGUF_FILE = "model.gguf"
+CONVERT = f"""\
+# Ollama needs this architecture as GGUF. The script comes with llama.cpp's source.
+python path/to/llama.cpp/convert_hf_to_gguf.py . --outfile {GGUF_FILE}
+"""
 
 WEIGHTS_SHOWN = 8
 _FOLDED = (
@@ -62,6 +71,26 @@ _UNTUNED = {
     "from_folded": True,
     "why_not_folded": "",
 }
+
+
+def needs_converting(model: Path) -> bool:
+    config = json.loads((model / "config.json").read_bytes())
+    return config["model_type"] not in IMPORTED_AS_THEY_ARE
+
+
+def modelfile(model: Path, system_prompt: str) -> str:
+    """The recipe for the model in this folder, with the app's sampling and any system prompt."""
+    lines = [
+        f"FROM ./{GGUF_FILE}" if needs_converting(model) else "FROM .",
+        f"PARAMETER temperature {DECODING.temperature}",
+        f"PARAMETER top_p {DECODING.top_p}",
+        f"PARAMETER top_k {DECODING.top_k}",
+        f"PARAMETER repeat_penalty {DECODING.repetition_penalty}",
+    ]
+    if system_prompt:
+        # A Modelfile cannot escape a quote, and three would end the text.
+        lines.append('SYSTEM """{}"""'.format(system_prompt.replace('"', "'")))
+    return "\n".join(lines) + "\n"
 
 
 @dataclass(frozen=True)
@@ -218,7 +247,7 @@ def _card(download: _Download, folder: Path, merged: bool) -> str:
     base = json.dumps(download.model)
     use = ASSETS.joinpath(f"templates/use-{'merged' if merged else 'adapter'}.md")
     answer = ASSETS.joinpath("templates/use-either.txt").read_text("utf-8").strip()
-    convert = ollama.CONVERT if merged and ollama.needs_converting(folder) else ""
+    convert = CONVERT if merged and needs_converting(folder) else ""
     template = ASSETS.joinpath("templates/model-card.md").read_text("utf-8")
     return template.format(
         base=base,
@@ -260,7 +289,7 @@ def write(
             client.run(tasks.Merge(download.model, str(adapter), str(copy)))
             taste = Fitted.of(study, analyse(), person).taste
             system_prompt = prompting.system_prompt(taste.wishes) if taste else ""
-            (copy / "Modelfile").write_text(ollama.modelfile(copy, system_prompt), "utf-8")
+            (copy / "Modelfile").write_text(modelfile(copy, system_prompt), "utf-8")
         (copy / "README.md").write_text(_card(download, copy, merged), "utf-8")
         (copy / "profile.json").write_text(profile_json, "utf-8")
         if path.suffix.lower() == ".zip":

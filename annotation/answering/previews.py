@@ -7,28 +7,85 @@ they are the best of the answers that were written ahead.
 import math
 import secrets
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 from typing import TypeVar
 
-from annotation.answering import answers, pool
+from annotation.answering import answers, candidates
 from annotation.answering.answers import Comparison, KeptAnswers
 from annotation.learning.person_fit import NO_TASTE, WAY_OUT, Fitted
-from annotation.runtime.streaming import Event, Finished
+from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.wire import Event, Finished
 from annotation.workspace import Workspace
 from fast_core.data import Progress, Prompt
 from fast_core.errors import StudioError
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.checks import win_rate
+from fast_core.tuning.ranking import steerable
 from storage import answers as stored
+from storage import profiles
 from storage.answers import Trial
 from storage.people import Person
+from storage.study import Study
+
+SLIDER_COUNT = 6
+SLIDER_LIMIT = 3.0
 
 Result = TypeVar("Result")
 Compare = Callable[[Prompt], Comparison]
+
+
+@dataclass(frozen=True)
+class Slider:
+    key: int
+    feature: str
+    low: str
+    high: str
+    learned: float
+    value: float
+
+
+def sliders(fitted: Fitted) -> list[Slider]:
+    """Choose the features that get a slider, and return them strongest first."""
+    features = fitted.scored.features
+    learned, values = fitted.belief.weights, fitted.weights
+    hints = {answer.hint for answer in fitted.scored.pool}
+
+    usable = [column for column, feature in enumerate(features) if steerable(feature)]
+    strongest = sorted(usable, key=lambda column: -abs(learned[column]))
+    moved = [column for column in usable if learned[column] != values[column]]
+    varied_in_pool = [column for column in strongest if features[column].high in hints]
+    stated = [one.column for one in fitted.likings]
+    by_claim = dict.fromkeys([*moved, *stated, *strongest[:3], *varied_in_pool, *strongest])
+    chosen = list(by_claim)[:SLIDER_COUNT]
+    return [
+        Slider(
+            key=features[column].key,
+            feature=features[column].name,
+            low=features[column].low,
+            high=features[column].high,
+            learned=float(learned[column]),
+            value=float(values[column]),
+        )
+        for column in strongest
+        if column in chosen
+    ]
+
+
+def set_sliders(study: LiveStudy, person: Person, changes: Mapping[int, float]) -> None:
+    """Set weights by hand, each by its feature's key."""
+    if not all(abs(weight) <= SLIDER_LIMIT for weight in changes.values()):
+        raise StudioError(f"A weight must lie between -{SLIDER_LIMIT:g} and {SLIDER_LIMIT:g}.")
+    with study.person_locks[person.id]:
+        earlier = profiles.corrections(study, person.id)
+        profiles.set_corrections(study, person.id, {**earlier, **changes})
+
+
+def reset_sliders(study: Study, person: Person) -> None:
+    profiles.set_corrections(study, person.id, {})
 
 
 @dataclass(frozen=True)
@@ -56,9 +113,9 @@ class Previews:
         """Those that the reveal and the sliders show, and those kept unseen for the blind test."""
         scored = self._space.caches.ready().scored
         if self._pooled:
-            every = pool.prompts(scored)
+            every = candidates.prompts(scored)
         else:
-            every = pool.choose_prompts(scored.questionnaire, self._space.study.settings.seed)
+            every = candidates.choose_prompts(scored.questionnaire, self._space.study.settings.seed)
         shown = math.ceil(len(every) / 3)
         return every[:shown], every[shown:]
 
@@ -136,7 +193,7 @@ class Previews:
         texts.insert(side, comparison.personal.text)
         with study.person_locks[person.id]:
             study.person(person.id)  # They may have been erased.
-            still_asked = pool.choose_prompts(study.questionnaire, study.settings.seed)
+            still_asked = candidates.choose_prompts(study.questionnaire, study.settings.seed)
             if not (self._pooled or comparison.prompt in still_asked):
                 raise StudioError("The study's questions have just changed. Open this tab again.")
             if stored.trials(study, person.id) == before:  # Or another tab has added one.
@@ -146,5 +203,5 @@ class Previews:
 
 
 def _from_pool(fitted: Fitted, prompt: Prompt) -> Comparison:
-    both = answers.from_pool(fitted, pool.pick(fitted.scored, prompt, fitted.weights))
+    both = answers.from_pool(fitted, candidates.pick(fitted.scored, prompt, fitted.weights))
     return both if fitted.taste else Comparison(prompt, both.base, both.base, [], [])

@@ -10,8 +10,8 @@ from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from fast_core.data import Message, Prompt, Response
 from fast_core.errors import StudioError
+from fast_core.tuning.guard import Fault
 from fast_core.tuning.ranking import RewardModel
-from fast_core.tuning.sense import Fault
 
 Text = str | Sequence[Mapping[str, object]]  # A string, or a list of chat messages.
 # Of its reward, for an answer that is too short to check. Or a lover of brevity would get "Okay."

@@ -14,15 +14,16 @@ from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Progress, content_id
 from fast_core.errors import StudioError
-from fast_core.tuning.style import folding
-from fast_core.tuning.style.lessons import (
+from fast_core.tuning.style_model import (
     FEWEST_RESPONSES,
     STEPS_PER_SAVE,
+    WEIGHTS_FILE,
     Lessons,
+    fold,
     lessons_from,
     style_columns,
 )
-from fast_core.tuning.style.taste import Taste
+from fast_core.tuning.taste import Taste
 from storage.study import STYLE_MODELS, Study
 
 TOO_FEW = f"the study has fewer than {FEWEST_RESPONSES} responses to teach a style model from"
@@ -45,7 +46,7 @@ class StyleModel:
 
     @property
     def ready(self) -> bool:
-        return (self.folder / folding.WEIGHTS_FILE).exists()
+        return (self.folder / WEIGHTS_FILE).exists()
 
     def checkpoint(self, step: int) -> Path:
         """The folder for the state after so many steps."""
@@ -61,7 +62,7 @@ class StyleModel:
         return [path for path in self.folder.parent.glob(f"{model_id}_*") if path != self.folder]
 
     def fold_into(self, taste: Taste, folder: Path) -> None:
-        folding.fold(self.folder, self.lessons.model, taste.aim[self.columns], folder)
+        fold(self.folder, self.lessons.model, taste.aim[self.columns], folder)
 
 
 def wanted(study: Study, scored: Scored, model: str) -> StyleModel | None:

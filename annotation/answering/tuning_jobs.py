@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from annotation.answering import adapters, model_card
-from annotation.answering.checkpoints import Checkpoints, Request
+from annotation.answering.adapters import Checkpoints, Request
 from annotation.learning.person_fit import require_labels
 from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Running

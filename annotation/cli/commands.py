@@ -7,16 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from annotation import Studio
+from annotation import Studio, editing
 from annotation.answering.answers import ROUTES
-from annotation.benchmark.tables import tables
 from annotation.cli import terminal
 from annotation.cli.terminal import say
-from annotation.operations import mending
-from annotation.operations.exporting import TABLES
-from annotation.operations.importing import SKIPPED_SHOWN, FileToImport
+from annotation.comparison.results import as_tables
+from annotation.exporting import TABLES
+from annotation.importing import SKIPPED_SHOWN, FileToImport
+from fast_core.comparison.plans import METHODS, PLANS
 from fast_core.errors import StudioError
-from fast_core.evaluation.comparison.plans import METHODS, PLANS
 from fast_core.text import counted
 from fast_core.tuning.presets import PRESETS
 from storage.features import FeatureSet
@@ -145,7 +144,7 @@ def _imports(studio: Studio, flags: Namespace) -> Output:
 )
 def _undo_import(studio: Studio, flags: Namespace) -> Output:
     removal = studio.undo_import(flags.number, preview=flags.preview)
-    going, notes = mending.describe(removal)
+    going, notes = editing.describe(removal)
     which = f"import {removal.number} ({removal.source})"
     if flags.preview:
         return Output(f"Undoing {which} would remove {going}.", [*notes, "Nothing was removed."])
@@ -428,7 +427,8 @@ def _benchmark(studio: Studio, flags: Namespace) -> Output:
         replace=flags.replace,
     )
     shown = [
-        f"{table.title}. {table.remark}\n{terminal.table(table.rows)}" for table in tables(results)
+        f"{table.title}. {table.remark}\n{terminal.table(table.rows)}"
+        for table in as_tables(results)
     ]
     notes = [f"{name}: {fact}" for name, fact in results.facts.items()]
     notes += [*results.notes, f"The JSON, tables and plots are in {flags.out}."]

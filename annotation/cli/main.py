@@ -16,9 +16,9 @@ from annotation import Studio
 from annotation.cli import terminal
 from annotation.cli.commands import COMMANDS, Flag, argument, choice
 from annotation.cli.terminal import note, say
-from annotation.runtime.options import SCORERS, Options
+from annotation.runtime.client import SCORERS, Options
 from fast_core.errors import StudioError
-from fast_core.models.served import KEY_VARIABLE
+from fast_core.models.engine import KEY_VARIABLE
 
 MODEL_FLAGS = [
     argument("--model", "language model: a hub name or a folder", "NAME"),

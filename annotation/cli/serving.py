@@ -10,13 +10,12 @@ from pathlib import Path
 
 import httpx
 
+from annotation import demo, importing
 from annotation.cli.terminal import ProgressBar, note, say
-from annotation.operations import demo, importing
-from annotation.pages import server
-from annotation.pages.http import address
-from annotation.pages.http.access import Site
+from annotation.pages import address, server
+from annotation.pages.access import Site
 from annotation.runtime import remote
-from annotation.runtime.options import Options
+from annotation.runtime.client import Options
 from annotation.workspace import Workspace
 from fast_core.errors import StudioError
 from storage import people

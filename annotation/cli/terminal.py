@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from tqdm import tqdm
 
 from annotation.answering.adapters import Tuning
-from annotation.learning.evaluating import Evaluation
-from annotation.learning.findings import Findings
+from annotation.editing import StoredQuestion
+from annotation.learning.evaluating import Evaluation, Findings
 from annotation.learning.profiles import Profile, Weight
 from annotation.learning.steps import Scoring
-from annotation.operations.mending import StoredQuestion
 from fast_core.data import Notice, Progress, Row, prompt_text
 from fast_core.evaluation.accuracy import Estimate
-from fast_core.evaluation.population.personal import PersonalAgainstPooled
+from fast_core.evaluation.population import PersonalAgainstPooled
 from fast_core.features import OTHER_PATTERNS
 from fast_core.text import counted
 from storage.features import FeatureSet

@@ -9,16 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from annotation.labelling import rules, trails
-from annotation.labelling.beliefs import Beliefs
-from annotation.labelling.screens import Card, Screen, owes_consent
-from annotation.labelling.standing import Standing
-from annotation.learning.caches import Caches
-from annotation.learning.leanings import at_a_glance
+from annotation.labelling import history, rules
+from annotation.labelling.live_posteriors import Beliefs
+from annotation.labelling.standing import Card, Screen, Standing, owes_consent
+from annotation.learning.analysis import Caches
+from annotation.learning.person_fit import at_a_glance
 from annotation.runtime.live_study import LiveStudy
-from fast_core.data import Choice
+from fast_core.data import MAX_COMMENT, Choice
 from fast_core.errors import StudioError
-from fast_core.limits import MAX_COMMENT
 from storage import labels, people
 from storage.database import NotSaved
 from storage.labels import Label, Showing
@@ -81,7 +79,7 @@ class Queues:
     def __init__(self, study: LiveStudy, caches: Caches) -> None:
         self._study = study
         self._caches = caches
-        self.trails = trails.Trails(study)
+        self.trails = history.Trails(study)
         self._beliefs = Beliefs()
 
     def serve(self, clicks: Mapping[Person, Click]) -> list[AfterClick | StudioError]:

@@ -1,6 +1,8 @@
-"""What is known of a study at one moment, as immutable values that need no lock to read."""
+"""What is known of a study at one moment, as immutable values, and the cache of the latest."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -8,11 +10,12 @@ from itertools import compress
 import numpy as np
 
 from annotation.learning import fingerprints
-from fast_core.data import Report, silent
+from fast_core.data import Progress, Report, silent
 from fast_core.discovery import first_round
+from fast_core.errors import Unavailable
 from fast_core.evaluation import checks
 from fast_core.evaluation.accuracy import Texts
-from fast_core.evaluation.tastes import Tastes, taste_map
+from fast_core.evaluation.groups import Tastes, taste_map
 from fast_core.features import Feature
 from fast_core.reward import farm
 from fast_core.reward.farm import Belief, Choices, joined
@@ -20,10 +23,10 @@ from fast_core.reward.population import Population, Start
 from fast_core.reward.verdict import Stated, stated_likings
 from fast_core.scoring import scorers
 from fast_core.scoring.scale import Scale, covariance_within_prompts
+from fast_core.tuning.guard import GuardResult
 from fast_core.tuning.planning import COVARIANCE_RESPONSES, ScoredResponses
 from fast_core.tuning.ranking import RewardModel, steerable
-from fast_core.tuning.sense import Verdict
-from fast_core.tuning.style.lessons import teachable_rows
+from fast_core.tuning.style_model import teachable_rows
 from storage.answers import Pooled
 from storage.features import FeatureSet
 from storage.people import Person
@@ -43,7 +46,7 @@ class Scored:
     devices: tuple[str, ...]
     pool: tuple[Pooled, ...]
     pool_scores: np.ndarray
-    pool_verdicts: tuple[Verdict, ...]
+    pool_verdicts: tuple[GuardResult, ...]
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -259,3 +262,44 @@ class Analysis:
     def others(self, person_id: int) -> int:
         """How many other people stand behind this person's prior."""
         return 0 if self.method == "paper" else len(self.population.people.keys() - {person_id})
+
+
+class Caches:
+    """`steps` fills these. Anybody may read them without a lock, as both values are immutable."""
+
+    def __init__(self, give_way: Report = silent) -> None:
+        self.scored: Scored | None = None
+        self.analysis: Analysis | None = None
+        self.written_for: Questionnaire | None = None  # Its bare prompts have been tried.
+        self.ahead_of_need = False  # Set while pages are up: none of them should wait for a step.
+        self.give_way = give_way  # A refit reports here, to let more urgent work go first.
+        self.fitting = threading.Lock()
+        self._preparing = threading.RLock()
+
+    @contextmanager
+    def preparing(self, report: Report) -> Iterator[None]:
+        """Let one caller at a time change the features and scores.
+
+        The others keep reporting while they wait, and so can be cancelled.
+        """
+        while not self._preparing.acquire(timeout=0.3):
+            report(Progress("Waiting for the features"))
+        try:
+            yield
+        finally:
+            self._preparing.release()
+
+    def ready(self) -> Analysis:
+        """The latest analysis, for a page that must not wait for a model."""
+        if self.analysis is None:
+            raise Unavailable(
+                "The features are not ready yet. Picking works meanwhile; this page will follow."
+            )
+        return self.analysis
+
+    def what_changed(self, fingerprint: str | None) -> list[str]:
+        """Why a result is out of date; empty if it is not, or has no fingerprint."""
+        analysis = self.analysis  # It follows the study within seconds, and is at hand.
+        if not (fingerprint and analysis):
+            return []
+        return fingerprints.what_changed(fingerprint, analysis.fingerprint)

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from annotation.runtime.options import File
+from annotation.runtime.client import File
 from fast_core.assets import ASSETS
+from fast_core.comparison.judging import Persona
 from fast_core.data import Prompt, Question, Response, Row, ask
 from fast_core.errors import StudioError
-from fast_core.evaluation.comparison.personas import Persona
 from fast_core.features import Feature, from_dict
 
 PREFIX = "builtin:"

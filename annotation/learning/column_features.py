@@ -22,8 +22,8 @@ from fast_core.features import CONTENT, Feature, packed, statement, with_unique_
 from fast_core.scoring import probes
 from storage import features
 from storage.features import FROM_FILE, FeatureSet
-from storage.files.conversations import parsed
-from storage.kept import KeptColumns
+from storage.files.questions import parsed
+from storage.metadata import KeptColumns
 
 MOST_TAGS = 24
 LONGEST_TAG = 60  # Characters.

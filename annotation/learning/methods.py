@@ -7,13 +7,13 @@ import numpy as np
 
 from annotation.learning import built_in
 from annotation.learning.backend import CachingBackend
-from annotation.runtime.options import Options
+from annotation.runtime.client import Options
 from fast_core.data import Progress, Question, Rated, response_id
-from fast_core.discovery import first_round, sampling
+from fast_core.discovery import first_round
 from fast_core.discovery.first_round import Method
 from fast_core.errors import StudioError
 from fast_core.features import Feature, Scorer
-from fast_core.models import served
+from fast_core.models import engine
 from fast_core.scoring import judge_check
 from storage.features import save_scores
 
@@ -79,12 +79,12 @@ def _with_judge_if_it_passes(
     """Try the model on known pairs. It is the judge if it passes or was asked for."""
     client = backend.client
     client.report(Progress("Checking the judge on known pairs"))
-    responses, owner = sampling.sample(questions, first_round.MAX_RESPONSES, method.seed)
+    responses, owner = first_round.sample(questions, first_round.MAX_RESPONSES, method.seed)
     instead = "The entailment model scores instead."
     try:
         check = judge_check.check_judge(client.model, responses, owner, backend, client.report)
     except StudioError as error:
-        if client.options.scorer or served.CANNOT_JUDGE not in str(error):
+        if client.options.scorer or engine.CANNOT_JUDGE not in str(error):
             raise
         return method, [f"The replies of {client.model} hold no rating. {instead}"]
     notes = [f"The judge {client.model} put {check}.", *client.engine.remarks]

@@ -8,23 +8,64 @@ from itertools import islice
 import numpy as np
 
 from annotation.learning.analysis import Analysis, Scored
-from annotation.learning.leanings import Leaning, at_a_glance
 from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
 from fast_core.evaluation import checks
 from fast_core.evaluation.checks import HeldOut
 from fast_core.features import Feature
+from fast_core.reward import effects
 from fast_core.reward.farm import Belief, Choices
 from fast_core.reward.verdict import Stated, pick_gaps
+from fast_core.tuning import prompting
 from fast_core.tuning.ranking import RewardModel
-from fast_core.tuning.style import favourites, prompting
-from fast_core.tuning.style.taste import Taste, taste_of
+from fast_core.tuning.taste import Taste, choose_examples, taste_of
 from storage import labels, profiles
 from storage.people import Person
 from storage.study import Study
 
+SHOWN = 4
+FULL_LEANING = 1.5  # One this large fills three quarters of its side of the bar.
+
 NO_TASTE = "No clear taste with a name has shown in the labels yet"
 WAY_OUT = "Label more, or move a slider."
+
+
+@dataclass(frozen=True)
+class Leaning:
+    """Positions run from -1, the feature's low end, to 1."""
+
+    feature: str
+    prefers: str
+    position: float
+    low: float  # The range that the labels leave open.
+    high: float
+    clear: bool  # Whether the verdict states it.
+
+
+def at_a_glance(scored: Scored, belief: Belief, likings: Sequence[Stated]) -> list[Leaning]:
+    """What the verdict states, made up with the study's first features, in the study's order.
+
+    So the rows mostly keep their places from one click to the next. They know nothing of any pair.
+    """
+    features = scored.features
+    means, errors = effects.estimate(belief, scored.covariance)
+    stated = {one.column: one for one in likings}
+    for column, one in stated.items():  # Other people's labels may pull the fit the other way.
+        means[column] = abs(means[column]) if one.more else -abs(means[column])
+    margins = effects.CLEAR * errors
+    by_claim = dict.fromkeys([*stated, *np.flatnonzero(scored.steerable).tolist()])
+    low, middle, high = np.tanh(np.array([means - margins, means, means + margins]) / FULL_LEANING)
+    return [
+        Leaning(
+            feature=features[column].name,
+            prefers=features[column].high if means[column] > 0 else features[column].low,
+            position=float(middle[column]),
+            low=float(low[column]),
+            high=float(high[column]),
+            clear=column in stated,
+        )
+        for column in sorted(list(by_claim)[:SHOWN])
+    ]
 
 
 def require_labels(study: LiveStudy, person: Person) -> None:
@@ -124,7 +165,7 @@ class Fitted:
     def system_prompt(self, examples: bool = False) -> str:
         """Their taste, to give to any assistant."""
         taste, scored = self.require_taste(), self.scored
-        shown = favourites.choose_examples(scored.for_tuning, scored.z, taste) if examples else []
+        shown = choose_examples(scored.for_tuning, scored.z, taste) if examples else []
         return prompting.system_prompt(taste.wishes, shown)
 
     @property

@@ -13,7 +13,7 @@ from fast_core.errors import StudioError
 from fast_core.evaluation import checks
 from fast_core.evaluation.checks import HeldOut
 from fast_core.features import Feature, shares_by_name, with_unique_names
-from fast_core.reward.differences import SLIGHT_WEIGHT
+from fast_core.reward.effects import SLIGHT_WEIGHT
 from fast_core.reward.farm import TIE, Z_90
 from fast_core.reward.verdict import Stated, pick_gaps
 from storage import features, labels, profiles

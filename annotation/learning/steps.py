@@ -5,18 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from annotation.learning import candidates, feature_history, methods
-from annotation.learning.analysis import Analysis, Scored
+from annotation.learning import feature_history, methods, missing_responses
+from annotation.learning.analysis import Analysis, Caches, Scored
 from annotation.learning.backend import CachingBackend
-from annotation.learning.caches import Caches
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import Progress, Question, Response
-from fast_core.discovery import first_round, sampling
+from fast_core.discovery import first_round
 from fast_core.errors import StudioError, Unavailable
 from fast_core.features import Feature
 from fast_core.reward.population import fit_population
-from fast_core.tuning import sense
+from fast_core.tuning import guard
 from storage import answers, features, labels, people
 from storage.features import FeatureSet
 from storage.questions import Questionnaire
@@ -84,7 +83,7 @@ def discover(
         _write_missing(study, caches, client)
         questionnaire = study.questionnaire
         questions = questions_in_use(study, questionnaire)
-        sampling.usable(questions)  # Refuses before any model is loaded.
+        first_round.usable(questions)  # Refuses before any model is loaded.
 
         method, notes = methods.for_discovery(backend, questions, keep, study.settings.seed)
         discovered = first_round.discover(questions, method, backend, client.report)
@@ -127,8 +126,8 @@ def _write_missing(study: LiveStudy, caches: Caches, client: ModelClient) -> Non
     if caches.written_for is study.questionnaire:
         return
     try:
-        candidates.write_missing(study, client)
-    except candidates.Unwritten:
+        missing_responses.write_missing(study, client)
+    except missing_responses.Unwritten:
         if not study.questionnaire.asked.any():
             raise
     caches.written_for = study.questionnaire
@@ -253,7 +252,7 @@ def _score_on(
         devices=tuple(features.score_devices(study, [feature.key for feature in current])),
         pool=pool,
         pool_scores=backend.score(current, pooled).values,
-        pool_verdicts=tuple(sense.check(pooled, embedder, backend, client.report)),
+        pool_verdicts=tuple(guard.check(pooled, embedder, backend, client.report)),
     )
     return caches.scored
 

@@ -1,1 +1,1 @@
-"""Pages, routes and charts. A page lays out components and calls one function for each event."""
+"""Pages and routes. A page lays out components and calls one function for each event."""

@@ -8,6 +8,8 @@ import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
 
 import gradio as gr
 import uvicorn
@@ -16,26 +18,28 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 
 from annotation.answering import tuning_jobs
-from annotation.pages.annotator.page import page as annotator_page
-from annotation.pages.http import (
+from annotation.display.templates import asset
+from annotation.pages import (
     address,
-    app_log,
+    annotator,
     app_routes,
     chat_routes,
-    download_routes,
-    errors,
+    gate,
     labelling_routes,
+    room,
 )
-from annotation.pages.http.access import Site
-from annotation.pages.http.gate import Gate
+from annotation.pages.access import Site
+from annotation.pages.gate import Gate
 from annotation.pages.researcher.page import page as researcher_page
-from annotation.pages.researcher.room import page as room_page
-from annotation.pages.templates import asset
 from annotation.runtime import remote
 from annotation.workspace import Workspace
 from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
 from storage import people
+from storage.study import LOGS
+
+LOGGERS = ("annotation", "storage", "uvicorn.error")
+FILE_BYTES = 5_000_000
 
 LARGEST_UPLOAD = "500mb"
 # Longer than a proxy keeps its own, so that it never sends a vote down a closing connection.
@@ -45,8 +49,33 @@ THREADS = 200  # For routes. Answers being written each hold one, and must leave
 # Gradio's own millisecond, for three pages, takes the interpreter from every vote.
 QUEUE_POLL_SECONDS = 0.025
 FONTS = ["ui-sans-serif", "system-ui", "Segoe UI", "Roboto", "Noto Sans", "sans-serif"]
-PAGES = {"/research": researcher_page, "/room": room_page, "": annotator_page}
+PAGES = {"/research": researcher_page, "/room": room.page, "": annotator.page}
 log = logging.getLogger(__name__)
+
+
+@contextmanager
+def logging_to(folder: Path) -> Iterator[None]:
+    """Log to the study's folder while the block lasts. Warnings also go to the terminal."""
+    (folder / LOGS).mkdir(exist_ok=True)
+    file = RotatingFileHandler(
+        folder / LOGS / "app.log", maxBytes=FILE_BYTES, backupCount=2, encoding="utf-8"
+    )
+    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    formatter.converter = time.gmtime
+    file.setFormatter(formatter)
+    terminal = logging.StreamHandler()
+    terminal.setLevel(logging.WARNING)
+    loggers = [logging.getLogger(name) for name in LOGGERS]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING if logger.name.startswith("uvicorn") else logging.INFO)
+        logger.handlers += [file, terminal]
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(file)
+            logger.removeHandler(terminal)
+        file.close()
 
 
 @asynccontextmanager
@@ -78,8 +107,8 @@ def build(site: Site) -> Gate:
     os.environ["GRADIO_TEMP_DIR"] = str(site.study.scratch.uploads)
     app = FastAPI(openapi_url=None, lifespan=_lifespan)
     for error in (StudioError, RequestValidationError):
-        app.add_exception_handler(error, errors.error_response)
-    for routes in (app_routes, labelling_routes, download_routes, chat_routes):
+        app.add_exception_handler(error, gate.error_response)
+    for routes in (app_routes, labelling_routes, app_routes, chat_routes):
         app.include_router(routes.router(site))
     for path, page in PAGES.items():
         blocks = page(site).queue(default_concurrency_limit=None)
@@ -149,7 +178,7 @@ def running(
     host, port = listener.getsockname()[:2]
     with (
         remote.announce(space.study.folder, address.local_url(host, port)) as announced,
-        app_log.logging_to(space.study.folder),
+        logging_to(space.study.folder),
     ):
         people.researcher(space.study)  # Made now, before two requests can race to.
         site = Site(space, url, announced.key, is_demo)

@@ -9,8 +9,8 @@ from typing import Any
 import gradio as gr
 import plotly.graph_objects as go
 
-from annotation.pages.http.access import Site
-from annotation.pages.templates import asset, html
+from annotation.display.templates import asset, html
+from annotation.pages.access import Site
 from fast_core.errors import StudioError
 
 

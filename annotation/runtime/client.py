@@ -1,20 +1,92 @@
-"""The models as the web process sees them: where they run, and one caller's way to ask them."""
+"""Which models do new work and where they run, and one caller's way to ask them."""
 
+import os
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
-from annotation.runtime import gpus, tasks
-from annotation.runtime.options import Options
+from annotation.runtime import tasks, worker
 from annotation.runtime.worker import Call, Priority, Worker
 from fast_core.data import Machine, Report, silent
 from fast_core.errors import StudioError
-from fast_core.models.engine import EngineFacts
+from fast_core.features import SCORER_VERSIONS, Scorer
+from fast_core.models.engine import KEY_VARIABLE, EngineFacts, Server
 
 if TYPE_CHECKING:
     from annotation.runtime.cluster import Cluster
 
+File = str | PathLike[str]
+SCORERS = [name for name in SCORER_VERSIONS if name != "measured"]  # Counting is never a choice.
+
 Result = TypeVar("Result")
+
+
+def model_name(name: File | None) -> str | None:
+    """Make a local folder absolute, so that it means the same to the app and on the next run."""
+    if not name:
+        return None
+    if Path(name).is_dir():
+        return str(Path(name).resolve())
+    return str(name)
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str | None = None
+    embedder: str | None = None
+    scorer: Scorer | None = None
+    discovery: Literal["catalogue", "model"] | None = None
+    server: Server | None = None
+    ray: str | None = None
+
+    def __post_init__(self) -> None:
+        known_scorer = self.scorer in (None, *SCORERS)
+        known_discovery = self.discovery in (None, "catalogue", "model")
+        if not (known_scorer and known_discovery):
+            raise StudioError(
+                f"The scorer must be one of {', '.join(SCORERS)}, "
+                "and the discovery catalogue or model."
+            )
+
+    @property
+    def route(self) -> Literal["catalogue", "model"]:
+        """A model's proposals have no examples, so an embedder alone could hardly score them."""
+        return self.discovery or ("catalogue" if self.scorer == "embedding" else "model")
+
+    @classmethod
+    def from_flags(
+        cls,
+        *,
+        model: File | None,
+        embedder: File | None,
+        scorer: Scorer | None,
+        discovery: Literal["catalogue", "model"] | None,
+        server: str | None,
+        server_model: str | None,
+        ray: str | None,
+    ) -> Self:
+        named_server = None
+        if server or server_model:
+            # The key comes from the environment, which keeps it out of shell history and `ps`.
+            key = os.environ.get(KEY_VARIABLE, "").strip()
+            named_server = Server(server or "", server_model or "", key)
+        return cls(
+            model=model_name(model),
+            embedder=model_name(embedder),
+            scorer=scorer,
+            discovery=discovery,
+            server=named_server,
+            ray=ray,
+        )
+
+    def over(self, app: "Options") -> "Options":
+        """Lay a command's options over those of the running app that it goes through."""
+        if self.ray and self.ray != app.ray:
+            raise StudioError(
+                "The app that holds this study was not started with that --ray. Restart it with it."
+            )
+        return replace(app, **{name: value for name, value in vars(self).items() if value})
 
 
 def _cluster(address: str) -> "Cluster":
@@ -27,10 +99,10 @@ def _cluster(address: str) -> "Cluster":
     return Cluster(address)
 
 
-def _local_workers(log: Path, scratch: Path) -> Worker | gpus.Workers:
-    cards = gpus.cards()
+def _local_workers(log: Path, scratch: Path) -> Worker | worker.Workers:
+    cards = worker.cards()
     environment = {"TMPDIR": str(scratch)}
-    return gpus.Workers(log, cards, environment) if len(cards) > 1 else Worker(log, environment)
+    return worker.Workers(log, cards, environment) if len(cards) > 1 else Worker(log, environment)
 
 
 class ModelHost:

@@ -21,7 +21,7 @@ from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
 from annotation.runtime import wire
-from annotation.runtime.streaming import Failed, Finished
+from annotation.runtime.wire import Failed, Finished
 from annotation.runtime.worker import Call, Stopped, Worker
 from fast_core.data import Progress, Report
 from fast_core.errors import Cancelled, StudioError

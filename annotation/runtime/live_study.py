@@ -7,11 +7,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from annotation.runtime.person_locks import PersonLocks
 from fast_core.errors import StudioError
-from storage import leftovers, people, questions, settings
+from storage import erasing, people, questions, settings
 from storage.people import Person
 from storage.study import Study
+
+
+class PersonLocks:
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}
+
+    def __getitem__(self, person_id: int) -> "threading.RLock":
+        # `setdefault` is one step. A `defaultdict` could make two locks for one person.
+        return self._locks.setdefault(person_id, threading.RLock())
 
 
 def match_name(everybody: Sequence[Person], name: str) -> Person | None:
@@ -36,7 +44,7 @@ class LiveStudy(Study):
         self.editing_features = threading.Lock()
         self.teaching = threading.Lock()  # The style model.
         self.person_locks = PersonLocks()
-        leftovers.remove_all(self)
+        erasing.remove_all(self)
 
     def mark_changed(self) -> None:
         """Tell the fit and the open pages that what they hold is out of date."""

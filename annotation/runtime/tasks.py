@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
+from fast_core.comparison.plans import Case, Outcome
 from fast_core.data import Decoding, Machine, Prompt, Rated, Report, Response, Sample, Speeds
-from fast_core.evaluation.comparison.cases import Case, Outcome
 from fast_core.features import Feature
 from fast_core.models.engine import EngineFacts, Request, as_much_as_fits
-from fast_core.tuning import generation, sense
+from fast_core.tuning import guard, ranking
+from fast_core.tuning.guard import GuardResult
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import Tuned
 from fast_core.tuning.ranking import Ranked, RewardModel
-from fast_core.tuning.sense import Verdict
-from fast_core.tuning.style.lessons import Lessons
+from fast_core.tuning.style_model import Lessons
 
 if TYPE_CHECKING:
     from fast_core.scoring.local_backend import LocalBackend
@@ -177,7 +177,7 @@ class SampleMany(Task[list[Sample]]):
     seed: int
 
     def run(self, backend: "LocalBackend", report: Report) -> list[Sample]:
-        return generation.sample_many(
+        return ranking.sample_many(
             backend, self.model, self.prompts, self.decoding, self.seed, report
         )
 
@@ -192,7 +192,7 @@ class BestOf(Task[Ranked]):
     seed: int
 
     def run(self, backend: "LocalBackend", report: Report) -> Ranked:
-        [best] = generation.best_of(
+        [best] = ranking.best_of(
             backend,
             self.model,
             [self.prompt],
@@ -206,14 +206,14 @@ class BestOf(Task[Ranked]):
 
 
 @dataclass(frozen=True)
-class RateAnswers(Task[tuple[np.ndarray, list[Verdict]]]):
+class RateAnswers(Task[tuple[np.ndarray, list[GuardResult]]]):
     """Each answer's reward, and the guard's verdict on it alone."""
 
     reward: RewardModel
     responses: Sequence[Response]
 
-    def run(self, backend: "LocalBackend", report: Report) -> tuple[np.ndarray, list[Verdict]]:
-        verdicts = sense.check(self.responses, self.reward.embedder, backend, report)
+    def run(self, backend: "LocalBackend", report: Report) -> tuple[np.ndarray, list[GuardResult]]:
+        verdicts = guard.check(self.responses, self.reward.embedder, backend, report)
         return self.reward.rate(self.responses, backend, report), verdicts
 
 
@@ -254,12 +254,12 @@ class Teach(Task[None]):
     end: str
 
     def run(self, backend: "LocalBackend", report: Report) -> None:
-        from fast_core.tuning.style import teaching
+        from fast_core.tuning import style_training
 
         model = backend.models.language_model(self.lessons.model, report)
         steps = range(self.first_step, self.stop_step)
         start = Path(self.start) if self.start else None
-        teaching.teach(model, self.lessons, steps, start, Path(self.end), report)
+        style_training.train(model, self.lessons, steps, start, Path(self.end), report)
 
     def folders(self) -> list[str]:
         return [self.start, self.end] if self.start else [self.end]
@@ -277,10 +277,10 @@ class Merge(Task[None]):
     folder: str
 
     def run(self, backend: "LocalBackend", report: Report) -> None:
-        from fast_core.models import merging
+        from fast_core.models import adapters
 
         backend.models.language_model(self.model, report)  # Fetches it, or says why it cannot.
-        merging.merge(self.model, Path(self.adapter), Path(self.folder), report)
+        adapters.merge(self.model, Path(self.adapter), Path(self.folder), report)
 
     def folders(self) -> list[str]:
         return [self.adapter, self.folder]
@@ -297,6 +297,6 @@ class RunMethod(Task[Outcome]):
     case: Case
 
     def run(self, backend: "LocalBackend", report: Report) -> Outcome:
-        from fast_core.evaluation.comparison import methods
+        from fast_core.comparison import methods
 
         return methods.run_method(backend, self.method, self.case, report)

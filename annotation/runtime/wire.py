@@ -1,4 +1,7 @@
-"""Plain data as lines of JSON, for the link to the model worker and the commands' route.
+"""What crosses from one process or thread to another: events, and plain data as lines of JSON.
+
+The worker's link, the commands' route and the pages all pass on the same three: any number of
+`Progress`, then one `Finished` or one `Failed`.
 
 Unlike pickle, reading a line can build nothing but arrays and this project's dataclasses.
 """
@@ -7,13 +10,67 @@ import base64
 import dataclasses
 import importlib
 import json
-from collections.abc import Iterable, Mapping
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
+from fast_core.data import Progress, Report
+from fast_core.errors import Cancelled, StudioError
+
+Result = TypeVar("Result")
+
 OUR_PACKAGES = ("annotation", "fast_core", "storage")
+
+
+@dataclass(frozen=True)
+class Finished(Generic[Result]):
+    result: Result
+
+
+@dataclass(frozen=True)
+class Failed:
+    message: str
+
+
+Event: TypeAlias = Progress | Finished[Result] | Failed
+
+
+def events(work: Callable[[Report], Result]) -> Generator[Event[Result], None, None]:
+    """Run work beside the caller, yielding its progress and then how it ended.
+
+    When the caller stops listening, the work is cancelled at its next report.
+    """
+    inbox: queue.SimpleQueue[Event[Result]] = queue.SimpleQueue()
+    abandoned = threading.Event()
+
+    def report(progress: Progress) -> None:
+        if abandoned.is_set():
+            raise Cancelled("Cancelled.")
+        if inbox.empty():  # A slow listener gets the latest progress, not a backlog.
+            inbox.put(progress)
+
+    def run() -> None:
+        try:
+            inbox.put(Finished(work(report)))
+        except StudioError as error:
+            inbox.put(Failed(str(error)))
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            inbox.put(Failed(f"The app failed ({cause}). Its terminal has the details."))
+            raise
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        while isinstance(event := inbox.get(), Progress):
+            yield event
+        yield event
+    finally:
+        abandoned.set()
 
 
 def dumps(value: Any) -> bytes:

@@ -11,23 +11,117 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
+from typing import TypeGuard
 
-from annotation.runtime import link, wire
-from annotation.runtime.batches import Batch
-from annotation.runtime.streaming import Event, Failed, Finished
-from annotation.runtime.turns import Turns, Waiting
-from annotation.runtime.worker import GIVE_WAY
-from fast_core.data import Progress
+from annotation.runtime import wire, worker
+from annotation.runtime.tasks import Task, Write
+from annotation.runtime.wire import Event, Failed, Finished
+from annotation.runtime.worker import GIVE_WAY, Call
+from fast_core.data import Drafts, Progress
 from fast_core.errors import StudioError
-from fast_core.models import memory
-from fast_core.models.threads import Threads
+from fast_core.models import device
+from fast_core.models.device import Threads
 from fast_core.scoring.local_backend import LocalBackend
 
 REPORT_SECONDS = 0.1
 TURN_SECONDS = 60.0  # After so long, a person's task lets in one of somebody else's.
+
+
+@dataclass(frozen=True, order=True)
+class Waiting:
+    priority: int
+    round: int
+    number: int
+    call: Call = field(compare=False)
+
+
+class TaskQueue:
+    def __init__(self) -> None:
+        self._waiting: list[Waiting] = []
+        self._round = 0  # The latest that has begun.
+        self._last_round: dict[int, int] = {}  # By person, that of their latest call.
+
+    def __iter__(self) -> Iterator[Waiting]:
+        return iter(sorted(self._waiting))
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def add(self, number: int, call: Call) -> None:
+        """A person's call joins the round under way, unless they have had a turn in it."""
+        its_round = self._round
+        if call.person is not None:
+            its_round = max(its_round, self._last_round.get(call.person, -1) + 1)
+            self._last_round[call.person] = its_round
+        self._waiting.append(Waiting(call.priority, its_round, number, call))
+
+    def take(self, waiting: Waiting) -> None:
+        self._waiting.remove(waiting)
+        self._round = max(self._round, waiting.round)
+
+    def drop(self, number: int) -> None:
+        """Take out a call that was cancelled, and give its person the turn back."""
+        for waiting in [waiting for waiting in self._waiting if waiting.number == number]:
+            self._waiting.remove(waiting)
+            if waiting.call.person is not None:
+                self._last_round[waiting.call.person] -= 1
+
+
+class Batch:
+    """One call, and any that have joined it."""
+
+    def __init__(self, number: int, call: Call) -> None:
+        self.calls = {number: call}  # Those that have not ended.
+        self.first = call
+        self.task: Task = call.task
+        self._rows = {number: slice(len(call.task.requests))} if _can_share(call.task) else {}
+
+    def admit(self, number: int, call: Call) -> bool:
+        """Add a call if it differs in its prompts, adapters and seed alone, and there is room."""
+        ours = self.task
+        theirs = call.task
+        if not (_can_share(ours) and _can_share(theirs) and call.priority == self.first.priority):
+            return False
+        requests = [*ours.requests, *theirs.requests]
+        if len(requests) > ours.most_rows:
+            return False
+        if (theirs.model, theirs.decoding) != (ours.model, ours.decoding):
+            return False
+        self.calls[number] = call
+        self._rows[number] = slice(len(ours.requests), len(requests))
+        self.task = replace(ours, requests=requests, seed=ours.row_seeds + theirs.row_seeds)
+        return True
+
+    @property
+    def shared(self) -> bool:
+        return len(self._rows) > 1
+
+    def split(self, event: Event) -> Iterator[tuple[int, Event]]:
+        """What an event of the whole task is for each call. Nobody waits for a longer answer."""
+        for number in list(self.calls):
+            own = self._part(event, self._rows[number]) if self.shared else event
+            yield number, own
+            if isinstance(own, Finished):
+                del self.calls[number]
+
+    @staticmethod
+    def _part(event: Event, rows: slice) -> Event:
+        if isinstance(event, Finished):
+            return Finished(event.result[rows])
+        if not isinstance(event, Drafts):
+            return event
+        samples = event.samples[rows]
+        if all(sample.finished for sample in samples):
+            return Finished(list(samples))
+        return replace(event, samples=samples)
+
+
+def _can_share(task: Task) -> TypeGuard[Write]:
+    return isinstance(task, Write) and task.most_rows > 0
 
 
 class _Abandoned(BaseException):
@@ -35,7 +129,7 @@ class _Abandoned(BaseException):
 
 
 def _reason(error: Exception) -> str:
-    if memory.ran_out(error):
+    if device.ran_out(error):
         return (
             "The model worker ran out of memory. No label was lost. "
             "Choose a smaller model with --model."
@@ -51,14 +145,14 @@ class Dispatcher:
         self._threads = Threads()
         self._backend = LocalBackend()
         self._arrived = threading.Condition()
-        self._waiting = Turns()
+        self._waiting = TaskQueue()
         self._told: dict[int, int] = {}  # By call: the place in the queue that it last heard.
         self._cancelled: set[int] = set()
         self._model_thread: threading.Thread | None = None
         self._has_given_way = False
 
     def listen(self) -> None:
-        for message in link.messages(self._connection):
+        for message in worker.messages(self._connection):
             if message == GIVE_WAY:
                 self._give_way()
                 continue
@@ -180,7 +274,7 @@ class Dispatcher:
 
 
 def main() -> None:
-    dispatcher = Dispatcher(link.connect())
+    dispatcher = Dispatcher(worker.connect())
     threading.Thread(target=dispatcher.listen, daemon=True).start()
     dispatcher.serve()
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from annotation import importing
 from annotation.labelling import people
-from annotation.labelling.items import Items
+from annotation.labelling.history import Items
 from annotation.labelling.standing import RANDOM_EVERY
 from annotation.learning import built_in, steps
 from annotation.learning.analysis import Analysis
-from annotation.operations import importing
 from annotation.workspace import Workspace
 from benchmarks.instruments import simulation
 from fast_core.reward import selection

@@ -24,7 +24,7 @@ from fast_core.data import (
 from fast_core.features import Feature, catalogue
 from fast_core.models.language_model import LanguageModel
 from fast_core.models.torch_engine import digit_tokens
-from fast_core.scoring import rating, scorers
+from fast_core.scoring import scorers
 from fast_core.scoring.scorers import Backend
 from fast_core.tuning.presets import Preset, TrainingPrompt
 from fast_core.tuning.ranking import RewardModel, rank
@@ -64,10 +64,10 @@ def requests(
     opening, _ = digit_tokens(model, "Rating", 5)
     encoded = []
     for response in responses:
-        prompt = model.shorten(prompt_text(response.prompt), rating.PROMPT_TOKENS)
-        text = model.shorten(response.text, rating.RESPONSE_TOKENS)
+        prompt = model.shorten(prompt_text(response.prompt), scorers.JUDGED_PROMPT_TOKENS)
+        text = model.shorten(response.text, scorers.JUDGED_RESPONSE_TOKENS)
         for feature in features:
-            request = rating.to_read(prompt, text) + rating.question(feature)
+            request = scorers.rating_start(prompt, text) + scorers.rating_question(feature)
             encoded.append(model.encode_prompt(ask(request), opening))
     return encoded
 
@@ -109,7 +109,7 @@ class PlainJudge:
             inputs = self.model.pad_left(encoded[start : start + batch_size])
             logits = self.network(**inputs, use_cache=False, logits_to_keep=1).logits[:, -1]
             probabilities.append(logits.float().softmax(dim=1)[:, digits].cpu().numpy())
-        values = rating.expected_rating(np.concatenate(probabilities)).reshape(len(responses), -1)
+        values = scorers.expected_rating(np.concatenate(probabilities)).reshape(len(responses), -1)
         self.ratings.update(zip(responses, values, strict=True))
         return Rated(values, np.zeros(len(responses), bool))
 

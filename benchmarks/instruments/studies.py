@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from annotation import importing
 from annotation.labelling.queues import Click, Outcome, Queues
-from annotation.operations import importing
-from annotation.runtime.options import Options
+from annotation.runtime.client import Options
 from annotation.workspace import Workspace
 from benchmarks.instruments.memory import peak_memory
 from fast_core.data import Row

@@ -4,6 +4,7 @@ Counts describe style, a model's statements describe content, and nameless patte
 The first round sees nobody's choices. `owner` holds the question that each response answers.
 """
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -12,19 +13,18 @@ from typing import Literal
 import numpy as np
 
 from fast_core.data import Question, Report, Response, silent, within
-from fast_core.discovery import names, patterns, proposals
-from fast_core.discovery.sampling import sample
+from fast_core.discovery import proposals, validation
 from fast_core.errors import StudioError
 from fast_core.features import (
     OTHER_PATTERNS,
     Feature,
     Scorer,
     catalogue,
+    packed,
     relevance,
     with_unique_names,
 )
 from fast_core.scoring import measured, probes
-from fast_core.scoring.registry import MODEL_SCORERS
 from fast_core.scoring.scale import (
     NEAR_DUPLICATE,
     correlations,
@@ -33,7 +33,12 @@ from fast_core.scoring.scale import (
     rows_by_question,
     within_prompts,
 )
-from fast_core.scoring.scorers import Backend, scale, score
+from fast_core.scoring.scorers import MODEL_SCORERS, Backend, scale, score
+
+FEWEST_A_QUESTION = 8  # A question with more responses may be read in part.
+
+MOST_PATTERNS = 48
+RESPONSES_A_PATTERN = 6  # With fewer, a direction is one response's quirk.
 
 Route = Literal["catalogue", "model"]
 
@@ -53,6 +58,74 @@ RAREST = 0.04  # A statement must be true of this share of responses, and false 
 LEAST_WITHIN = 2 / 3  # Of its variance lies within prompts, or it describes the prompts instead.
 
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+def usable(questions: Sequence[Question]) -> list[Question]:
+    """The questions that have two different responses. It is an error if none has."""
+    comparable = [question for question in questions if len(set(question.responses)) > 1]
+    if not comparable:
+        raise StudioError(
+            "The study has no question with two different responses. Import some first."
+        )
+    return comparable
+
+
+def sample(
+    questions: Sequence[Question], most: int, seed: int
+) -> tuple[list[Response], np.ndarray]:
+    """Up to `most` responses in random order, a question's together, and their owners.
+
+    A smaller sample lies within a larger one, so its scores are not wasted.
+    """
+    shuffled = usable(questions)
+    random.Random(seed).shuffle(shuffled)
+    fits = sum(len(question.responses) for question in shuffled) <= most
+    most_each = most if fits else max(most // len(shuffled), FEWEST_A_QUESTION)
+    chosen: list[Question] = []
+    room = most
+    for question in shuffled:
+        texts = random.Random(seed).sample(question.responses, len(question.responses))
+        texts = texts[:most_each]
+        room -= len(texts)
+        if room < 0:
+            break
+        chosen.append(Question(question.prompt, tuple(texts)))
+    return flatten(chosen)
+
+
+def flatten(questions: Sequence[Question]) -> tuple[list[Response], np.ndarray]:
+    """Every response to these questions, and its owner."""
+    responses = []
+    owner = []
+    for number, question in enumerate(questions):
+        for text in question.responses:
+            responses.append(Response(question.prompt, text))
+            owner.append(number)
+    return responses, np.array(owner)
+
+
+def patterns_beyond(
+    named_scores: np.ndarray, embeddings: np.ndarray, owner: np.ndarray, embedder: str
+) -> list[Feature]:
+    """The principal axes of the embeddings within prompts, but for near copies of a named score."""
+    gaps = within_prompts(embeddings, owner)
+    _, spreads, axes = np.linalg.svd(gaps, full_matrices=False)
+    count = min(MOST_PATTERNS, max(len(gaps) // RESPONSES_A_PATTERN, 1))
+    axes = axes[spreads > 1e-6][:count]
+    both = np.hstack([gaps @ axes.T, within_prompts(named_scores, owner)])
+    likeness = np.abs(correlations(both))[: len(axes), len(axes) :].max(axis=1, initial=0)
+    return [
+        Feature(
+            name=f"{OTHER_PATTERNS} {number}",
+            question="Which end of this pattern in the study's own responses is it nearer?",
+            low="like this pattern's lowest responses",
+            high="like this pattern's highest responses",
+            source="embedding direction",
+            model=embedder,
+            direction=packed(axis * np.sign(axis[np.abs(axis).argmax()])),  # SVD's sign varies.
+        )
+        for number, axis in enumerate(axes[likeness < NEAR_DUPLICATE], 1)
+    ]
 
 
 @dataclass(frozen=True)
@@ -104,13 +177,13 @@ def discover(
 
     candidates = stock(method.embedder, responses)
     if method.route == "model":  # These two only check the counts of the same names.
-        candidates = [f for f in candidates if f.measure or f.name in names.MIXED_COUNTS]
+        candidates = [f for f in candidates if f.measure or f.name in validation.MIXED_COUNTS]
     scores = score(candidates, responses, backend, report).values
-    passed = names.borne_out(candidates, scores, responses, owner)
+    passed = validation.borne_out(candidates, scores, responses, owner)
     passed &= [method.route == "catalogue" or bool(feature.measure) for feature in candidates]
     kept = select(list(compress(candidates, passed)), scores[:, passed], owner)
     named_scores = scores[:, [candidates.index(feature) for feature in kept]]
-    nameless = patterns.beyond(named_scores, embeddings, owner, method.embedder)
+    nameless = patterns_beyond(named_scores, embeddings, owner, method.embedder)
     if not kept and not nameless:
         raise StudioError(
             "The responses to each prompt are all alike, so there is no feature to find."
@@ -238,7 +311,7 @@ def beside(
         number = 1 + sum(not one.named for one in features)
         if feature.named:
             features.append(feature)
-        elif number <= 2 * patterns.MOST_PATTERNS:  # Each slows every fit.
+        elif number <= 2 * MOST_PATTERNS:  # Each slows every fit.
             features.append(replace(feature, name=f"{OTHER_PATTERNS} {number}"))
     return with_unique_names(features)
 

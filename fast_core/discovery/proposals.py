@@ -13,8 +13,7 @@ import numpy as np
 
 from fast_core.data import Report
 from fast_core.features import CONTENT, Feature, Source, statement
-from fast_core.scoring.rating import template
-from fast_core.scoring.scorers import Backend
+from fast_core.scoring.scorers import Backend, template
 
 DIRECTIONS = 12
 SHOWN_A_DIRECTION = 2

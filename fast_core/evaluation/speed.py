@@ -10,7 +10,7 @@ from fast_core.data import Decoding, Drafts, Progress, Report, Response, Sample,
 from fast_core.features import catalogue
 from fast_core.models.engine import Engine
 from fast_core.models.language_model import LanguageModel
-from fast_core.scoring import judge
+from fast_core.scoring import scorers
 from fast_core.tuning import training
 
 ROWS = {"cpu": 4, "mps": 4, "cuda": 64}
@@ -49,7 +49,7 @@ def measure(engine: Engine, model: LanguageModel, seconds: float, report: Report
 
     def rate(_deadline: float) -> int:
         unseen = Response(PROMPT, f"{next(numbers)}. {RATED}")  # An engine may keep what it read.
-        return judge.rate(engine, features, [unseen], silent).values.size
+        return scorers.judge_with(engine, features, [unseen], silent).values.size
 
     def train(adapter: str, _deadline: float) -> int:
         training.train(model, adapter, [example], training.Schedule(1, 1, 1e-4, 0), silent)

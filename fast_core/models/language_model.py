@@ -4,29 +4,84 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from jinja2 import TemplateError
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from peft.helpers import disable_input_dtype_casting
 from safetensors import SafetensorError, safe_open
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache, DynamicLayer
 
-from fast_core.data import Machine, Message, Prompt
+from fast_core.data import Machine, Message, Prompt, ask
 from fast_core.errors import StudioError
-from fast_core.models.chat_template import ChatTemplate
-from fast_core.models.cutting import CutsToFit
-from fast_core.models.memory import MemoryBudget
-from fast_core.models.mixing import CONFIG_FILE, WEIGHTS_FILE, LowRank, Mixture
-from fast_core.models.recent import Recent
+from fast_core.models.adapters import CONFIG_FILE, WEIGHTS_FILE, LowRank, Mixture
+from fast_core.models.device import MemoryBudget
+from fast_core.models.engine import CutsToFit
+from fast_core.models.loaded import Recent
 from fast_core.models.targets import target_modules
+
+MARK = "MARK"
+# Granite's and Llama's templates write today's date into the prompt. Then no answer could be
+# repeated tomorrow, and an adapter would answer under another prompt than it was trained on.
+FIXED_DATE = datetime(2025, 1, 1)
+TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 
 RESIDENT_ADAPTERS = 16
 
 # What a pass runs under: an adapter that can be trained, by name; some that only answer; or none.
 Adapter = str | Mixture | None
+
+
+def alternating(prompt: Prompt) -> Prompt:
+    """The same words as turns of the user and the assistant alone, starting with the user."""
+    turns: list[Message] = []
+    for turn in prompt:
+        role = "assistant" if turn.role == "assistant" and turns else "user"
+        if turns and turns[-1].role == role:
+            turns[-1] = Message(role, f"{turns[-1].content}\n\n{turn.content}")
+        else:
+            turns.append(Message(role, turn.content))
+    return tuple(turns)
+
+
+class ChatTemplate:
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        self._template = TODAY.sub(
+            lambda call: repr(FIXED_DATE.strftime(call[2])), tokenizer.get_chat_template()
+        )
+        try:  # Some refuse a system turn, and some drop it without a word.
+            self._takes_system = MARK in self._applied((Message("system", MARK), *ask("?")))
+        except TemplateError:
+            self._takes_system = False
+
+    def _applied(self, prompt: Prompt, for_an_answer: bool = True) -> str:
+        turns = [{"role": turn.role, "content": turn.content} for turn in prompt]
+        return self._tokenizer.apply_chat_template(
+            turns,
+            tokenize=False,
+            add_generation_prompt=for_an_answer,
+            enable_thinking=False,
+            chat_template=self._template,
+        )
+
+    def up_to_the_answer(self, prompt: Prompt) -> str:
+        has_system = any(turn.role == "system" for turn in prompt)
+        forms = [prompt] if self._takes_system or not has_system else []
+        for form in [*forms, alternating(prompt)]:
+            try:
+                return self._applied(form)
+            except TemplateError as error:
+                refusal = error
+        raise StudioError(f"The model's chat template refuses this conversation: {refusal}")
+
+    def after_an_answer(self) -> str:
+        exchange = (*ask("?"), Message("assistant", MARK))
+        return self._applied(exchange, for_an_answer=False).rpartition(MARK)[2]
 
 
 class LanguageModel(CutsToFit):

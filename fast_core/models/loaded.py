@@ -1,37 +1,64 @@
 """The models of one process, each loaded when it is first needed."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from huggingface_hub import try_to_load_from_cache
 
 from fast_core.data import Decoding, Progress, Rated, Report, Sample, content_id, silent
 from fast_core.errors import StudioError
-from fast_core.models import device, downloading, memory, quantised, sampling, served
-from fast_core.models.engine import Engine, EngineFacts
+from fast_core.models import device, downloading, engine, sampling
+from fast_core.models.device import most_threads
+from fast_core.models.downloading import Quantised
+from fast_core.models.engine import Engine, EngineFacts, Server
 from fast_core.models.language_model import LanguageModel
-from fast_core.models.quantised import Quantised
-from fast_core.models.recent import Recent
-from fast_core.models.served import Server
-from fast_core.models.server.llama_cpp_process import SLOTS
-from fast_core.models.threads import most_threads
+from fast_core.models.llama_cpp_process import SLOTS
 from fast_core.models.torch_engine import MOST_ROWS, TorchEngine
 
 if TYPE_CHECKING:  # Each takes seconds to import, so it waits until it is needed.
-    from fast_core.models.classifier import Classifier
-    from fast_core.models.embedder import Embedder
-    from fast_core.models.server.client import ModelServer
-    from fast_core.models.server.llama_cpp import LlamaCpp
+    from fast_core.models.encoders import Classifier, Embedder
+    from fast_core.models.llama_cpp import LlamaCpp
+    from fast_core.models.server_engine import ModelServer
 
 Model = TypeVar("Model")
 CACHED_TEXTS = 10_000
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
+
+
+class Recent:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._kept: OrderedDict[Hashable, Any] = OrderedDict()  # The longest unused first.
+
+    def values(self, keys: Sequence[Hashable], compute: Callable[[list[int]], Iterable]) -> list:
+        """Return a value for each key, computing those that are not kept in one call.
+
+        `compute` is given one index into `keys` for each distinct key that is missing.
+        """
+        values = {key: self._kept[key] for key in keys if key in self._kept}
+        missing = {key: index for index, key in enumerate(keys) if key not in values}
+        if missing:
+            values.update(zip(missing, compute(list(missing.values())), strict=True))
+        for key, value in values.items():
+            self._kept[key] = value
+            self._kept.move_to_end(key)
+        while len(self._kept) > self._size:
+            self._kept.popitem(last=False)
+        return [values[key] for key in keys]
+
+    def forget(self, keys: Iterable[Hashable]) -> None:
+        for key in keys:
+            self._kept.pop(key, None)
+
+    def clear(self) -> None:
+        self._kept.clear()
 
 
 def _on_disk(name: str) -> bool:
@@ -43,7 +70,7 @@ def _on_disk(name: str) -> bool:
 
 
 def _explain_if_too_large(name: str, error: BaseException) -> None:
-    if memory.ran_out(error):
+    if device.ran_out(error):
         raise StudioError(
             f"{name} does not fit in this device's memory. Choose a smaller --model; if it is "
             "the study's judge, run `fast-studio discover --scorer embedding`."
@@ -68,7 +95,7 @@ class Models:
         """Return a view of the same models and cache, for a caller who has named this server."""
         if server is None:
             return self
-        from fast_core.models.server.client import ModelServer
+        from fast_core.models.server_engine import ModelServer
 
         if server not in self._servers:
             self._servers[server] = ModelServer(server)
@@ -78,17 +105,17 @@ class Models:
 
     def engine(self, name: str, report: Report) -> Engine:
         """What runs the named model, loaded and ready. Only this and `facts` tell engines apart."""
-        if served.is_served(name):
+        if engine.is_served(name):
             return self._server_of(name, report)
-        if model := quantised.BY_NAME.get(name):
+        if model := downloading.BY_NAME.get(name):
             return self._llama_cpp(model, report)
         return TorchEngine(self.language_model(name, report))
 
     def facts(self, name: str, report: Report) -> EngineFacts:
         """Describe the named model's engine. With no name, that is the caller's server."""
-        if not name or served.is_served(name):
+        if not name or engine.is_served(name):
             return self._server_of(name, report).facts(report)
-        if model := quantised.BY_NAME.get(name):
+        if model := downloading.BY_NAME.get(name):
             return self._quantised_facts(model)
         loaded = self._language_models.get(name)
         return EngineFacts(
@@ -103,7 +130,7 @@ class Models:
         if not self._server or name not in ("", self._server.facts(report).name):
             raise StudioError(
                 f"This needs {name}. Give its address with --server and --server-model "
-                f"{served.server_name(name)}, or run `fast-studio discover` to have another "
+                f"{engine.server_name(name)}, or run `fast-studio discover` to have another "
                 "scorer take over."
             )
         return self._server
@@ -125,13 +152,13 @@ class Models:
         return self.machine.device == "mps"
 
     def _llama_cpp(self, model: Quantised, report: Report) -> "LlamaCpp":
-        from fast_core.models.server.llama_cpp import LlamaCpp
+        from fast_core.models.llama_cpp import LlamaCpp
 
         def is_running() -> bool:
             return model in self._llama_cpps and self._llama_cpps[model].is_running
 
         if not is_running():
-            file = quantised.fetch(model, report)
+            file = downloading.fetch(model, report)
             report(Progress(f"Loading {model.name}"))
             if not is_running():  # More urgent work may have started it during a report.
                 facts = self._quantised_facts(model)
@@ -142,13 +169,13 @@ class Models:
         return self._load(LanguageModel, name, self._language_models, report)
 
     def classifier(self, name: str, report: Report) -> "Classifier":
-        from fast_core.models.classifier import Classifier
+        from fast_core.models.encoders import Classifier
 
         return self._load(Classifier, name, self._classifiers, report)
 
     def embed(self, name: str, texts: Sequence[str], report: Report) -> Rated:
         """Embed texts with the named embedder, through the cache."""
-        from fast_core.models.embedder import Embedder
+        from fast_core.models.encoders import Embedder
 
         embedder = self._load(Embedder, name, self._embedders, report)
 

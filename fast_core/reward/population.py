@@ -13,6 +13,11 @@ decisiveness sₚ ≥ 1 is their own, and the prior learns only from λₚ.
 
 As in a `Belief`, every vector ends with the liking for ties. Its τ and σ are fixed, and leave it
 almost wholly personal. Among people who often tie, never tying would pass for huge weights.
+
+    λₚ = μ + W·uₚ + noise,   uₚ ~ N(0, I)
+
+People who want one thing often want another, as members of a camp do. With W in the prior, a few
+picks place a person among the camps, and so say something of features that they have not yet met.
 """
 
 from collections.abc import Sequence
@@ -23,9 +28,9 @@ import numpy as np
 
 from fast_core.data import Progress, Report, silent
 from fast_core.features import Feature
-from fast_core.reward import low_rank, posterior
+from fast_core.reward import bayesian
+from fast_core.reward.bayesian import Likelihood
 from fast_core.reward.farm import Belief, Choices
-from fast_core.reward.likelihood import Likelihood
 
 ROUNDS = 40  # At most.
 SETTLED = 0.004  # The rounds end when no τ or σ would move by this much,
@@ -65,6 +70,11 @@ SHARED_NOISE = 0.2  # The correlation between the errors of two labels on one re
 FEATURE_DOUBT = 4.0  # How many well-determined weights it takes to outvote the shared level.
 LEVEL_DOUBT = 1.0  # And how many to outvote that level's starting value.
 LEVEL_ITERATIONS = 8
+
+RANK = 2
+LOADING_DEVIATION = 0.07  # The prior on each entry of W.
+LOADING_ROUNDS = 15
+FEWEST_PEOPLE = 20  # With fewer, W would only repeat each person's own picks to them.
 
 
 @dataclass(frozen=True)
@@ -120,14 +130,14 @@ class Population:
 
     def fit(self, z: np.ndarray, choices: Choices, person: int | None = None) -> Belief:
         """One person's posterior from these labels of theirs."""
-        return posterior.fit(z, choices, self.prior(person), self.strong_share)
+        return bayesian.fit(z, choices, self.prior(person), self.strong_share)
 
     def fit_each(
         self, z: np.ndarray, choices: Choices, report: Report = silent
     ) -> dict[int, Belief]:
         """The posterior of everybody who has one of these labels."""
         pause = partial(report, Progress("Fitting profiles"))
-        return posterior.fit_people(z, choices, self.prior, self.strong_share, pause)
+        return bayesian.fit_people(z, choices, self.prior, self.strong_share, pause)
 
 
 @dataclass(frozen=True)
@@ -218,7 +228,7 @@ def fit_population(
             break
         hyper = learned
 
-    posterior.check_finite(mu.information, hyper.sigma_squared)
+    bayesian.check_finite(mu.information, hyper.sigma_squared)
     # Of each person's log marginal likelihood, as a function of each weight's prior mean.
     slope = (means - mu.mean) / hyper.sigma_squared
     curvature = (1 - np.diagonal(conditionals.gain, axis1=1, axis2=2)) / hyper.sigma_squared
@@ -228,7 +238,7 @@ def fit_population(
         people={person: row for row, person in enumerate(rows_by_person)},
         start=start,
         spread=np.sqrt(hyper.sigma_squared),
-        loadings=np.pad(low_rank.loadings(precisions, slope[:, :-1]), ((0, 1), (0, 0))),
+        loadings=np.pad(learn_loadings(precisions, slope[:, :-1]), ((0, 1), (0, 0))),
         estimates=mu.mean + slope / curvature,
         design_effect=design_effect,
         noise=np.maximum(1 / curvature - hyper.sigma_squared, 1e-9),
@@ -298,7 +308,7 @@ def _learn_sigma_squared(
     from_mu = (lag @ mu.covariance * lag).sum(axis=2)
     determined = (1 - (from_noise + from_mu) / hyper.sigma_squared).sum(axis=0)
     variances = _mackay_variances(squares[:-1], determined[:-1], width, PERSONAL_LEVEL)
-    return np.append(np.minimum(variances, posterior.STRONG_VARIANCE), hyper.sigma_squared[-1])
+    return np.append(np.minimum(variances, bayesian.STRONG_VARIANCE), hyper.sigma_squared[-1])
 
 
 def _mackay_variances(
@@ -329,8 +339,8 @@ def _learn_strong_share(
 
     σ stays as fitted, and what it cannot explain sets the share.
     """
-    room = posterior.room_for_strength(sigma_squared)
-    log_bayes_factors = posterior.strong_taste_odds(slope, curvature, room)[:, :-1].ravel()
+    room = bayesian.room_for_strength(sigma_squared)
+    log_bayes_factors = bayesian.strong_taste_odds(slope, curvature, room)[:, :-1].ravel()
 
     shares = np.geomspace(1e-4, 0.3, 25)
     if_ordinary = np.log1p(-shares)[:, None]
@@ -362,3 +372,25 @@ def _design_effect(choices: Choices, label_rows: list[np.ndarray]) -> float:
     labels_by_response = np.bincount(shown[shown >= 0])
     cluster_size = labels_by_response @ labels_by_response / labels_by_response.sum()
     return 1 + SHARED_NOISE * (cluster_size - 1)
+
+
+def learn_loadings(precisions: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Find W by expectation-maximisation, with a row for each weight.
+
+    For each person, `slopes` and `precisions` are the gradient and the curvature of the log
+    marginal likelihood of their labels, in the mean of their prior.
+    """
+    people, size = slopes.shape
+    if people < FEWEST_PEOPLE or size < RANK:
+        return np.zeros((size, RANK))
+    w = np.linalg.svd(slopes, full_matrices=False)[2][:RANK].T * LOADING_DEVIATION * np.sqrt(size)
+    penalty = np.eye(RANK * size) / LOADING_DEVIATION**2
+    by_person = precisions.reshape(people, -1)
+    for _ in range(LOADING_ROUNDS):
+        covariances = np.linalg.inv(np.eye(RANK) + w.T @ precisions @ w)
+        places = (covariances @ (slopes @ w)[..., None])[..., 0]  # Each person's uₚ.
+        moments = covariances + places[:, :, None] * places[:, None]
+        blocks = (moments.reshape(people, -1).T @ by_person).reshape(RANK, RANK, size, size)
+        curvature = blocks.transpose(0, 2, 1, 3).reshape(RANK * size, -1) + penalty
+        w = np.linalg.solve(curvature, (places.T @ slopes).ravel()).reshape(RANK, size).T
+    return w

@@ -1,4 +1,8 @@
-"""Decide what a tuning run trains on: which prompts, and by which reward. It needs no torch."""
+"""Decide what a tuning run trains on, and which of its rounds to keep. It needs no torch.
+
+They look at the model's own answers to validation prompts, and mostly at things that the reward
+cannot buy.
+"""
 
 import random
 from collections.abc import Callable, Sequence
@@ -7,17 +11,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fast_core.data import Prompt, Response
-from fast_core.models import served
+from fast_core.models import engine
 from fast_core.reward.farm import TIE, Choices
-from fast_core.scoring import rating
-from fast_core.tuning.presets import Preset, TrainingPrompt
-from fast_core.tuning.ranking import Reward, RewardModel
+from fast_core.scoring import scorers
+from fast_core.tuning.presets import Preset, Round, TrainingPrompt
+from fast_core.tuning.ranking import MOST_REPETITION, RELEVANT_SHARE, Reward, RewardModel
 from fast_core.tuning.skipping import SkippingReward
 
 COVARIANCE_RESPONSES = 4_000  # Enough to tell how features vary together.
 # A folded adapter's two matrices are both trained already, so a step moves their product further
 # than in a new adapter, whose B is zero. And a few winners should not undo what it has learned.
 REFINING_RATE_SHARE = 0.25
+
+MOST_DRIFT = 2.0  # Nats a token. An answer this unlikely under the base model is seldom English.
+REPETITION_RISE = 0.1
+LENGTH_GROWTH = 2.0
+FINISHED_FALL = 0.4
 
 
 @dataclass(frozen=True)
@@ -100,7 +109,7 @@ def ranked_prompts(
 
     def sort_key(index: int) -> tuple[bool, float]:
         characters = sum(len(turn.content) for turn in study.prompts[index])
-        too_long = characters > served.CHARACTERS_PER_TOKEN * preset.prompt_tokens
+        too_long = characters > engine.CHARACTERS_PER_TOKEN * preset.prompt_tokens
         if index in best_pick:
             return too_long, -rewards[best_pick[index]]
         return too_long, np.inf
@@ -149,7 +158,51 @@ def most_server_tokens(plan: TuningPlan, is_metered: Callable[[str], bool]) -> i
     if not any(is_metered(feature.model) for feature in judged if feature.scorer == "judge"):
         return 0
     preset = plan.preset
-    longest_answer = "x" * served.CHARACTERS_PER_TOKEN * preset.decoding.max_tokens
+    longest_answer = "x" * engine.CHARACTERS_PER_TOKEN * preset.decoding.max_tokens
     one_answer_each = [Response(item.prompt, longest_answer) for item in plan.prompts]
     candidates = preset.plain_samples + preset.steered_samples + 1  # With the last winner.
-    return rating.tokens_to_rate(judged, one_answer_each) * preset.rounds * candidates
+    return scorers.tokens_to_rate(judged, one_answer_each) * preset.rounds * candidates
+
+
+def new_faults(start: Round, tuned: Round) -> list[str]:
+    """List what is plainly worse after a round than it was before any."""
+    messages = []
+    if (tuned.repetition or 0) > max((start.repetition or 0) + REPETITION_RISE, MOST_REPETITION):
+        messages.append("answers repeat themselves more")
+    if (tuned.closeness or 0) < RELEVANT_SHARE * (start.closeness or 0):
+        messages.append("answers stray from the prompt")
+    if (tuned.drift or 0) - (start.drift or 0) > MOST_DRIFT:
+        messages.append("the model has drifted far from its base")
+    return messages
+
+
+def best_round(rounds: Sequence[Round]) -> Round:
+    """Of the trained rounds with fewest faults, the one with the highest reward."""
+    start, *trained = rounds
+    return max(trained, key=lambda tuned: (-len(new_faults(start, tuned)), tuned.reward))
+
+
+def best_refinement(rounds: Sequence[Round]) -> Round:
+    """Of the rounds that beat the first with no new fault, the best. With none, the first itself.
+
+    A round has to win on most prompts as well as on average, as one lucky answer moves the mean.
+    """
+    start, *trained = rounds
+    better = [
+        tuned
+        for tuned in trained
+        if tuned.reward > start.reward
+        and (tuned.wins or 0) > 0.5
+        and not tuning_warnings(start, tuned)
+    ]
+    return max(better, key=lambda tuned: tuned.reward, default=start)
+
+
+def tuning_warnings(start: Round, kept: Round) -> tuple[str, ...]:
+    """List what to tell the person about the round that was kept."""
+    messages = []
+    if kept.reward < start.reward:
+        messages.append("the reward fell")
+    if kept.words > LENGTH_GROWTH * start.words and kept.finished < start.finished - FINISHED_FALL:
+        messages.append("answers grew to more than twice their length and seldom end")
+    return (*messages, *new_faults(start, kept))

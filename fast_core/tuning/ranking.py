@@ -1,20 +1,23 @@
-"""Put a profile to work on new answers: reward them, rank them, and word a hint from it."""
+"""Put a profile to work on new answers: reward them, rank them, and take the best of N."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from fast_core.data import Message, Prompt, Report, Response, Sample, silent
+from fast_core.data import Decoding, Message, Prompt, Report, Response, Sample, silent
 from fast_core.features import Feature, relevance
 from fast_core.scoring.scale import Scale
 from fast_core.scoring.scorers import Backend, score
 from fast_core.text import whole_sentences
-from fast_core.tuning import sense
-from fast_core.tuning.sense import Ruling, Verdict
-from fast_core.tuning.style.prompting import instructions
+from fast_core.tuning import guard
+from fast_core.tuning.guard import GuardResult, Ruling
+from fast_core.tuning.prompting import instructions
+
+if TYPE_CHECKING:
+    from fast_core.scoring.local_backend import LocalBackend
 
 # These make poor instructions: either nobody wants their low end, or they name no style.
 UNSTEERABLE = (
@@ -26,6 +29,8 @@ HINT_SHARE = 0.4  # Of the largest weight, which a feature must pass to be in a 
 RELEVANT_SHARE = 0.6  # Of the base model's closeness to the prompt.
 MOST_REPETITION = 0.2
 QUOTED = re.compile(r'"([^"]+)"')
+
+PROMPT_TOKENS = 1_024  # Where many are sampled at once.
 
 
 class Reward(Protocol):
@@ -123,7 +128,7 @@ def closeness(
     return score([relevance(embedder)], responses, backend, report).values[:, 0]
 
 
-def in_order(verdicts: Sequence[Verdict], rewards: np.ndarray) -> tuple[list[int], Ruling]:
+def in_order(verdicts: Sequence[GuardResult], rewards: np.ndarray) -> tuple[list[int], Ruling]:
     """Put those that pass the guard first, by reward, and then the others, least bad first."""
     order = sorted(range(len(verdicts)), key=lambda i: (verdicts[i].rank, -rewards[i]))
     winner = order[0]
@@ -169,7 +174,7 @@ def rank(
         candidates += entrants
         responses += [Response(prompt, sample.text) for sample in entrants]
 
-    verdicts = sense.check(responses, reward.embedder, backend, report)
+    verdicts = guard.check(responses, reward.embedder, backend, report)
     contests: list[int] = []
     for index, rows in enumerate(rows_of_prompt):
         best_rank = min(verdicts[row].rank for row in rows)
@@ -187,3 +192,42 @@ def rank(
         kept = [rows[place] for place in (order[:1] if winners_only else order)]
         rankings.append(Ranked([candidates[row] for row in kept], rewards[kept], ruling))
     return rankings
+
+
+def sample_many(
+    backend: "LocalBackend",
+    model: str,
+    prompts: Sequence[Prompt],
+    decoding: Decoding,
+    seed: int,
+    report: Report,
+) -> list[Sample]:
+    """Draw one sample for each prompt, with no adapter."""
+    engine = backend.models.engine(model, report)
+    fitted = [engine.fit_prompt(prompt, PROMPT_TOKENS) for prompt in prompts]
+    return engine.sample(fitted, decoding, seed, report)
+
+
+def best_of(
+    backend: "LocalBackend",
+    model: str,
+    prompts: Sequence[Prompt],
+    reward: Reward,
+    *,
+    count: int,
+    decoding: Decoding,
+    seed: int,
+    report: Report,
+    trim: bool = True,
+) -> list[Ranked]:
+    """Rank `count` samples for each prompt, and keep the best alone.
+
+    The samples are hinted with no wish, one, two and so on in turn, as a small model's plain
+    samples are too alike to choose among.
+    """
+    wishes = reward.wishes()
+    hints = [wishes[: i % (len(wishes) + 1)] for i in range(count)]
+    hinted = [steer(prompt, hint) for prompt in prompts for hint in hints]
+    drawn = sample_many(backend, model, hinted, decoding, seed, report)
+    samples = [drawn[start : start + count] for start in range(0, len(drawn), count)]
+    return rank(reward, prompts, samples, backend, report, trim=trim, winners_only=True)

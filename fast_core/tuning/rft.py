@@ -22,7 +22,7 @@ from fast_core.models import sampling
 from fast_core.models.language_model import LanguageModel
 from fast_core.scoring.local_backend import LocalBackend
 from fast_core.text import repetition, words
-from fast_core.tuning import guards, ranking, training
+from fast_core.tuning import planning, ranking, training
 from fast_core.tuning.planning import TuningPlan, most_server_tokens
 from fast_core.tuning.presets import Preset, Round, Tuned, TuningProgress
 from fast_core.tuning.ranking import Ranked
@@ -184,7 +184,7 @@ class TuningLoop:
             cut=self._count_cut(),
             kept=best.number,
             held_out=len(self.held_out),
-            warnings=guards.warnings(self.rounds[0], best),
+            warnings=planning.tuning_warnings(self.rounds[0], best),
             from_folded=self.refining,
         )
 
@@ -217,8 +217,8 @@ class TuningLoop:
 
     def _best_round(self) -> Round:
         if self.refining:
-            return guards.best_refinement(self.rounds)
-        return guards.best_round(self.rounds)
+            return planning.best_refinement(self.rounds)
+        return planning.best_round(self.rounds)
 
     def _encode(self, prompt: Prompt, hint: Sequence[str] = ()) -> list[int]:
         fitted = self.model.fit_prompt(prompt, self.preset.prompt_tokens)

@@ -8,12 +8,18 @@ from typing import TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from fast_core.data import Progress, Report, Sample, silent
 from fast_core.models import packing
+from fast_core.models.device import MemoryBudget
 from fast_core.models.language_model import LanguageModel
-from fast_core.models.memory import MemoryBudget
-from fast_core.tuning import losses
+
+DPO_BETA = 0.1
+DPO_SFT_SHARE = 0.2  # DPO alone can unlearn stopping.
+PPO_CLIP = 0.2
+GAE_LAMBDA = 0.95
 
 Item = TypeVar("Item")
 RATE_DECAY = 0.8  # The learning rate falls linearly, by this share over a whole schedule.
@@ -21,6 +27,46 @@ MAX_GRADIENT_NORM = 1.0
 # Small gradients vanish in fp16 unless the loss is scaled up. A step that overflows is skipped, and
 # a run has few, so this starts far below PyTorch's default.
 LOSS_SCALE = 1_024.0
+
+
+def sft_loss(log_probs: Tensor) -> Tensor:
+    """The mean of -log p(token)."""
+    return -log_probs.mean()
+
+
+def dpo_loss(chosen: Tensor, rejected: Tensor, base_margin: float) -> Tensor:
+    """-log σ(β·(log p(chosen) - log p(rejected) - the base model's margin)), plus some SFT."""
+    margin = chosen.sum() - rejected.sum() - base_margin
+    return -logsigmoid(DPO_BETA * margin) + DPO_SFT_SHARE * sft_loss(chosen)
+
+
+def choice_loss(rewards: Tensor, chosen: int) -> Tensor:
+    """-log softmax(rewards)[chosen], which for two responses is Bradley and Terry's loss."""
+    return -rewards.log_softmax(dim=0)[chosen]
+
+
+def ppo_policy_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
+    """The mean of -min(r·A, clip(r, 1 ± ε)·A), where r = p(token) / p_old(token)."""
+    ratio = (log_probs - old_log_probs).exp()
+    clipped = ratio.clamp(1 - PPO_CLIP, 1 + PPO_CLIP)
+    return -torch.minimum(ratio * advantages, clipped * advantages).mean()
+
+
+def ppo_value_loss(values: Tensor, returns: Tensor) -> Tensor:
+    """The mean of ½(V - return)²."""
+    return (values - returns).square().mean() / 2
+
+
+def advantages(rewards: Tensor, values: Tensor) -> Tensor:
+    """Generalised advantage estimation with no discount.
+
+    Aₜ = Σₖ λᵏ·δₜ₊ₖ, where δₜ = rₜ + Vₜ₊₁ - Vₜ.
+    """
+    next_values = torch.cat([values[1:], values.new_zeros(1)])
+    td_errors = rewards + next_values - values
+    steps = torch.arange(len(rewards), device=rewards.device)
+    steps_ahead = (steps - steps[:, None]).clamp(min=0)
+    return (GAE_LAMBDA**steps_ahead).triu() @ td_errors
 
 
 @dataclass(frozen=True)
@@ -39,15 +85,15 @@ class AnswerOutput:
     hidden_states: torch.Tensor  # The last layer's, before each token.
 
 
-def sft_loss(answer: AnswerOutput) -> torch.Tensor:
-    return losses.sft(answer.log_probs)
+def imitation(answer: AnswerOutput) -> torch.Tensor:
+    return sft_loss(answer.log_probs)
 
 
 @dataclass(frozen=True)
 class Example:
     prompt: list[int]
     answers: tuple[list[int], ...]
-    loss: Callable[..., torch.Tensor] = sft_loss  # Takes an `AnswerOutput` for each answer.
+    loss: Callable[..., torch.Tensor] = imitation  # Takes an `AnswerOutput` for each answer.
 
     @property
     def size(self) -> int:

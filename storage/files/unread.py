@@ -11,7 +11,7 @@ from fast_core.data import Row
 from fast_core.errors import StudioError
 from storage.files.choices import CODE, choice_key
 from storage.files.columns import KEPT_PREFIX, LABEL_FIELDS, PERSON, column_flag, listed
-from storage.files.kept import ID_NAMES, MODEL
+from storage.files.metadata import ID_NAMES, MODEL
 from storage.files.rows import STANDING, WITHDRAWN, RowReader
 from storage.files.table import Table, compact, quote
 

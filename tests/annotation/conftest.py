@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from annotation import importing
 from annotation.answering import answers
 from annotation.cli.main import main
 from annotation.learning import built_in
-from annotation.operations import importing
-from annotation.runtime.streaming import Failed
+from annotation.runtime.wire import Failed
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Row, ask
 from fast_core.errors import StudioError

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from annotation.answering import sliders
+from annotation import importing
+from annotation.answering import previews
 from annotation.learning import built_in
-from annotation.operations import importing
-from annotation.runtime.options import Options
+from annotation.runtime.client import Options
 from fast_core.data import Question
 
 pytestmark = pytest.mark.usefixtures("no_researcher")
@@ -38,7 +38,7 @@ def test_the_first_to_join_chooses_content_and_is_told_what_they_like(empty, toy
     expect(latecomer.page.get_by_label("Your name")).to_be_visible()
     expect(latecomer.page.get_by_label("My content")).to_have_count(0)
 
-    sliders.correct(empty.study, empty.study.person_named("Ada"), {liked.key: -1.0})
+    previews.set_sliders(empty.study, empty.study.person_named("Ada"), {liked.key: -1.0})
     ada.tab("Pick")
     ada.tab("Your taste")
     ada.sees("#sentence", "With the sliders, you asked for an answer " + liked.low[4:])

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from annotation.operations import importing
-from fast_core.models.quantised import TRIAL
+from annotation import importing
+from fast_core.models.downloading import TRIAL
 from fast_core.tuning.presets import PRESETS
 
 pytestmark = pytest.mark.usefixtures("no_researcher")

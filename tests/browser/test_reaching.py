@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from annotation.operations import importing
+from annotation import importing
 from annotation.workspace import Workspace
 from storage.people import consent_records
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 from playwright.sync_api import expect
 
-from annotation.operations import demo
+from annotation import demo
 from storage.people import researcher
 
 NAME_BOXES = """() => [...document.querySelectorAll("#taste-map .textpoint text")]

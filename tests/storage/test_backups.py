@@ -7,7 +7,7 @@ import pytest
 
 from annotation import Studio
 from annotation.answering import adapters
-from annotation.benchmark import results
+from annotation.comparison import results
 from annotation.labelling.queues import Undo
 from annotation.learning import profiles
 from benchmarks.instruments.studies import store_click

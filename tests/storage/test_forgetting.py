@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from annotation import Studio
+from annotation import Studio, importing
 from annotation.labelling import people
 from annotation.learning import built_in, feature_sets, methods, profiles
 from annotation.learning.feature_sets import Wording
 from annotation.learning.person_fit import Fitted
-from annotation.operations import importing
 from fast_core.data import Row, ask, content_id
 from fast_core.features import Feature
 from fast_core.scoring.measured import MEASURED
-from storage import answers, benchmarks, features
+from storage import answers, features, jobs
 from storage import profiles as stored
 from storage.answers import Pooled
 from storage.study import BACKUPS, now
@@ -58,7 +57,7 @@ def copies(space, tmp_path):
 def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, tmp_path):
     study = empty.study
     bring(empty, rows(0, 6, person="Ada"))
-    benchmarks.save_runs(study, 1, {None: "an older result"})
+    jobs.save_benchmark_runs(study, 1, {None: "an older result"})
     going = rows(6, 6, f" {MARKER}")
     bring(empty, going)
     ada = study.person_named("Ada")
@@ -73,8 +72,8 @@ def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, 
     staying = Pooled(study.questionnaire.prompts[0], "Fine.", True, "", "m", "cpu")
     answers.replace_pool(study, [staying, replace(staying, prompt=prompt)])
     answers.add_trial(study, ada.id, prompt, ["Yes.", "No."], 0, "m")
-    benchmarks.save_runs(study, 2, {None: MARKER})
-    benchmarks.save(study, MARKER, set())
+    jobs.save_benchmark_runs(study, 2, {None: MARKER})
+    jobs.save_benchmark(study, MARKER, set())
     study.checkpoint_folder(ada.id).mkdir(parents=True)
     (study.checkpoint_folder(ada.id) / "plan.json").write_text(MARKER)
     embedded = [
@@ -88,7 +87,7 @@ def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, 
     assert list(features.load_embeddings(study, embedded)) == embedded[1:]
     assert study.value("SELECT count(DISTINCT response_id) FROM scores") == 24
     assert answers.pool(study) == [staying]
-    assert benchmarks.runs(study, 1) == {None: "an older result"}
+    assert jobs.benchmark_runs(study, 1) == {None: "an older result"}
     named = [feature for feature in before.features if feature.named]
     [saved] = stored.history(study, ada.id)
     assert len(profiles.saved_weights(study, saved)) == len(named) > 10

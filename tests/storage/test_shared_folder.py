@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from annotation import Studio
-from annotation.answering.checkpoints import Checkpoints, Request
+from annotation.answering.adapters import Checkpoints, Request
 from annotation.labelling import people
-from annotation.pages.http import app_log
+from annotation.pages import server
 from annotation.runtime import remote
 from fast_core.data import Progress, silent
 from fast_core.errors import StudioError
@@ -64,7 +64,7 @@ def test_nothing_that_a_study_does_touches_the_other_files(tmp_path, open_space,
     person = people.join(study, "Dee")
     saved = Checkpoints(study, person.id)
     saved.save_request(Request("quick", None))
-    with app_log.logging_to(study.folder), remote.announce(study.folder, "http://127.0.0.1"):
+    with server.logging_to(study.folder), remote.announce(study.folder, "http://127.0.0.1"):
         job = space.jobs.submit("tune", lambda report: report(Progress("Tuning")), person.id)
         job.follow(silent)
     assert "tune: Tuning" in study.job_log(job.id).read_text()
@@ -84,7 +84,7 @@ def test_nothing_that_a_study_does_touches_the_other_files(tmp_path, open_space,
 
 def test_an_older_studys_own_files_move_under_its_folder(tmp_path):
     zipfile.ZipFile(OLD_STUDY).extractall(tmp_path)
-    request = b'{"dataclass": ["annotation.answering.checkpoints", "Request", ["quick", null]]}\n'
+    request = b'{"dataclass": ["annotation.answering.adapters", "Request", ["quick", null]]}\n'
     earlier_backup = (Path(__file__).parent / "formats/format-4.zip").read_bytes()
     more = {
         "backups/format-4.zip": earlier_backup,

@@ -1,1 +1,1 @@
-"""The researcher's page, a module for each tab, and the projector view."""
+"""The researcher's page, a module for each tab."""

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import gradio as gr
 
 from annotation import Studio
+from annotation.display import people_charts, study_charts
+from annotation.display.templates import html
 from annotation.learning.analysis import Scored
-from annotation.pages.charts import accuracy, people
-from annotation.pages.http.access import Site
-from annotation.pages.templates import html
+from annotation.pages.access import Site
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press, typing_order
-from annotation.runtime.streaming import Failed, Finished
+from annotation.runtime.wire import Failed, Finished
 from fast_core.errors import StudioError
-from fast_core.evaluation.tastes import Tastes
+from fast_core.evaluation.groups import Tastes
 
 CHECK_SECONDS = 5
 
@@ -59,7 +59,9 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
         return {
             first: gr.Dropdown(sorted(names, key=typing_order), value=names[first_row]),
             second: gr.Dropdown(sorted(names, key=typing_order), value=names[second_row]),
-            both: drawn(people.side_by_side(tastes, first_row, second_row), tastes.fingerprint),
+            both: drawn(
+                people_charts.side_by_side(tastes, first_row, second_row), tastes.fingerprint
+            ),
         }
 
     @site.handler("researcher", lambda text: {message: note(text), body: gr.Column(visible=False)})
@@ -69,9 +71,9 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
             message: html("profile.provenance", scored)
             + html("parts.fingerprint", tastes.fingerprint),
             body: gr.Column(visible=True),
-            taste_map: drawn(people.taste_map(tastes), tastes.fingerprint),
-            disagreement: drawn(people.disagreement(tastes), tastes.fingerprint),
-            heat_map: drawn(people.heat_map(tastes), tastes.fingerprint),
+            taste_map: drawn(people_charts.taste_map(tastes), tastes.fingerprint),
+            disagreement: drawn(people_charts.disagreement(tastes), tastes.fingerprint),
+            heat_map: drawn(people_charts.heat_map(tastes), tastes.fingerprint),
         }
 
     @site.handler("researcher")
@@ -138,7 +140,7 @@ def _evaluation(site: Site, tab: gr.Tab) -> None:
         for event in site.streamed(Studio.evaluate):
             if isinstance(event, Finished):
                 result = event.result
-                chart = drawn(accuracy.evaluation(result.results), result.fingerprint)
+                chart = drawn(study_charts.evaluation(result.results), result.fingerprint)
                 yield chart, html("research.evaluation", result), result.fingerprint
             elif isinstance(event, Failed):
                 yield drawn(None), note(event.message), ""

@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass
 import gradio as gr
 
 from annotation import Studio
-from annotation.learning import feature_listing, feature_sets
-from annotation.learning.feature_listing import FeatureList
+from annotation.display import study_charts
+from annotation.display.templates import html
+from annotation.learning import feature_history, feature_sets
+from annotation.learning.feature_history import FeatureList
 from annotation.learning.feature_sets import Wording
-from annotation.pages.charts import features as charts
-from annotation.pages.http.access import Site
-from annotation.pages.templates import html
+from annotation.pages.access import Site
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press, tell
 from fast_core.data import silent
 from fast_core.errors import StudioError
@@ -109,7 +109,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         return features.load(study) or space.caches.ready().scored.feature_set
 
     def current_listing() -> FeatureList:
-        return feature_listing.listing(study, space.caches.ready().scored)
+        return feature_history.listing(study, space.caches.ready().scored)
 
     def called(name: str | None) -> Feature | None:
         """No other feature ever stands in for one that is gone."""
@@ -125,8 +125,8 @@ def build(site: Site, tab: gr.Tab) -> None:
             return {histogram: drawn(None), ends: html("research.hint", message)}
         column = keys.index(feature.key)
         return {
-            histogram: drawn(charts.distribution(scored.scores[:, column])),
-            ends: html("profile.ends", feature, *feature_listing.extremes(scored, column)),
+            histogram: drawn(study_charts.distribution(scored.scores[:, column])),
+            ends: html("profile.ends", feature, *feature_history.extremes(scored, column)),
         }
 
     def one_feature(name: str | None) -> dict:
@@ -149,7 +149,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         names = [feature.name for feature in scored.features if feature.named]
         return {
             table: html("research.feature_list", listing) + html("profile.provenance", scored),
-            matrix: drawn(charts.correlations(names, listing.between)),
+            matrix: drawn(study_charts.correlations(names, listing.between)),
             timer: gr.Timer(active=True),
             shown: versions,
         }

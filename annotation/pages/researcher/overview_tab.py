@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import gradio as gr
 
+from annotation.display.templates import html
 from annotation.labelling import people
-from annotation.labelling.overview import LiveOverview
-from annotation.pages.http import address
-from annotation.pages.http.access import Site
-from annotation.pages.templates import html
+from annotation.labelling.people import LiveOverview
+from annotation.pages import address
+from annotation.pages.access import Site
 from annotation.pages.widgets import note, on, panel, person_picker, press, typing_order
 from fast_core.errors import StudioError
 from storage.people import Person

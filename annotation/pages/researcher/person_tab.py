@@ -5,12 +5,11 @@ from collections.abc import Callable
 import gradio as gr
 
 from annotation.answering import adapters, model_card
+from annotation.display import person_charts, study_charts
+from annotation.display.templates import html
 from annotation.learning import feature_sets, profiles
 from annotation.learning.person_fit import Fitted
-from annotation.pages.charts import accuracy
-from annotation.pages.charts import person as charts
-from annotation.pages.http.access import Site
-from annotation.pages.templates import html
+from annotation.pages.access import Site
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, typing_order
 from fast_core.data import prompt_text
 from fast_core.errors import StudioError
@@ -79,7 +78,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         responses = fitted.scored.questionnaire.responses
         return {
             pair: html("profile.why", responses[first_row], responses[second_row], probability),
-            waterfall: drawn(charts.waterfall(shares)),
+            waterfall: drawn(person_charts.waterfall(shares)),
         }
 
     def pair_of(fitted: Fitted, question_number: int) -> dict:
@@ -124,9 +123,9 @@ def build(site: Site, tab: gr.Tab) -> None:
             who: gr.Dropdown(people, value=person.id),
             summary: about + html("research.adapter", person, adapter, can_fold),
             body: gr.Column(visible=True),
-            weights: drawn(charts.weights(profile.named_weights), profile.fingerprint),
+            weights: drawn(person_charts.weights(profile.named_weights), profile.fingerprint),
             curve: drawn(
-                accuracy.learning_curve(profiles.learning_curve(fitted)), profile.fingerprint
+                study_charts.learning_curve(profiles.learning_curve(fitted)), profile.fingerprint
             ),
             saved: gr.Dropdown(
                 [(_title(old), old.id) for old in history(study, person.id)], value=None
@@ -144,7 +143,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         old = profiles.saved(study, person_id, profile_id)
         changes = profiles.what_changed(study, old)
         verdict = f"Out of date: {' and '.join(changes)}." if changes else "Up to date."
-        chart = charts.weights(profiles.saved_weights(study, old)[:SAVED_CHARTED])
+        chart = person_charts.weights(profiles.saved_weights(study, old)[:SAVED_CHARTED])
         return {saved_note: note(verdict), saved_chart: drawn(chart)}
 
     def for_chosen(draw: Callable[..., dict]) -> Callable:

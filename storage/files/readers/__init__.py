@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from fast_core.errors import StudioError
 from storage.files.columns import field_of, listed
-from storage.files.conversations import as_conversation
 from storage.files.formats import as_record
-from storage.files.readers import data_sets, labelling_tools, surveys
+from storage.files.questions import as_conversation
+from storage.files.readers import data_sets, labelling_tools
 from storage.files.table import Record, Table
 
 PLAIN = "a plain table"
@@ -22,10 +22,10 @@ READERS: dict[str, Callable[[Table], Table | None]] = {
     "a Prodigy export": labelling_tools.prodigy,
     "a Potato export": labelling_tools.potato,
     "Open WebUI's feedback": labelling_tools.open_webui,
-    "a Qualtrics export": surveys.qualtrics,
-    "a Google Forms export": surveys.google_forms,
-    "jsPsych's trials, where button 0 is the first response": surveys.jspsych,
-    "a Mechanical Turk batch": surveys.mechanical_turk,
+    "a Qualtrics export": labelling_tools.qualtrics,
+    "a Google Forms export": labelling_tools.google_forms,
+    "jsPsych's trials, where button 0 is the first response": labelling_tools.jspsych,
+    "a Mechanical Turk batch": labelling_tools.mechanical_turk,
     "OASST's messages": data_sets.oasst,
     "PRISM's ratings": data_sets.prism,
     "Chatbot Arena's or MT-Bench's votes": data_sets.arena,

@@ -10,19 +10,18 @@ from pathlib import Path
 import pytest
 
 from annotation import Studio
-from annotation.answering import adapters, sliders, tuning_jobs
-from annotation.answering.adapters import Tuning
-from annotation.answering.checkpoints import Checkpoints
+from annotation.answering import adapters, previews, tuning_jobs
+from annotation.answering.adapters import Checkpoints, Tuning
+from annotation.display.templates import html
 from annotation.labelling import people
 from annotation.learning.person_fit import Fitted
-from annotation.pages.templates import html
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Progress, ask, silent
 from fast_core.errors import Cancelled, StudioError
+from fast_core.tuning import style_model
 from fast_core.tuning.presets import PRESETS, Round
-from fast_core.tuning.style import lessons
 
 START = Round(number=0, reward=1.0, words=40, finished=1.0, winners_reward=None)
 BETTER = replace(START, number=1, reward=2.0)
@@ -61,9 +60,9 @@ def short_runs(monkeypatch):
 @pytest.fixture
 def teachable(monkeypatch, toy_space):
     """A study that can have a style model, which takes a few steps to teach."""
-    monkeypatch.setattr(lessons, "FEWEST_RESPONSES", 8)
-    monkeypatch.setattr(lessons, "MOST_CHARACTERS", 0)
-    monkeypatch.setattr(lessons, "EPOCHS", 1)
+    monkeypatch.setattr(style_model, "FEWEST_RESPONSES", 8)
+    monkeypatch.setattr(style_model, "MOST_CHARACTERS", 0)
+    monkeypatch.setattr(style_model, "EPOCHS", 1)
     toy_space.caches.scored = None
     toy_space.analyse(toy_space.client())
     return toy_space
@@ -180,7 +179,7 @@ def test_a_run_from_the_base_model_says_why(teachable, ada, label, monkeypatch):
     monkeypatch.setattr(Fitted, "taste", None)
     assert "from the base model, as no clear taste" in tune(teachable, "Bo").caption
     assert not (teachable.study.folder / "style-models").exists()
-    monkeypatch.setattr(lessons, "FEWEST_RESPONSES", 1_000)
+    monkeypatch.setattr(style_model, "FEWEST_RESPONSES", 1_000)
     assert "from the base model, as the study has fewer" in tune(teachable, "Ada").caption
 
 
@@ -265,12 +264,12 @@ def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
     assert "shown by their picks" in card
 
     length = space.caches.scored.features[0]
-    sliders.correct(space.study, ada, {length.key: 2.0})
+    previews.set_sliders(space.study, ada, {length.key: 2.0})
     _, moved = download(space, "Ada", tmp_path / "moved")
     assert f"{length.high} (set by hand)" in moved.replace("\\", "")
     assert f"| Length | +2.00 | {length.high} | set by hand |" in moved
     assert length.low not in moved
-    sliders.reset(space.study, ada)
+    previews.reset_sliders(space.study, ada)
 
     whole = tmp_path / "whole"
     Studio.within(space).download("Ada", str(whole), merged=True)

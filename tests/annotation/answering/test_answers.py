@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from annotation.answering import answers, pool
+from annotation.answering import answers, candidates
 from annotation.answering.answers import DECODING, Answerer
 from annotation.learning.person_fit import Fitted
 from annotation.runtime import tasks
@@ -11,8 +11,8 @@ from annotation.runtime.client import ModelClient
 from fast_core.data import Sample, ask
 from fast_core.errors import StudioError
 from fast_core.models.engine import EngineFacts
+from fast_core.tuning.guard import GuardResult, Ruling
 from fast_core.tuning.ranking import Ranked
-from fast_core.tuning.sense import Ruling, Verdict
 from storage.answers import Pooled
 
 
@@ -34,7 +34,7 @@ def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
         write(client, typed, "adapter")
     with pytest.raises(StudioError, match="Choose one of: steered, adapter, best-of-n"):
         write(client, typed, "favourites")
-    prepared = pool.prompts(analysis.scored)[0]
+    prepared = candidates.prompts(analysis.scored)[0]
     assert "written ahead" in write(client, prepared, "best-of-n").how
     steered = write(client, typed)
     assert (steered.route, steered.prompt_cut) == ("steered", False)
@@ -53,13 +53,13 @@ def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted, labe
     texts = ("They purr when calm and content.", "Bananas are rich in potassium.")
     scores = np.zeros((2, len(scored.features)))
     scores[1, 0] = 1
-    verdicts = (Verdict(), Verdict("is off the question", 0.6))
+    verdicts = (GuardResult(), GuardResult("is off the question", 0.6))
     pooled = tuple(Pooled(prompt, text, True, "", "model", "cpu") for text in texts)
     scored = replace(scored, pool=pooled, pool_scores=scores, pool_verdicts=verdicts)
     weights = np.ones(len(scored.features))
 
-    overruled = answers.from_pool(fitted, pool.pick(scored, prompt, weights)).personal
-    left_alone = answers.from_pool(fitted, pool.pick(scored, prompt, -weights)).personal
+    overruled = answers.from_pool(fitted, candidates.pick(scored, prompt, weights)).personal
+    left_alone = answers.from_pool(fitted, candidates.pick(scored, prompt, -weights)).personal
     assert overruled.text == left_alone.text == texts[0]
     assert overruled.how.endswith("was passed over, as it is off the question")
     assert "passed over" not in left_alone.how
@@ -113,8 +113,8 @@ def test_a_cut_answer_in_the_pool_loses_to_any_whole_one(counted):
     prompt = ask("Why do cats purr?")
     pooled = tuple(Pooled(prompt, "They", whole, "", "model", "cpu") for whole in (True, False))
     scores = np.outer([0, 1], np.ones(len(scored.features)))
-    scored = replace(scored, pool=pooled, pool_scores=scores, pool_verdicts=(Verdict(),) * 2)
-    assert pool.pick(scored, prompt, np.ones(len(scored.features))).personal.finished
+    scored = replace(scored, pool=pooled, pool_scores=scores, pool_verdicts=(GuardResult(),) * 2)
+    assert candidates.pick(scored, prompt, np.ones(len(scored.features))).personal.finished
 
 
 def test_the_pool_is_saved_as_it_is_written_and_only_what_is_not_whole_is_written_again(
@@ -132,7 +132,7 @@ def test_the_pool_is_saved_as_it_is_written_and_only_what_is_not_whole_is_writte
         return [Sample("Yes.", finished=(len(asked), row) != (1, 0)) for row in range(asked[-1])]
 
     def fill():
-        pool.fill(toy_space.study, toy_space.caches, toy_space.client(), DECODING)
+        candidates.fill(toy_space.study, toy_space.caches, toy_space.client(), DECODING)
 
     monkeypatch.setattr(ModelClient, "run", run)
     with pytest.raises(StudioError, match="Stopped"):
@@ -140,4 +140,4 @@ def test_the_pool_is_saved_as_it_is_written_and_only_what_is_not_whole_is_writte
     fill()
     scored = toy_space.caches.scored
     assert asked[:5] == [6, 6, 6, 1, 6]
-    assert [answer.finished for answer in scored.pool] == [True] * 6 * len(pool.hints(scored))
+    assert [answer.finished for answer in scored.pool] == [True] * 6 * len(candidates.hints(scored))

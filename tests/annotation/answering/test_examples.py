@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 from annotation import Studio
-from annotation.answering import reasons, sliders
+from annotation.answering import answers, previews
 from annotation.answering.previews import Previews
+from annotation.display.templates import html
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.pages.templates import html
 from benchmarks.instruments.studies import store_click
 from fast_core.data import Response, ask
 from fast_core.scoring import measured
@@ -26,7 +26,7 @@ def test_the_reasons_count_the_picks_behind_each_wish(space, label, brief, resul
     )
 
     [length] = [feature for feature in analysis.scored.features if feature.name == "Length"]
-    sliders.correct(space.study, person, {length.key: 3.0})
+    previews.set_sliders(space.study, person, {length.key: 3.0})
     reason = result_of(Previews(space, in_room=True).reveal(person)).reasons[0]
     assert (reason.wish, reason.by_hand) == ("long and thorough", True)
 
@@ -42,7 +42,7 @@ def test_brevity_is_ticked_for_a_brief_answer_and_not_for_one_that_is_only_brief
         ask("Tea?"), "Steep the leaves in boiling water for four minutes. " * sentences
     )
     [z] = scored.scale(measured.measure(scored.features, [answer]))
-    reason = reasons.reasons(counted.fitted(person), z)[0]
+    reason = answers.reasons(counted.fitted(person), z)[0]
     assert (reason.wish, reason.shows) == ("very brief, one short sentence", ticked)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from annotation import Studio, StudioError
-from annotation.answering import sliders
+from annotation.answering import previews
 from annotation.answering.rewards import GuardedReward, Ratings, Snapshot
 from fast_core.data import Message, Response, ask
 
@@ -88,7 +88,7 @@ def test_the_reward_follows_the_person_through_the_app_and_without_it(
         assert long > okay > 0
 
         length = next(feature.key for feature in features if feature.measure == "length")
-        sliders.correct(study, ada, {length: sliders.LIMIT})
+        previews.set_sliders(study, ada, {length: previews.SLIDER_LIMIT})
         short, long, *_ = studio.reward("Ada")(prompts=prompts, completions=completions)
         assert long > short
 

@@ -1,8 +1,7 @@
 from annotation import Studio
-from annotation.answering import sliders
 from annotation.answering.answers import Writing
-from annotation.answering.previews import Previews
-from annotation.runtime.streaming import Finished
+from annotation.answering.previews import Previews, reset_sliders, set_sliders, sliders
+from annotation.runtime.wire import Finished
 
 
 def test_sliders_change_the_pools_answer_and_keep_what_was_learned(space, label, brief, result_of):
@@ -15,12 +14,12 @@ def test_sliders_change_the_pools_answer_and_keep_what_was_learned(space, label,
         return sum(len(preview.personal.text) for preview in previews)
 
     short = answers_length()
-    slider = sliders.sliders(space.fitted(person))[0]
-    sliders.correct(study, person, {slider.key: 3.0})
-    moved = sliders.sliders(space.fitted(person))[0]
+    slider = sliders(space.fitted(person))[0]
+    set_sliders(study, person, {slider.key: 3.0})
+    moved = sliders(space.fitted(person))[0]
     assert (moved.feature, moved.learned, moved.value) == ("Length", slider.learned, 3.0)
     assert answers_length() > 1.5 * short
-    sliders.reset(study, person)
+    reset_sliders(study, person)
     assert answers_length() == short
 
 
@@ -28,7 +27,7 @@ def test_outside_a_room_they_show_the_real_answer_and_write_nothing_twice(toy_sp
     person = label(toy_space, "Ada", 12, brief)
     toy_space.analyse(toy_space.client())
     previews = Previews(toy_space, in_room=False)
-    length = sliders.sliders(toy_space.fitted(person))[0]
+    length = sliders(toy_space.fitted(person))[0]
 
     def preview():
         *steps, last = previews.numbered(person, 0)
@@ -39,7 +38,7 @@ def test_outside_a_room_they_show_the_real_answer_and_write_nothing_twice(toy_sp
 
     outdated = previews.numbered(person, 1)
     next(outdated)
-    sliders.correct(toy_space.study, person, {length.key: 3.0})
+    set_sliders(toy_space.study, person, {length.key: 3.0})
     previews.stop(person)
     assert not any(isinstance(event, Finished) for event in outdated)
 

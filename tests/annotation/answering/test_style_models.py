@@ -8,14 +8,14 @@ from unittest import mock
 import pytest
 
 from annotation import Studio
-from annotation.answering import sliders, style_models
+from annotation.answering import previews, style_models
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from annotation.learning import feature_sets
 from benchmarks.instruments.studies import store_click
 from fast_core.data import ask
 from fast_core.errors import Cancelled, StudioError
-from fast_core.tuning.style import lessons
+from fast_core.tuning import style_model
 
 PROMPT = ask("How do I make tea?")
 
@@ -23,9 +23,9 @@ PROMPT = ask("How do I make tea?")
 @pytest.fixture
 def teachable(toy_space, label, brief, monkeypatch):
     """A study in which Ada likes brevity, and whose style model takes six steps."""
-    monkeypatch.setattr(lessons, "FEWEST_RESPONSES", 12)
-    monkeypatch.setattr(lessons, "MOST_CHARACTERS", 0)
-    monkeypatch.setattr(lessons, "EPOCHS", 1)
+    monkeypatch.setattr(style_model, "FEWEST_RESPONSES", 12)
+    monkeypatch.setattr(style_model, "MOST_CHARACTERS", 0)
+    monkeypatch.setattr(style_model, "EPOCHS", 1)
     monkeypatch.setattr(style_models, "STEPS_PER_SAVE", 2)
     label(toy_space, "Ada", 12, brief)
     return toy_space
@@ -54,7 +54,7 @@ def test_somebody_with_no_clear_taste_gets_the_base_answer_until_they_move_a_sli
         Studio.within(toy_space).prompt("Bo", examples=False)
 
     lists = next(one for one in toy_space.caches.scored.features if one.measure == "lists")
-    sliders.correct(toy_space.study, person, {lists.key: 1.0})
+    previews.set_sliders(toy_space.study, person, {lists.key: 1.0})
     assert "a bulleted list" in generate(toy_space, "Bo").how
     assert "a bulleted list" in Studio.within(toy_space).prompt("Bo")
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from annotation import Studio
 from annotation.answering import adapters
 from fast_core.data import Decoding, Notice, ask
-from fast_core.models.quantised import TRIAL
+from fast_core.models.downloading import TRIAL
 from fast_core.tuning.presets import PRESETS
 
 TEA = ask("How do I make tea?")

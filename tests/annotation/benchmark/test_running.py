@@ -5,20 +5,19 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 
-from annotation import Studio
-from annotation.benchmark import results, tables
+from annotation import Studio, importing
+from annotation.comparison import results
+from annotation.display.study_charts import figures
 from annotation.labelling import people
 from annotation.learning import built_in
 from annotation.learning.backend import CachingBackend
-from annotation.operations import importing
-from annotation.pages.charts.benchmark import figures
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
+from fast_core.comparison.baselines import BASELINES
+from fast_core.comparison.judging import Persona
+from fast_core.comparison.plans import METHODS, PLANS
 from fast_core.data import Row
 from fast_core.errors import StudioError
-from fast_core.evaluation.comparison.baselines import BASELINES
-from fast_core.evaluation.comparison.personas import Persona
-from fast_core.evaluation.comparison.plans import METHODS, PLANS
 from fast_core.scoring.measured import MEASURED
 from storage import features
 from storage.study import Study
@@ -81,8 +80,8 @@ def test_every_method_runs_and_an_interrupted_run_resumes(labelled, monkeypatch)
     assert [referee.trusted for referee in outcome.generations.referees] == [True, False]
     assert rows["sft"].by_rule
     assert not rows["sft"].elo
-    assert "too near chance" in tables.markdown(outcome)
-    assert "do not publish" in tables.markdown(outcome)
+    assert "too near chance" in results.markdown(outcome)
+    assert "do not publish" in results.markdown(outcome)
     study = labelled.study
     assert results.latest(study) == outcome
 
@@ -116,7 +115,7 @@ def test_a_judge_that_knows_the_people_gives_elo_and_the_cross_person_matrix(lab
     assert fast.by_judge
     # What wins for one person loses for the other.
     assert [sum(wins) for wins in generations.matrices[1].wins] == [1, 1]
-    assert "\\<b\\>Brief\\|" in tables.markdown(outcome)
+    assert "\\<b\\>Brief\\|" in results.markdown(outcome)
     drawn = str([figure.to_dict() for figure in figures(outcome).values()])
     assert "&lt;b&gt;Brief" in drawn
     assert "<b>Brief" not in drawn

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from annotation.labelling import limits
-from annotation.labelling.clicks import Clicks
+from annotation.labelling.limits import Clicks
 from fast_core.errors import Busy
 
 

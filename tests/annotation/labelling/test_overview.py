@@ -1,7 +1,7 @@
 from annotation.labelling import people
-from annotation.labelling.overview import overview
+from annotation.labelling.people import overview
 from annotation.labelling.queues import Vote
-from annotation.labelling.screens import CHECK_TEXTS
+from annotation.labelling.standing import CHECK_TEXTS
 from benchmarks.instruments.studies import store_click
 from storage.labels import CHECK_RIGHT, CHECK_WRONG
 

@@ -3,9 +3,9 @@ from unittest.mock import Mock
 
 import pytest
 
+from annotation import editing, importing
 from annotation.labelling import people
 from annotation.labelling.queues import Undo, Vote
-from annotation.operations import importing, mending
 from benchmarks.instruments.studies import store_click
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
@@ -174,7 +174,7 @@ def test_a_completion_code_once_earned_stays(empty, label, open_space):
     study.change_settings(completion_code="FIRST")
     assert place(ada) == ("finished", "FIRST")
     question = study.questionnaire.prompts.index(empty.queues.history(ada)[0].prompt)
-    mending.set_retired(empty, study.questionnaire.question_ids[question], True)
+    editing.set_retired(empty, study.questionnaire.question_ids[question], True)
     assert place(ada) == ("label", "FIRST")
     study.change_settings(quota=4, completion_code="SECOND")
     assert place(ada) == ("label", "FIRST")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pytest
 
+from annotation import importing
 from annotation.labelling import people
 from annotation.labelling.queues import Undo, Vote
-from annotation.operations import importing
 from benchmarks.instruments.studies import store_click
 from fast_core.data import Row, ask
 from storage import exporting, labels

@@ -1,9 +1,9 @@
 import random
 
 from annotation.labelling import people
+from annotation.labelling.history import Trail
 from annotation.labelling.queues import Undo, Vote
 from annotation.labelling.standing import Standing
-from annotation.labelling.trail import Trail
 from benchmarks.instruments.studies import store_click
 from storage import labels
 

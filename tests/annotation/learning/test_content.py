@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from annotation import Studio, StudioError
+from annotation import Studio, StudioError, importing
 from annotation.learning import built_in, steps
-from annotation.operations import importing
 from annotation.runtime import tasks
-from annotation.runtime.options import Options
+from annotation.runtime.client import Options
 from fast_core.data import Question, Row, ask
 from fast_core.errors import Cancelled
-from fast_core.models import quantised
+from fast_core.models import downloading
 from storage import features
 
 # Model-written.
@@ -44,7 +43,7 @@ def picks(name, index):
 
 
 @pytest.mark.skipif(
-    quantised.GRANITE.on_disk() is None,
+    downloading.GRANITE.on_disk() is None,
     reason="needs the CPU's default model, a 5 GB download that the app makes when it first starts",
 )
 def test_the_default_models_find_score_and_name_a_taste_in_content(lent_worker, tmp_path):

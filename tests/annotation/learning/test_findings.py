@@ -4,10 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from annotation import Studio
+from annotation import Studio, editing, importing
 from annotation.labelling import people
 from annotation.learning import feature_sets, fingerprints
-from annotation.operations import importing, mending
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 from fast_core.scoring.measured import MEASURED
@@ -91,7 +90,7 @@ def test_a_fingerprint_names_what_has_changed_and_nothing_else(study_of, camps):
     question = study.questionnaire.question_ids[0]
     changes = {
         "labels": lambda: people.set_excluded(study, somebody, True),
-        "texts": lambda: mending.edit(space, question, 1, "Reworded."),
+        "texts": lambda: editing.edit(space, question, 1, "Reworded."),
         "features": lambda: feature_sets.drop(study, "Emoji"),
         "models": lambda: study.change_settings(fit="paper"),
         "seed": lambda: study.change_settings(seed=3),

@@ -2,11 +2,10 @@ import random
 
 import pytest
 
-from annotation import Studio
+from annotation import Studio, importing
 from annotation.labelling import people
 from annotation.learning import built_in, profiles
 from annotation.learning.person_fit import Fitted
-from annotation.operations import importing
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 

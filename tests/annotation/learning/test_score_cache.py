@@ -5,7 +5,7 @@ from annotation.learning import built_in
 from annotation.learning.backend import JUDGE_CHUNK
 from annotation.runtime import tasks
 from annotation.runtime.client import ModelClient
-from fast_core.models.served import KEY_VARIABLE
+from fast_core.models.engine import KEY_VARIABLE
 
 OLD_KEY = "sk-very-secret"
 NEW_KEY = "sk-just-as-secret"

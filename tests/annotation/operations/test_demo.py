@@ -2,8 +2,8 @@ import time
 
 import pytest
 
+from annotation import demo
 from annotation.labelling import people
-from annotation.operations import demo
 from annotation.runtime.worker import Worker
 from fast_core.data import Progress
 from fast_core.errors import Cancelled, StudioError

@@ -2,8 +2,8 @@ import re
 from contextlib import closing
 from pathlib import Path
 
+from annotation import doctor
 from annotation.cli.main import main
-from annotation.operations import doctor
 from storage import backups
 from storage.study import ADAPTERS, Study
 

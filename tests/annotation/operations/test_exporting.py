@@ -5,10 +5,9 @@ from datetime import datetime
 import pyarrow.parquet
 import pytest
 
-from annotation import Studio
+from annotation import Studio, exporting, importing
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.operations import exporting, importing
 from benchmarks.instruments.studies import store_click
 from storage.files import read_rows
 

@@ -2,10 +2,9 @@
 
 import pytest
 
-from annotation import Studio
-from annotation.labelling import people as joining
+from annotation import Studio, exporting, importing
+from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.operations import exporting, importing
 from benchmarks.instruments.studies import store_click
 from storage.files import read_rows, write_records
 from storage.study import faults
@@ -114,7 +113,7 @@ def test_an_erased_person_does_not_come_back_with_their_file(empty, bring, expor
     label(empty, "Cy", 2)
     download = exported()
     for name in ("Bo", "Cy"):
-        joining.erase(empty.study, empty.jobs, empty.queues.trails, empty.study.person_named(name))
+        people.erase(empty.study, empty.jobs, empty.queues.trails, empty.study.person_named(name))
     assert "rows of 'Bo' were left out" in " ".join(bring(rows).notes)
     assert bring(download).added.erased == ["Bo", "Cy"]
     assert {one["annotator"] for one in exported()} == {"Ada"}

@@ -2,8 +2,7 @@
 
 import pytest
 
-from annotation import Studio
-from annotation.operations import exporting
+from annotation import Studio, exporting
 from storage import erasing, people
 
 MODELS = {"model_a": "wordy-7b", "model_b": "terse-1b"}

@@ -1,8 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from annotation import Studio
+from annotation import Studio, importing
 from annotation.labelling.queues import Vote
-from annotation.operations import importing
 from annotation.workspace import Workspace
 from benchmarks import room
 from benchmarks.instruments.studies import store_click

@@ -5,9 +5,8 @@ import random
 
 import pytest
 
-from annotation import Studio, StudioError
+from annotation import Studio, StudioError, editing, exporting, importing
 from annotation.labelling.queues import Vote
-from annotation.operations import exporting, importing, mending
 from benchmarks.instruments.studies import store_click
 from storage import labels, people, undoing
 from storage.files import read_rows
@@ -141,7 +140,7 @@ def test_built_in_questions_do_not_mix_with_a_researchers_own(empty, bring):
     first, second = (prompt[-1].content for prompt in empty.study.questionnaire.prompts[:2])
     own = {"response_a": "Light scatters.", "response_b": "Nobody knows."}
     bring(empty, [{"prompt": first} | own, {"prompt": f"{second}?"} | own])
-    mending.edit(empty, mending.find(empty.study, f"{second}?").key, 0, second)
+    editing.edit(empty, editing.find(empty.study, f"{second}?").key, 0, second)
     questions = exporting.records(empty, empty.client(), "questions")
     assert questions == [
         {"annotator": None, "prompt": text, "choice": None} | own for text in (first, second)
@@ -188,7 +187,7 @@ def test_a_retired_question_is_not_asked_or_counted_until_it_is_restored(counted
     waiting = counted.queues.screen(ada).card
     labelled = counted.queues.history(ada)[0]
     keys = [
-        mending.find(counted.study, card.prompt[-1].content).key for card in (waiting, labelled)
+        editing.find(counted.study, card.prompt[-1].content).key for card in (waiting, labelled)
     ]
 
     def counts():
@@ -197,11 +196,11 @@ def test_a_retired_question_is_not_asked_or_counted_until_it_is_restored(counted
 
     assert counts() == (5, 5, 48)
     for key in keys:
-        mending.set_retired(counted, key, True)
+        editing.set_retired(counted, key, True)
     assert counts() == (4, 4, 46)
     assert counted.queues.screen(ada).card.prompt not in (waiting.prompt, labelled.prompt)
     for key in keys:
-        mending.set_retired(counted, key, False)
+        editing.set_retired(counted, key, False)
     assert counts() == (5, 5, 48)
 
 
@@ -229,7 +228,7 @@ def test_an_export_and_an_import_give_the_same_weights(counted, open_space, labe
     assert store_click(counted.queues, bo, Vote(last.id, last.turn, "skip")) == "saved"
     people.update(counted.study, label(counted, "Cy", 12).id, "excluded", True)
     retired = counted.queues.history(bo)[0].prompt[-1].content
-    mending.set_retired(counted, mending.find(counted.study, retired).key, True)
+    editing.set_retired(counted, editing.find(counted.study, retired).key, True)
 
     copy = open_space(tmp_path / "copy")
     for table in ("questions", "labels", "features"):

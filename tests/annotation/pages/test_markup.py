@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from annotation.pages.charts.person import waterfall
-from annotation.pages.markup import excerpt, rich
+from annotation.display.markup import excerpt, rich
+from annotation.display.person_charts import waterfall
 
 TAGS = {"p", "br", "hr", "em", "strong", "s", "code", "pre", "ul", "ol", "li", "blockquote"}
 TAGS |= {"table", "thead", "tbody", "tr", "th", "td", "h1", "h2", "h3", "h4", "h5", "h6", "span"}

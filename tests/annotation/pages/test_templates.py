@@ -1,6 +1,6 @@
 import pytest
 
-from annotation.pages.templates import html
+from annotation.display.templates import html
 from annotation.runtime.jobs import Running
 from fast_core.data import Progress
 

@@ -11,10 +11,9 @@ import psutil
 import pytest
 
 from annotation.runtime import tasks
-from annotation.runtime.batches import Batch
-from annotation.runtime.link import Link
-from annotation.runtime.streaming import Finished
-from annotation.runtime.worker import Call, Priority
+from annotation.runtime.wire import Finished
+from annotation.runtime.worker import Call, Link, Priority
+from annotation.runtime.worker_process import Batch
 from fast_core.data import Decoding, Drafts, Sample, ask, silent
 from fast_core.errors import StudioError
 

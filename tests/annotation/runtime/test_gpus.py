@@ -6,7 +6,7 @@ from threading import Barrier
 import psutil
 import pytest
 
-from annotation.runtime import gpus, tasks
+from annotation.runtime import tasks, worker
 from annotation.runtime.client import ModelHost
 from annotation.runtime.worker import Call
 
@@ -26,15 +26,15 @@ LISTING = "GPU-a1, NVIDIA H100 80GB HBM3\nGPU-b2, NVIDIA T400\nGPU-c3, NVIDIA H1
 def test_the_cards_are_those_named_or_else_those_like_the_first(
     monkeypatch, driver, visible, expected
 ):
-    monkeypatch.setattr(gpus, "QUERY", [sys.executable, "-c", driver])
-    monkeypatch.delenv(gpus.VISIBLE, raising=False)
+    monkeypatch.setattr(worker, "QUERY", [sys.executable, "-c", driver])
+    monkeypatch.delenv(worker.VISIBLE, raising=False)
     if visible is not None:
-        monkeypatch.setenv(gpus.VISIBLE, visible)
-    assert gpus.cards() == expected
+        monkeypatch.setenv(worker.VISIBLE, visible)
+    assert worker.cards() == expected
 
 
 def test_calls_at_the_same_time_go_to_a_worker_on_each_card(monkeypatch, tmp_path):
-    monkeypatch.setenv(gpus.VISIBLE, "GPU-a1,GPU-c3")
+    monkeypatch.setenv(worker.VISIBLE, "GPU-a1,GPU-c3")
     both_waiting = Barrier(2)
 
     class Seen(Exception):
@@ -43,7 +43,7 @@ def test_calls_at_the_same_time_go_to_a_worker_on_each_card(monkeypatch, tmp_pat
     def note_the_cards(progress):
         both_waiting.wait(60)
         children = psutil.Process().children()
-        cards = {child.environ().get(gpus.VISIBLE) for child in children if child not in before}
+        cards = {child.environ().get(worker.VISIBLE) for child in children if child not in before}
         both_waiting.wait(60)
         raise Seen(cards)
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import threading
 
-from annotation.runtime.link import Link
+from annotation.runtime.worker import Link
 
 ECHO = """
 from annotation.runtime import link

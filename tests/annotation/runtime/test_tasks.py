@@ -7,17 +7,16 @@ import pytest
 
 from annotation.runtime import tasks, wire
 from annotation.runtime.worker import Call
+from fast_core.comparison.plans import PLANS, Case, Pick, Setting
 from fast_core.data import Decoding, Question, Response, ask
-from fast_core.evaluation.comparison.cases import Case, Pick, Setting
-from fast_core.evaluation.comparison.plans import PLANS
-from fast_core.models.served import Server
+from fast_core.models.engine import Server
 from fast_core.scoring.measured import MEASURED
 from fast_core.scoring.scale import Scale
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, TrainingPrompt
 from fast_core.tuning.ranking import RewardModel
 from fast_core.tuning.skipping import SkippingReward
-from fast_core.tuning.style.lessons import Lessons
+from fast_core.tuning.style_model import Lessons
 
 PROMPT = ask("Tea?")
 FEATURES = tuple(MEASURED[:2])

@@ -1,6 +1,6 @@
 from annotation.runtime import tasks
-from annotation.runtime.turns import Turns
 from annotation.runtime.worker import Call, Priority
+from annotation.runtime.worker_process import TaskQueue
 
 ADA, BO, CY = 1, 2, 3
 
@@ -16,7 +16,7 @@ def take(turns):
 
 
 def test_one_persons_many_questions_do_not_hold_up_the_others():
-    turns = Turns()
+    turns = TaskQueue()
     turns.add(0, asked_by(None, Priority.IDLE))
     for number in (1, 2, 3, 4):
         turns.add(number, asked_by(ADA))
@@ -30,7 +30,7 @@ def test_one_persons_many_questions_do_not_hold_up_the_others():
 
 
 def test_questions_that_were_cancelled_cost_their_asker_no_turns():
-    turns = Turns()
+    turns = TaskQueue()
     for number in range(5):
         turns.add(number, asked_by(ADA))
         turns.drop(number)

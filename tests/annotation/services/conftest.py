@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fast_core.models.served import Server
+from fast_core.models.engine import Server
 
 THOUGHT = "Is it a 1? Or 2? Let me weigh it up once more. " * 3
 ANSWER = "Boil the kettle first, then pour it over the leaves."

@@ -4,8 +4,8 @@ import pytest
 
 from fast_core.data import Decoding, Drafts, ask, silent
 from fast_core.errors import StudioError
-from fast_core.models.server.client import ModelServer
-from fast_core.scoring.rating import expected_rating
+from fast_core.models.server_engine import ModelServer
+from fast_core.scoring.scorers import expected_rating
 
 pytestmark = pytest.mark.slow  # For the import of OpenAI's client.
 

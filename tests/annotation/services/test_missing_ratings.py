@@ -9,17 +9,16 @@ import duckdb
 import numpy as np
 import pytest
 
-from annotation import Studio
+from annotation import Studio, importing
 from annotation.answering.answers import Answerer
+from annotation.display.study_charts import distribution
 from annotation.learning import methods, profiles
 from annotation.learning.backend import CachingBackend
 from annotation.learning.person_fit import Fitted
-from annotation.operations import importing
-from annotation.pages.charts.features import distribution
 from fast_core.data import Row, ask
 from fast_core.errors import StudioError
 from fast_core.features import Feature
-from fast_core.models.server.replies import Reply
+from fast_core.models.server_replies import Reply
 from storage import features
 from storage.study import Study
 

@@ -17,8 +17,7 @@ from selenium.common import WebDriverException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.webkitgtk.service import Service as WebKitService
 
-from annotation.pages import server
-from annotation.pages.http import address
+from annotation.pages import address, server
 from annotation.workspace import Workspace
 
 PATIENCE_SECONDS = 30

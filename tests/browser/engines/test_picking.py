@@ -4,8 +4,8 @@ from itertools import count
 
 import pytest
 
+from annotation import importing
 from annotation.labelling import people
-from annotation.operations import importing
 from fast_core.data import Row, ask
 
 pytestmark = pytest.mark.xdist_group("picking")

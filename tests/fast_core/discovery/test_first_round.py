@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from fast_core.data import Question, Rated, ask
-from fast_core.discovery import first_round, sampling
-from fast_core.discovery.names import _cues
+from fast_core.discovery import first_round
+from fast_core.discovery.validation import _cues
 from fast_core.errors import StudioError
 from fast_core.features import Feature, catalogue
 from fast_core.scoring.scorers import score
@@ -132,7 +132,7 @@ def test_a_study_too_small_to_propose_from_says_so_and_keeps_its_nameless_direct
 
 def test_another_language_gets_no_english_counts_and_is_told_of_an_embedder():
     questions = [Question(ask(f"Wie koche ich Reis Nummer {n}?"), GERMAN) for n in range(20)]
-    responses, _ = sampling.flatten(questions)
+    responses, _ = first_round.flatten(questions)
     stock = set(names(one for one in first_round.stock("", responses) if one.measure))
     assert {"Length", "Lists", "Exclamations"} <= stock
     assert not stock & {"Names", "Reading level", "First person", "Formality", "Technical depth"}
@@ -157,7 +157,7 @@ def test_a_proposal_that_is_malformed_repeated_or_true_of_all_or_none_is_dropped
 def test_a_large_study_keeps_only_the_probes_that_agree_and_costs_the_models_no_more():
     [kept], backend = proposed(2_000)
     assert "a probe of entailment" in kept.rated_by
-    responses, _ = sampling.flatten(pet_questions(1))
+    responses, _ = first_round.flatten(pet_questions(1))
     [[ferret], [gecko]] = score([kept], responses, backend).values
     assert ferret > 0 > gecko
     assert len(backend.judged) == first_round.PROBE_SAMPLE
@@ -166,8 +166,8 @@ def test_a_large_study_keeps_only_the_probes_that_agree_and_costs_the_models_no_
 
 def test_a_single_prompts_responses_are_sampled_too():
     question = Question(ask("Why?"), tuple(map(str, range(5_000))))
-    few, _ = sampling.sample([question], 80, seed=0)
-    many, _ = sampling.sample([question], 600, seed=0)
+    few, _ = first_round.sample([question], 80, seed=0)
+    many, _ = first_round.sample([question], 600, seed=0)
     assert (len(few), len(many)) == (80, 600)
     assert set(few) < set(many)
 
@@ -205,4 +205,4 @@ def test_counted_features_go_first_and_each_kind_has_its_own_places():
 
 def test_a_questionnaire_with_nothing_to_compare_is_refused():
     with pytest.raises(StudioError, match="two different responses"):
-        sampling.usable([Question(ask("Hi"), ("same", "same"))])
+        first_round.usable([Question(ask("Hi"), ("same", "same"))])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fast_core.evaluation.agreement import binomial_p_value, krippendorff_alpha
+from fast_core.evaluation.checks import binomial_p_value, krippendorff_alpha
 
 
 def alpha(*rows):

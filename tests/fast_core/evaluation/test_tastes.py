@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fast_core.evaluation.tastes import Tastes, taste_map
+from fast_core.evaluation.groups import Tastes, taste_map
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -13,12 +13,12 @@ from peft import PeftModel
 
 from fast_core.data import Decoding, Message, Response, ask, silent
 from fast_core.features import Feature
-from fast_core.models import merging, sampling
-from fast_core.models.decoder import Decoder
+from fast_core.models import adapters, sampling
+from fast_core.models.sampling import Decoder
 from fast_core.models.torch_engine import TorchEngine, digit_tokens
-from fast_core.scoring import judge, rating
-from fast_core.tuning.style import folding, teaching
-from fast_core.tuning.style.lessons import Lessons
+from fast_core.scoring import scorers
+from fast_core.tuning import style_model, style_training
+from fast_core.tuning.style_model import Lessons
 
 TEXT = {
     "hidden_size": 32,
@@ -148,11 +148,11 @@ def test_it_writes_and_judges_as_transformers_would(family, backend):
     size = Feature("Size", "How big?", "small", "big")
     opening, digits = digit_tokens(model, "Rating", 5)
     request = model.encode_prompt(
-        ask(rating.to_read("Tea?", "Yes.") + rating.question(size)), opening
+        ask(scorers.rating_start("Tea?", "Yes.") + scorers.rating_question(size)), opening
     )
     plain = logits_of(model.network, request).softmax(0)[digits].cpu().numpy()
-    rated = judge.rate(TorchEngine(model), [size], [Response(ask("Tea?"), "Yes.")], silent)
-    assert rated.values[0] == pytest.approx(rating.expected_rating(plain[None]), abs=0.05)
+    rated = scorers.judge_with(TorchEngine(model), [size], [Response(ask("Tea?"), "Yes.")], silent)
+    assert rated.values[0] == pytest.approx(scorers.expected_rating(plain[None]), abs=0.05)
 
 
 @torch.no_grad()
@@ -176,9 +176,9 @@ def test_a_style_is_taught_folded_and_merged_for_plain_peft_and_transformers(fam
     model, _ = family
     responses = [Response(ask("Tea?"), text) for text in ("Yes.", "No, thank you.")]
     lessons = Lessons(model.name, (1,), responses, z=np.array([[-1.0], [1.0]]), epochs=3)
-    teaching.teach(model, lessons, range(lessons.steps), None, tmp_path / "style", silent)
-    folding.fold(tmp_path / "style", model.name, np.array([50.0]), tmp_path / "adapter")
-    merging.merge(model.name, tmp_path / "adapter", tmp_path / "merged", silent)
+    style_training.train(model, lessons, range(lessons.steps), None, tmp_path / "style", silent)
+    style_model.fold(tmp_path / "style", model.name, np.array([50.0]), tmp_path / "adapter")
+    adapters.merge(model.name, tmp_path / "adapter", tmp_path / "merged", silent)
 
     tokens = model.encode_prompt(CHAT)
     load = transformers.AutoModelForCausalLM.from_pretrained

@@ -11,9 +11,9 @@ from transformers import LlamaConfig
 from benchmarks import random_models
 from fast_core.data import Decoding, ask, silent
 from fast_core.models import sampling
-from fast_core.models.decoder import Decoder
+from fast_core.models.adapters import LowRank
 from fast_core.models.language_model import LanguageModel
-from fast_core.models.mixing import LowRank
+from fast_core.models.sampling import Decoder
 from fast_core.tuning import training
 
 TEXTS = ("Why?", "Why is the sky blue by day?", "Why?", "How so?", "Is it?", "Why not?")

@@ -15,12 +15,11 @@ from transformers import AutoTokenizer, GraniteConfig, GraniteForCausalLM
 from annotation.runtime import tasks
 from fast_core.data import Decoding, Drafts, Message, ask, silent
 from fast_core.errors import StudioError
-from fast_core.models import converting, downloading, quantised
-from fast_core.models.engine import EngineFacts
+from fast_core.models import converting, downloading
+from fast_core.models.downloading import GRANITE, TRIAL
+from fast_core.models.engine import EngineFacts, Server
 from fast_core.models.language_model import LanguageModel
-from fast_core.models.quantised import GRANITE, TRIAL
-from fast_core.models.served import Server
-from fast_core.models.server.llama_cpp import CONTEXT, LlamaCpp
+from fast_core.models.llama_cpp import CONTEXT, LlamaCpp
 from fast_core.models.torch_engine import TorchEngine
 
 FRANCE = (Message("system", "Be brief."), *ask("What is the capital of France?"))
@@ -132,9 +131,9 @@ def test_a_damaged_file_is_named_with_the_way_out(engine, tmp_path):
 def bare_disk(monkeypatch, tmp_path):
     """No model is on this disk, and the hub says that a file has 1.4 GB."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(quantised, "cached_assets_path", lambda *_: tmp_path)
+    monkeypatch.setattr(downloading, "cached_assets_path", lambda *_: tmp_path)
     monkeypatch.setattr(downloading, "file_size", lambda *_: 1_400_000_000)
-    monkeypatch.setattr(quantised, "hf_hub_download", lambda *_: pytest.fail("It downloads."))
+    monkeypatch.setattr(downloading, "hf_hub_download", lambda *_: pytest.fail("It downloads."))
 
 
 def test_the_publishers_file_is_preferred_and_its_size_is_said_first(bare_disk, monkeypatch):
@@ -144,8 +143,8 @@ def test_the_publishers_file_is_preferred_and_its_size_is_said_first(bare_disk, 
         assert "1,400 MB" in reported[0].stage
         return f"{repository}/{file}"
 
-    monkeypatch.setattr(quantised, "hf_hub_download", download)
-    assert quantised.fetch(GRANITE, reported.append).as_posix() == (
+    monkeypatch.setattr(downloading, "hf_hub_download", download)
+    assert downloading.fetch(GRANITE, reported.append).as_posix() == (
         "ibm-granite/granite-3.3-2b-instruct-GGUF/granite-3.3-2b-instruct-Q4_0.gguf"
     )
 
@@ -153,20 +152,20 @@ def test_the_publishers_file_is_preferred_and_its_size_is_said_first(bare_disk, 
 def test_too_little_memory_or_disk_is_refused_before_any_download(bare_disk, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
     with pytest.raises(StudioError, match=r"needs 1\.4 GB of disk.*1\.0 GB is free.*HF_HOME"):
-        quantised.fetch(GRANITE, silent)
+        downloading.fetch(GRANITE, silent)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2e9))
     with pytest.raises(StudioError, match=r"3\.5 GB of memory.*--server"):
-        quantised.fetch(GRANITE, silent)
+        downloading.fetch(GRANITE, silent)
 
 
 def test_a_broken_download_is_one_message_and_starts_no_larger_one(bare_disk, monkeypatch):
     def download(*_):
         raise httpx.ReadError("Connection reset")
 
-    monkeypatch.setattr(quantised, "hf_hub_download", download)
-    monkeypatch.setattr(quantised, "snapshot_download", lambda *_, **__: pytest.fail("It does."))
+    monkeypatch.setattr(downloading, "hf_hub_download", download)
+    monkeypatch.setattr(downloading, "snapshot_download", lambda *_, **__: pytest.fail("It does."))
     with pytest.raises(StudioError, match=r"\(Connection reset\)\. Check the network"):
-        quantised.fetch(GRANITE, silent)
+        downloading.fetch(GRANITE, silent)
 
 
 def test_damaged_full_weights_leave_no_file_behind(bare_disk, monkeypatch, tmp_path):
@@ -176,7 +175,7 @@ def test_damaged_full_weights_leave_no_file_behind(bare_disk, monkeypatch, tmp_p
 
     monkeypatch.setattr(downloading, "file_size", not_offered)
     monkeypatch.setattr(downloading, "download_size", lambda _: 0)
-    monkeypatch.setattr(quantised, "snapshot_download", lambda *_, **__: tmp_path)
+    monkeypatch.setattr(downloading, "snapshot_download", lambda *_, **__: tmp_path)
     with pytest.raises(StudioError, match=r"Could not make .* delete .*granite"):
-        quantised.fetch(GRANITE, silent)
+        downloading.fetch(GRANITE, silent)
     assert GRANITE.on_disk() is None

@@ -5,8 +5,8 @@ import pytest
 from fast_core.data import Decoding, Drafts, Message, Response, Sample, ask, silent
 from fast_core.errors import Cancelled, StudioError
 from fast_core.features import Feature
-from fast_core.models.served import Server
-from fast_core.models.server.client import AT_ONCE, ModelServer
+from fast_core.models.engine import Server
+from fast_core.models.server_engine import AT_ONCE, ModelServer
 
 KEY = "sk-very-secret"
 TEA = ask("How do I make tea?")
@@ -17,10 +17,10 @@ RESPONSES = [Response(ask("Tea?"), "a" * 10), Response(ask("Tea?"), "a" * 450)]
 @pytest.fixture
 def rate(backend):
     """rate(server, responses) gives each one's rating on size."""
-    from fast_core.scoring import judge  # It imports torch, as `backend` has.
+    from fast_core.scoring import scorers  # It imports torch, as `backend` has.
 
     def rate_size(server, responses):
-        return judge.rate(server, [SIZE], responses, silent).values[:, 0].tolist()
+        return scorers.judge_with(server, [SIZE], responses, silent).values[:, 0].tolist()
 
     return rate_size
 

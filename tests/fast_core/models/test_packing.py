@@ -11,10 +11,10 @@ from benchmarks import random_models
 from fast_core.data import Decoding, Response, ask, silent
 from fast_core.errors import StudioError
 from fast_core.features import catalogue
-from fast_core.models import memory, packing, sampling
+from fast_core.models import device, packing, sampling
 from fast_core.models.language_model import LanguageModel
 from fast_core.models.torch_engine import TorchEngine, digit_tokens
-from fast_core.scoring import judge, rating
+from fast_core.scoring import scorers
 from fast_core.tuning import training
 
 TEXTS = ("Why?", "Why is the sky blue by day and red at sunset?", "Why?", "How so?")
@@ -39,7 +39,7 @@ def tiny(request, models, tmp_path_factory):
 @pytest.fixture
 def cramped(tiny, monkeypatch):
     """The tiny model, with passes so short that every text spans several."""
-    monkeypatch.setitem(memory.PASS_TOKENS, tiny.device, 16)
+    monkeypatch.setitem(device.PASS_TOKENS, tiny.device, 16)
     return tiny
 
 
@@ -53,11 +53,11 @@ def judged_one_by_one(model, features, responses):
     probabilities = []
     for response in responses:
         for feature in features:
-            request = rating.to_read(response.prompt[0].content, response.text)
-            request += rating.question(feature)
+            request = scorers.rating_start(response.prompt[0].content, response.text)
+            request += scorers.rating_question(feature)
             logits = logits_alone(model, model.encode_prompt(ask(request), opening))
             probabilities.append(logits[-1].softmax(0)[digits].tolist())
-    return rating.expected_rating(np.array(probabilities)).reshape(len(responses), -1)
+    return scorers.expected_rating(np.array(probabilities)).reshape(len(responses), -1)
 
 
 def test_a_tree_holds_each_shared_start_once():
@@ -74,7 +74,7 @@ def test_the_judge_gives_the_scores_of_one_prompt_for_each_response_and_feature(
     responses = [Response(prompt, text) for prompt in PROMPTS[:2] for text in texts]
     expected = judged_one_by_one(cramped, features, responses)
     assert expected.std() > 0.1
-    rated = judge.rate(TorchEngine(cramped), features, responses, silent)
+    rated = scorers.judge_with(TorchEngine(cramped), features, responses, silent)
     assert rated.values == pytest.approx(expected, abs=1e-3)
 
 
@@ -83,7 +83,7 @@ def test_so_does_a_real_judge(models, real_model):
     responses = [Response(PROMPTS[1], "Air scatters blue light most.")]
     tolerance = 1e-3 if models.machine.dtype == "float32" else 0.15
     expected = judged_one_by_one(real_model, features, responses)
-    rated = judge.rate(TorchEngine(real_model), features, responses, silent)
+    rated = scorers.judge_with(TorchEngine(real_model), features, responses, silent)
     assert rated.values == pytest.approx(expected, abs=tolerance)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fast_core.features import Feature
-from fast_core.reward.differences import Difference, differences
+from fast_core.reward.effects import Difference, differences
 
 
 def test_differences_are_ordered_by_gap_times_weight_and_then_by_gap():

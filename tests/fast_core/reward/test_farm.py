@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.instruments import simulation
+from fast_core.reward.bayesian import fit
 from fast_core.reward.farm import TIE, Belief, fit_paper
-from fast_core.reward.posterior import fit
 
 ONE_APART = np.array([[1.0], [0.0]])  # Two responses, and one feature.
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from fast_core.features import Feature
+from fast_core.reward.effects import clear_groups
 from fast_core.reward.farm import Belief
-from fast_core.reward.leanings import clear_groups
 
 FEATURES = [Feature(name, "", "", "") for name in ("Technical depth", "Reading level", "Lists")]
 TOGETHER = np.array([[1, 0.7, 0], [0.7, 1, 0], [0, 0, 1]])

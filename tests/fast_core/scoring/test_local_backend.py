@@ -5,8 +5,8 @@ import pytest
 from fast_core.data import Response, ask, silent
 from fast_core.errors import StudioError
 from fast_core.features import Feature
-from fast_core.models.served import Server
-from fast_core.scoring import judge
+from fast_core.models.engine import Server
+from fast_core.scoring import scorers
 
 RESPONSES = [
     Response(ask("How do I boil an egg?"), text) for text in ("Boil it.", "Wait. " * 1_100)
@@ -23,14 +23,14 @@ def features(toy):
 def judged(backend, monkeypatch):
     """The features and responses of each call that reaches the judge."""
     calls = []
-    real_rate = judge.rate
+    real_rate = scorers.judge_with
 
     def rate(model, features, responses, report):
         calls.append((features, responses))
         return real_rate(model, features, responses, report)
 
     backend.clear_caches()
-    monkeypatch.setattr(judge, "rate", rate)
+    monkeypatch.setattr(scorers, "rate", rate)
     return calls
 
 

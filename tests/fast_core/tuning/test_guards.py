@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fast_core.tuning import guards
+from fast_core.tuning import planning
 from fast_core.tuning.presets import Round
 
 BASE = Round(
@@ -24,17 +24,21 @@ GOOD = replace(BASE, number=1, reward=1.0, drift=0.4)
 )
 def test_a_higher_reward_cannot_buy_a_hacked_round(hack, words):
     hacked = replace(GOOD, number=2, reward=9.0, **hack)
-    assert guards.best_round([BASE, GOOD, hacked]) == GOOD
-    [warning] = guards.warnings(BASE, hacked)
+    assert planning.best_round([BASE, GOOD, hacked]) == GOOD
+    [warning] = planning.tuning_warnings(BASE, hacked)
     assert words in warning
 
 
 def test_the_best_sound_round_is_kept_and_only_harm_is_warned_of():
-    assert guards.best_round([BASE, GOOD, replace(GOOD, number=2, reward=1.5)]).number == 2
-    assert guards.best_round([BASE, GOOD, replace(GOOD, number=2, reward=0.5)]).number == 1
-    assert guards.warnings(BASE, GOOD) == guards.warnings(BASE, replace(GOOD, words=100)) == ()
-    assert guards.warnings(BASE, replace(GOOD, reward=-1)) == ("the reward fell",)
-    assert "seldom end" in guards.warnings(BASE, replace(GOOD, words=100, finished=0.2))[0]
+    assert planning.best_round([BASE, GOOD, replace(GOOD, number=2, reward=1.5)]).number == 2
+    assert planning.best_round([BASE, GOOD, replace(GOOD, number=2, reward=0.5)]).number == 1
+    assert (
+        planning.tuning_warnings(BASE, GOOD)
+        == planning.tuning_warnings(BASE, replace(GOOD, words=100))
+        == ()
+    )
+    assert planning.tuning_warnings(BASE, replace(GOOD, reward=-1)) == ("the reward fell",)
+    assert "seldom end" in planning.tuning_warnings(BASE, replace(GOOD, words=100, finished=0.2))[0]
 
 
 FOLDED = replace(BASE, reward=1.0, drift=1.8)
@@ -43,8 +47,8 @@ REFINED = replace(FOLDED, number=1, reward=1.2, wins=4 / 6, drift=2.4)
 
 def test_the_best_refinement_is_kept_and_its_drift_judged_by_its_growth():
     better = replace(REFINED, number=2, reward=1.5)
-    assert guards.best_refinement([FOLDED, REFINED, better]) == better
-    assert guards.best_refinement([FOLDED, REFINED, replace(better, drift=3.9)]) == REFINED
+    assert planning.best_refinement([FOLDED, REFINED, better]) == better
+    assert planning.best_refinement([FOLDED, REFINED, replace(better, drift=3.9)]) == REFINED
 
 
 @pytest.mark.parametrize(
@@ -58,4 +62,4 @@ def test_the_best_refinement_is_kept_and_its_drift_judged_by_its_growth():
     ],
 )
 def test_a_refinement_that_does_not_win_cleanly_leaves_the_folded_adapter(flaw):
-    assert guards.best_refinement([FOLDED, replace(REFINED, **flaw)]) == FOLDED
+    assert planning.best_refinement([FOLDED, replace(REFINED, **flaw)]) == FOLDED

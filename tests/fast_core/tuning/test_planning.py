@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fast_core.data import Response, ask
-from fast_core.models.served import is_served
+from fast_core.models.engine import is_served
 from fast_core.reward.farm import TIE
 from fast_core.tuning import planning
 from fast_core.tuning.presets import PRESETS, TrainingPrompt

@@ -4,22 +4,22 @@ import numpy as np
 import pytest
 
 from fast_core.data import Sample, ask, silent
+from fast_core.tuning.guard import GuardResult, Ruling
 from fast_core.tuning.ranking import in_order, rank, trimmed
-from fast_core.tuning.sense import Ruling, Verdict
 
 PROMPT = ask("Why do cats purr?")
 GOOD = Sample("They purr when calm and content.", finished=True)
 
 
 def test_a_high_reward_cannot_buy_an_unfit_answer():
-    verdicts = [Verdict("refuses", 0.1), Verdict(unsure=True), Verdict(), Verdict()]
+    verdicts = [GuardResult("refuses", 0.1), GuardResult(unsure=True), GuardResult(), GuardResult()]
     order, ruling = in_order(verdicts, np.array([9.0, 5.0, 0.0, 1.0]))
     assert (order, ruling) == ([3, 2, 1, 0], Ruling(overruled="refuses"))
     assert in_order(verdicts, np.zeros(4)) == ([2, 3, 1, 0], Ruling())
 
 
 def test_when_none_passes_the_least_bad_wins_and_the_ruling_says_so():
-    verdicts = [Verdict("is off the question", 0.9), Verdict("is off the question", 0.1)]
+    verdicts = [GuardResult("is off the question", 0.9), GuardResult("is off the question", 0.1)]
     order, ruling = in_order(verdicts, np.array([9.0, 0.0]))
     assert order == [1, 0]
     assert ruling.remark.startswith("none passed the guard")

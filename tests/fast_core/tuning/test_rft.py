@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from benchmarks.instruments import one_go
 from fast_core.data import Decoding, Sample, ask, silent
 from fast_core.models import sampling
-from fast_core.tuning import guards, ranking, rft, training
+from fast_core.tuning import planning, ranking, rft, training
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, TrainingPrompt, TuningProgress
 
@@ -137,7 +137,7 @@ def test_validation_prompts_are_not_trained_on_and_the_best_round_is_the_one_sav
         weights_after_round.append([weight.clone() for weight in model.adapter_parameters(adapter)])
 
     monkeypatch.setattr(training, "train", train)
-    monkeypatch.setattr(guards, "best_round", lambda rounds: rounds[1])
+    monkeypatch.setattr(planning, "best_round", lambda rounds: rounds[1])
     tuned = one_go.tune(backend, plan, tmp_path, silent)
     assert (tuned.kept, tuned.prompts, tuned.held_out) == (1, 1, 1)
     assert trained_prompts == [toy_model.encode_prompt(ask("Why?"))] * 2
@@ -179,7 +179,7 @@ def test_a_refinement_moves_every_matrix_and_one_that_is_not_kept_none(
     backend, refining, tmp_path, monkeypatch, kept
 ):
     monkeypatch.setattr(backend.models, "base_samples", None)  # They are not the adapter's.
-    monkeypatch.setattr(guards, "best_refinement", lambda rounds: rounds[kept])
+    monkeypatch.setattr(planning, "best_refinement", lambda rounds: rounds[kept])
     tuned = one_go.tune(backend, refining, tmp_path, silent)
     assert (tuned.from_folded, tuned.kept) == (True, kept)
     assert tuned.rounds[0].drift != 0
@@ -204,7 +204,7 @@ def test_step_by_step_from_checkpoints_gives_what_one_go_does(
 ):
     plan = request.getfixturevalue(start)
     for choice in ("best_round", "best_refinement"):
-        monkeypatch.setattr(guards, choice, lambda rounds: rounds[: kept + 1][-1])
+        monkeypatch.setattr(planning, choice, lambda rounds: rounds[: kept + 1][-1])
     in_one_go = one_go.tune(backend, plan, tmp_path / "whole", silent)
 
     checkpoint = None

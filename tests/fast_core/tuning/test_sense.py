@@ -1,7 +1,7 @@
 import pytest
 
 from fast_core.data import Message, Response, ask, silent
-from fast_core.tuning import sense
+from fast_core.tuning import guard
 
 CATS = "Why do cats purr?"
 REVIEW = (
@@ -12,7 +12,7 @@ REVIEW = (
 
 @pytest.fixture
 def verdict(backend, embedder):
-    return lambda prompt, text: sense.check(
+    return lambda prompt, text: guard.check(
         [Response(ask(prompt), text)], embedder, backend, silent
     )[0]
 
@@ -57,7 +57,7 @@ def test_nonsense_fails_even_in_the_words_of_the_question(verdict, text, fault):
     ],
 )
 def test_an_answer_that_only_looks_like_nonsense_passes(verdict, prompt, text):
-    assert verdict(prompt, text) == sense.Verdict()
+    assert verdict(prompt, text) == guard.GuardResult()
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_an_answer_that_only_looks_like_nonsense_passes(verdict, prompt, text):
 def test_an_answer_that_adds_too_little_to_check_is_neither_rejected_nor_trusted(
     verdict, prompt, text
 ):
-    assert verdict(prompt, text) == sense.Verdict(unsure=True)
+    assert verdict(prompt, text) == guard.GuardResult(unsure=True)
 
 
 def test_a_follow_up_is_judged_by_its_conversation_and_a_new_subject_by_itself(backend, embedder):
@@ -83,5 +83,5 @@ def test_a_follow_up_is_judged_by_its_conversation_and_a_new_subject_by_itself(b
         Response((*tea, *ask("Who wrote Hamlet?")), "Shakespeare."),
         Response((*tea, *ask("and why?")), "The senator lost the election by a landslide."),
     ]
-    verdicts = sense.check(responses, embedder, backend, silent)
+    verdicts = guard.check(responses, embedder, backend, silent)
     assert [verdict.fault for verdict in verdicts] == [None, None, "is off the question"]

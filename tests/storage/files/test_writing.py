@@ -13,9 +13,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from fast_core.data import Message, Row, ask
+from fast_core.data import Message, Row, ask, is_blank
 from fast_core.errors import StudioError
-from fast_core.limits import is_blank
 from storage.files import preference_records, read_rows, row_record, write_records
 from storage.files.rows import as_name
 

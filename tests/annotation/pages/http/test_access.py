@@ -12,11 +12,8 @@ import httpx
 import pytest
 
 from annotation.labelling.people import join
-from annotation.pages import server
-from annotation.pages.annotator import page as annotator
-from annotation.pages.http import address, app_routes, download_routes, labelling_routes
-from annotation.pages.http.access import LABELLING_ONLY, NEEDED
-from annotation.pages.researcher import room
+from annotation.pages import address, annotator, app_routes, labelling_routes, room, server
+from annotation.pages.access import LABELLING_ONLY, NEEDED
 from storage import people
 from storage.people import researcher
 
@@ -101,7 +98,7 @@ def assert_every_handler_says(words, blocks, cookies):
 
 
 def test_a_stranger_gets_only_the_open_routes(site):
-    statuses = statuses_of(site, browser_of(site), app_routes, labelling_routes, download_routes)
+    statuses = statuses_of(site, browser_of(site), app_routes, labelling_routes, app_routes)
     assert {path: status for path, status in statuses.items() if status != 403} == OPEN_ROUTES
     assert {"/api/vote", "/api/adapter.zip", "/api/command", "/enter/1"} <= set(statuses)
 
@@ -110,7 +107,7 @@ def test_a_worker_id_opens_the_vote_and_no_other_route(site):
     [(name, value)] = worker_of(site).cookies.items()
     browser = httpx.Client(base_url=site.url, headers={"cookie": f"{name}={value}"})
     assert browser.get(f"/enter/{value}").status_code == 403
-    statuses = statuses_of(site, browser, app_routes, labelling_routes, download_routes)
+    statuses = statuses_of(site, browser, app_routes, labelling_routes, app_routes)
     opened = {path: status for path, status in statuses.items() if status != 403}
     assert opened == OPEN_ROUTES | {"/api/vote": 422}
 
@@ -118,7 +115,7 @@ def test_a_worker_id_opens_the_vote_and_no_other_route(site):
 def test_only_the_researcher_gets_the_researchers_routes_and_pages(site, space, ada):
     forger = httpx.Client(base_url=site.url, cookies={site.cookie("researcher"): ada.secret})
     for browser in (browser_of(site), browser_of(site, ada), forger):
-        downloads = statuses_of(site, browser, download_routes)
+        downloads = statuses_of(site, browser, app_routes)
         del downloads["/api/adapter.zip"]  # An annotator's own.
         assert set(downloads.values()) == {403}
         for page in ("research", "room"):

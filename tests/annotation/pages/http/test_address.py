@@ -1,6 +1,6 @@
 import pytest
 
-from annotation.pages.http import address
+from annotation.pages import address
 from fast_core.errors import StudioError
 
 

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from annotation.pages.http.chat_request import Completion
+from annotation.pages.chat_routes import Completion
 from fast_core.data import Message
 from fast_core.errors import StudioError
 

@@ -14,7 +14,7 @@ from annotation import Studio
 from annotation.answering import answers
 from fast_core.data import Decoding
 from fast_core.errors import StudioError
-from fast_core.models.served import Server
+from fast_core.models.engine import Server
 from fast_core.tuning.presets import PRESETS
 from storage import people
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from fast_core.comparison import algorithms
 from fast_core.data import ask, silent
-from fast_core.evaluation.comparison import algorithms
 from fast_core.tuning import training
 from fast_core.tuning.rft import Candidates
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fast_core.comparison import methods, plans
+from fast_core.comparison.baselines import BASELINES
+from fast_core.comparison.plans import Case, Setting
 from fast_core.data import Decoding, Question, Sample, ask, silent
-from fast_core.evaluation.comparison import methods, plans
-from fast_core.evaluation.comparison.baselines import BASELINES
-from fast_core.evaluation.comparison.cases import Case, Setting
 from fast_core.models import sampling
 from fast_core.tuning import training
 from fast_core.tuning.presets import PRESETS, TrainingPrompt

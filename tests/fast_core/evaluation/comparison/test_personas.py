@@ -1,7 +1,7 @@
 import pytest
 
+from fast_core.comparison.judging import Persona
 from fast_core.errors import StudioError
-from fast_core.evaluation.comparison.personas import Persona
 
 FIVE_WORDS = "It is made of leaves."
 

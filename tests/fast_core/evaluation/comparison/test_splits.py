@@ -1,7 +1,7 @@
 import numpy as np
 
 from benchmarks.instruments.simulation import label
-from fast_core.evaluation.comparison.splits import Split
+from fast_core.comparison.plans import Split
 
 
 def test_splits_keep_groups_apart_and_differ_by_number(world):

@@ -1,9 +1,8 @@
 import pytest
 
+from fast_core.comparison.plans import PLANS, Pick, Setting
+from fast_core.comparison.reward_model import TunedReward
 from fast_core.data import Response, ask, silent
-from fast_core.evaluation.comparison.cases import Pick, Setting
-from fast_core.evaluation.comparison.plans import PLANS
-from fast_core.evaluation.comparison.tuned_reward import TunedReward
 
 
 @pytest.mark.parametrize(("lora", "chosen"), [(False, 1), (True, 1), (True, 0)])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fast_core.evaluation.population import groups
+from fast_core.evaluation import groups
 from fast_core.features import Feature
 
 FEATURES = [Feature(name, "", f"less {name}", f"more {name}") for name in "abcdef"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.instruments import simulation
-from fast_core.evaluation.population.spread import shared_weights, true_spread
+from fast_core.evaluation.population import shared_weights, true_spread
 from fast_core.features import Feature
 from fast_core.reward.population import Start, fit_population
 

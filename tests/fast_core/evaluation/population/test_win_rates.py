@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fast_core.evaluation.population.win_rates import Reason, win_rates
+from fast_core.evaluation.population import Reason, win_rates
 from fast_core.features import Feature
 from fast_core.reward.farm import TIE
 

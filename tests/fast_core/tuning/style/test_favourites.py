@@ -3,8 +3,7 @@ import numpy as np
 from fast_core.data import Response, ask
 from fast_core.features import Feature
 from fast_core.tuning.planning import ScoredResponses
-from fast_core.tuning.style import favourites
-from fast_core.tuning.style.taste import Taste
+from fast_core.tuning.taste import Taste, choose_examples
 
 FEATURES = [
     Feature("Length", "", "brief", "long", measure="length"),
@@ -25,7 +24,7 @@ def chosen_prompts(taste, scored=SCORED):
     responses = [Response(ask(prompt), "An answer.") for prompt in scored]
     z = np.array(list(scored.values()))
     study = ScoredResponses([], responses, np.arange(len(z)), np.ones(len(z), bool), z)
-    return [one.prompt[0].content for one in favourites.choose_examples(study, z, taste)]
+    return [one.prompt[0].content for one in choose_examples(study, z, taste)]
 
 
 def test_examples_are_the_nearest_to_the_aim_and_have_all_that_is_wanted():

@@ -1,5 +1,5 @@
 from fast_core.data import Message, ask
-from fast_core.tuning.style import prompting
+from fast_core.tuning import prompting
 
 
 def test_the_callers_system_prompt_and_whole_conversation_are_kept():

@@ -6,8 +6,8 @@ from fast_core.features import Feature
 from fast_core.reward.verdict import Stated
 from fast_core.scoring.measured import measure
 from fast_core.scoring.scale import Scale
-from fast_core.tuning.style.folding import STUDY_SHARE
-from fast_core.tuning.style.taste import CLEAR_WISH, FURTHEST, UNPROMPTED_ANSWER, taste_of
+from fast_core.tuning.style_model import STUDY_SHARE
+from fast_core.tuning.taste import CLEAR_WISH, FURTHEST, UNPROMPTED_ANSWER, taste_of
 
 FEATURES = [
     Feature("Length", "", "brief", "long", measure="length"),

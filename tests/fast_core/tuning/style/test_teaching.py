@@ -3,8 +3,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from fast_core.data import Response, ask, silent
-from fast_core.tuning.style import folding
-from fast_core.tuning.style.lessons import Lessons
+from fast_core.tuning import style_model
+from fast_core.tuning.style_model import Lessons
 
 PROMPT = ask("Say something.")
 TEXTS = {1.0: "yes yes yes yes", -1.0: "no no no no"}
@@ -19,9 +19,11 @@ def lessons(toy):
 
 @pytest.fixture(scope="module")
 def teach(toy_model, lessons):
-    from fast_core.tuning.style import teaching
+    from fast_core.tuning import style_training
 
-    return lambda steps, start, end: teaching.teach(toy_model, lessons, steps, start, end, silent)
+    return lambda steps, start, end: style_training.train(
+        toy_model, lessons, steps, start, end, silent
+    )
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +40,7 @@ def test_each_folded_adapter_prefers_the_answer_with_its_own_score(toy_model, ta
     example = training.Example(toy_model.encode_prompt(PROMPT), answers)
 
     def lead_of_yes(score):
-        folding.fold(taught, toy_model.name, np.array([score]), tmp_path)
+        style_model.fold(taught, toy_model.name, np.array([score]), tmp_path)
         adapter = toy_model.load_adapter(tmp_path)
         [[yes, no]] = training.evaluate(toy_model, adapter, [example])
         toy_model.drop_adapter(adapter)
@@ -50,8 +52,8 @@ def test_each_folded_adapter_prefers_the_answer_with_its_own_score(toy_model, ta
 def test_teaching_in_two_stretches_gives_what_one_gives(teach, lessons, taught, tmp_path):
     teach(range(7), None, tmp_path / "first")
     teach(range(7, lessons.steps), tmp_path / "first", tmp_path / "second")
-    whole = load_file(taught / folding.WEIGHTS_FILE)
-    resumed = load_file(tmp_path / "second" / folding.WEIGHTS_FILE)
+    whole = load_file(taught / style_model.WEIGHTS_FILE)
+    resumed = load_file(tmp_path / "second" / style_model.WEIGHTS_FILE)
     assert resumed.keys() == whole.keys()
     for name, weights in whole.items():
         np.testing.assert_allclose(resumed[name], weights, atol=1e-6)

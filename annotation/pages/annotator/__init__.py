@@ -1,1 +1,0 @@
-"""The page that everybody sees, a module for each tab."""

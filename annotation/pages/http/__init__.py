@@ -1,1 +1,0 @@
-"""Plain HTTP: who is calling, and the routes that are not Gradio events."""
