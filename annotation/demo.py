@@ -34,7 +34,7 @@ class GuestCard:
     name: str
     simulated: bool
     labels: int
-    likes: list[person_fit.Leaning]  # Those that are clear, strongest first.
+    likes: list[person_fit.Effect]  # Those that are clear, strongest first.
 
 
 def prepare(space: Workspace, client: ModelClient) -> list[str]:
@@ -57,9 +57,10 @@ def prepare(space: Workspace, client: ModelClient) -> list[str]:
     client.run(tasks.Embed(scored.embedder, ["A trial."]))
     client.run(tasks.Write(client.model, [(ask("Say hello."), None)], Decoding(max_tokens=4), 0))
     device = client.device_of(client.model)
+    prompts = len(candidates.prompts(scored))
     return [
         f"{len(scored.features)} features, scored by {scored.scored_by}",
-        f"{len(scored.pool)} answers written ahead for {len(candidates.prompts(scored))} prompts",
+        f"{len(scored.candidates)} answers written ahead for {prompts} prompts",
         f"{client.model} answers on {device}; nothing more will be downloaded",
     ]
 
@@ -125,7 +126,7 @@ def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:
                 name=shown.names[row],
                 simulated=bool(shown.simulated[row]),
                 labels=int(shown.labels[row]),
-                likes=sorted(clear, key=lambda leaning: -abs(leaning.position)),
+                likes=sorted(clear, key=lambda effect: -abs(effect.position)),
             )
         )
     everybody.reverse()

@@ -77,7 +77,7 @@ def undo_import(space: Workspace, number: int) -> Removal:
         finally:  # The rows may be gone even if the file could not be rewritten.
             caches.scored = caches.analysis = None
             study.reload_questionnaire()
-            space.queues.trails.forget()
+            space.queues.histories.forget()
             study.mark_changed()
     if caches.ahead_of_need:  # A served study is never empty.
         importing.add_everyday(space)

@@ -10,7 +10,7 @@ from annotation.learning.analysis import Analysis, Scored
 from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from annotation.workspace import Workspace
-from fast_core.data import Kept, prompt_text
+from fast_core.data import Metadata, prompt_text
 from fast_core.errors import StudioError
 from fast_core.evaluation import population
 from fast_core.evaluation.accuracy import Estimate
@@ -69,9 +69,11 @@ def _columns(**estimates: Estimate | None) -> Record:
 
 
 def _weights(analysis: Analysis) -> Iterator[Record]:
-    for person_id, belief in analysis.beliefs.items():
+    for person_id, posterior in analysis.posteriors.items():
         person = analysis.people[person_id]
-        for weight in profiles.weights_of(analysis.scored.features, belief.weights, belief.errors):
+        for weight in profiles.weights_of(
+            analysis.scored.features, posterior.weights, posterior.errors
+        ):
             yield {
                 "annotator": person.name,
                 **asdict(weight),
@@ -179,11 +181,11 @@ def records(space: Workspace, client: ModelClient, table: str) -> list[Record]:
                 left_out = {"excluded", "question_retired", "import_undone"}
                 return preference_records(row for row, about in rows if not left_out & about.keys())
             ours = [row_record(row) | about for row, about in rows]
-            return with_kept(ours, [as_columns(row.kept or Kept()) for row, _ in rows])
+            return with_kept(ours, [as_columns(row.kept or Metadata()) for row, _ in rows])
         case "questions":
             with study.importing:
                 questions = exporting.question_rows(study, study.questionnaire)
-            kept = [as_columns(row.kept or Kept()) for row in questions]
+            kept = [as_columns(row.kept or Metadata()) for row in questions]
             return with_kept([*map(row_record, questions)], kept)
         case "consents":
             return people.consent_records(study)
@@ -203,7 +205,7 @@ def _score_records(study: LiveStudy, scored: Scored) -> list[Record]:
     for members, row in zip(
         questionnaire.members, exporting.every_question(study, questionnaire), strict=True
     ):
-        kept = row.kept or Kept()
+        kept = row.kept or Metadata()
         for place, about in zip(members, kept.of_responses, strict=True):
             kept_by_response[place] = kept.of_question | kept.of_row | about
 

@@ -106,7 +106,7 @@ def add_rows(
         added = importing.add_rows(study, rows, author, origin, source=source, feature_set=features)
         if added.changes_questions:
             study.reload_questionnaire()
-        space.queues.trails.forget()
+        space.queues.histories.forget()
         study.mark_changed()
     return added
 

@@ -18,7 +18,7 @@ from annotation.answering import model_card, rewards, style_models, tuning_jobs
 from annotation.answering.adapters import Tuning
 from annotation.answering.answers import Answer, Answerer
 from annotation.answering.rewards import GuardedReward, Ratings
-from annotation.answering.style_models import Taught
+from annotation.answering.style_models import TrainedStyleModel
 from annotation.comparison import running
 from annotation.comparison.results import Results
 from annotation.comparison.running import Request
@@ -445,13 +445,13 @@ class Studio:
         return tuning_jobs.run(self._open(), self._client, everybody, preset)
 
     @operation
-    def teach(self) -> Taught:
-        """Teach the study's style model, or finish teaching it."""
+    def teach(self) -> TrainedStyleModel:
+        """Train the study's style model, or finish training it."""
         client = self._client
         scored = steps.score(self._study, self._open().caches, client)
         style_model = style_models.require(self._study, scored, client.tuned_model)
         tuning_jobs.say_what_is_trained(client)
-        return style_models.teach(
+        return style_models.train(
             self._study, replace(client, priority=Priority.TUNING), style_model
         )
 

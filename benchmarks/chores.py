@@ -52,7 +52,9 @@ def _small_study(folder: Path) -> None:
                 card = space.queues.screen(person).card
                 assert card
                 shorter = card.responses.index(min(card.responses, key=len))
-                store_click(space.queues, person, Vote(card.showing.id, 0, "pick", shorter, name))
+                store_click(
+                    space.queues, person, Vote(card.presentation.id, 0, "pick", shorter, name)
+                )
         adapter = space.study.adapter_folder(ADAPTER)
         adapter.mkdir(parents=True)
         save_file({ERASED: np.zeros(1)}, adapter / "adapter_model.safetensors")
@@ -64,7 +66,7 @@ def _small_study(folder: Path) -> None:
 def _first_format(new: Path, old: Path) -> None:
     """Write a study's labels again, as the first format stored them."""
     with closing(study.Study(new)) as source:
-        tables = ("people", "questions", "responses", "response_sets", "showings", "labels")
+        tables = ("people", "questions", "responses", "response_sets", "presentations", "labels")
         contents = {table: source.table(f"FROM {table}") for table in tables}
     with (
         patch.object(study, "migrations", return_value=study.migrations()[:1]),
@@ -95,7 +97,9 @@ def _undo(folder: Path, inputs: Path, begin: Begin) -> None:
 def _erase(folder: Path, inputs: Path, begin: Begin) -> None:
     with closing(Workspace(folder)) as space:
         begin()
-        people.erase(space.study, space.jobs, space.queues.trails, space.study.person_named(ERASED))
+        people.erase(
+            space.study, space.jobs, space.queues.histories, space.study.person_named(ERASED)
+        )
 
 
 def _migrate(folder: Path, inputs: Path, begin: Begin) -> None:
@@ -107,7 +111,7 @@ def _tune(folder: Path, inputs: Path, begin: Begin) -> None:
     """A short run of a tiny model with random weights, from its first round to its adapter."""
     short = replace(PRESETS["quick"].decoding, max_tokens=8)
     PRESETS["quick"] = replace(PRESETS["quick"], prompts=4, validation_prompts=2, decoding=short)
-    style_model.FEWEST_RESPONSES = ROWS  # No style model is taught first.
+    style_model.FEWEST_RESPONSES = ROWS  # No style model is trained first.
 
     def report(progress: Progress) -> None:
         if progress.stage.startswith("Round"):

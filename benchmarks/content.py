@@ -34,7 +34,7 @@ from fast_core.evaluation.accuracy import Estimate, Texts
 from fast_core.evaluation.checks import win_rate
 from fast_core.features import statement
 from fast_core.reward.farm import Choices
-from fast_core.reward.population import Start
+from fast_core.reward.population import Hyperprior
 from fast_core.tuning import prompting
 from fast_core.tuning.taste import taste_of
 from storage.files import read_rows
@@ -68,16 +68,16 @@ def naming(studies: Path) -> None:
             person = somebody(space)
             analysis = space.analyse(space.client())
             print(world.name, [f.high for f in analysis.scored.features if f.is_content])
-            for showing in tagged.SHOWINGS:
-                _name(world, analysis, person, showing)
+            for presentation in tagged.PRESENTATIONS:
+                _name(world, analysis, person, presentation)
 
 
-def _name(world: Tagged, analysis: Analysis, person: Person, showing: str) -> None:
+def _name(world: Tagged, analysis: Analysis, person: Person, presentation: str) -> None:
     rng = np.random.default_rng(0)
     scored = analysis.scored
 
     def profile_of(liked: np.ndarray) -> profiles.Profile:
-        own = tagged.alone(analysis, person, tagged.picks(analysis, liked, showing, rng))
+        own = tagged.alone(analysis, person, tagged.picks(analysis, liked, presentation, rng))
         return profiles.describe(Fitted.as_analysed(own, 0))
 
     named: list[bool] = []
@@ -99,7 +99,7 @@ def _name(world: Tagged, analysis: Analysis, person: Person, showing: str) -> No
     clickers = [profile_of(nothing) for _ in range(RANDOM_CLICKERS)]
     misled = [bool(found.likes or found.typical_picks) for found in clickers]
     print(
-        f"  {showing}: named {share(named)}; told a wrong taste {share(wrong)}; "
+        f"  {presentation}: named {share(named)}; told a wrong taste {share(wrong)}; "
         f"random clickers told any {share(misled)}",
         flush=True,
     )
@@ -118,13 +118,13 @@ def second_round(studies: Path) -> None:
             rng = np.random.default_rng(1)
             rows = []
             for tag in world.about["tags"]:
-                own = tagged.picks(analysis, world.has(tag, analysis), tagged.SHOWINGS[0], rng)
+                own = tagged.picks(analysis, world.has(tag, analysis), tagged.PRESENTATIONS[0], rng)
                 for shown, chosen in zip(own.shown, own.chosen.tolist(), strict=True):
                     texts = tuple(responses[row].text for row in shown)
                     rows.append(Row(responses[shown[0]].prompt, texts, tag, "pick", chosen))
             importing.add_rows(space, rows)
             print(*Studio.within(space).discover(second_round=True).notes, flush=True)
-            _name(world, space.analyse(space.client()), somebody(space), tagged.SHOWINGS[0])
+            _name(world, space.analyse(space.client()), somebody(space), tagged.PRESENTATIONS[0])
 
 
 def answering(studies: Path) -> None:
@@ -141,8 +141,8 @@ def _answer(world: Tagged, space: Workspace) -> None:
     questions = [*world.about["new_prompts"][:4], *UNRELATED]
     decoding = replace(answers.DECODING, max_tokens=ANSWER_TOKENS)
 
-    def answered(wishes: list[str]) -> list[Response]:
-        prompts = [prompting.with_style(ask(question), wishes) for question in questions]
+    def answered(preferences: list[str]) -> list[Response]:
+        prompts = [prompting.with_style(ask(question), preferences) for question in questions]
         samples = client.run(tasks.SampleMany(client.model, prompts, decoding, 0))
         return [Response(ask(q), one.text) for q, one in zip(questions, samples, strict=True)]
 
@@ -150,10 +150,10 @@ def _answer(world: Tagged, space: Workspace) -> None:
     outcomes: dict[str, list[bool]] = {}
     for tag, sentence in world.about["tags"].items():
         liked = world.has(tag, analysis)
-        choices = tagged.picks(analysis, liked, tagged.SHOWINGS[0], np.random.default_rng(0))
+        choices = tagged.picks(analysis, liked, tagged.PRESENTATIONS[0], np.random.default_rng(0))
         likings = scored.likings(choices)
         taste = taste_of(scored.features, likings, scored.scale, scored.covariance, {})
-        personal = answered(taste.wishes) if taste else plain
+        personal = answered(taste.preferences) if taste else plain
         check = statement(sentence.removeprefix("This text ").rstrip("."), "researcher")
         check = replace(check, scorer="entailment", model=CHECKER)
         for kind, responses in (("personal", personal), ("plain", plain)):
@@ -161,7 +161,7 @@ def _answer(world: Tagged, space: Workspace) -> None:
             for question, has in zip(questions, has_tag.tolist(), strict=True):
                 asked = "unrelated" if question in UNRELATED else "new"
                 outcomes.setdefault(f"{kind} answers to {asked} prompts", []).append(has)
-        print(f"  {tag}: {taste.wishes if taste else 'no clear taste'}")
+        print(f"  {tag}: {taste.preferences if taste else 'no clear taste'}")
         for response in personal:
             print(f"    {response.prompt[0].content[:30]}… {' '.join(response.text.split())[:220]}")
     for kind, found in outcomes.items():
@@ -184,7 +184,7 @@ def predicting(studies: Path) -> None:
 
 def _predict(name: str, analysis: Analysis, sizes: tuple[int, ...]) -> None:
     scored = analysis.scored
-    named_start = Start.of([feature for feature in scored.features if feature.named])
+    named_start = Hyperprior.of([feature for feature in scored.features if feature.named])
 
     def by_named(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
         named = replace(texts, z=texts.z[:, scored.named], start=named_start)

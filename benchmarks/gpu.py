@@ -109,7 +109,7 @@ class Parts:
 
     def paper(self) -> None:
         """One whole run at the paper's settings."""
-        self._reward.wishes()  # The study is rated before the clock starts.
+        self._reward.preferences()  # The study is rated before the clock starts.
         since = time.perf_counter()
         spent = dict.fromkeys(("sampling", "ranking", "training"), 0.0)
         step = "sampling"
@@ -130,14 +130,14 @@ class Parts:
         responses = _responses(random_models.questions("everyday"))
         z = np.random.default_rng(0).normal(size=(len(responses), STYLE_FEATURES))
         keys = tuple(range(STYLE_FEATURES))
-        taught = style_model.Lessons(self.model.name, keys, responses, z, style_model.EPOCHS)
+        trained = style_model.TrainingSet(self.model.name, keys, responses, z, style_model.EPOCHS)
         total = 0.0
         start = None
-        for first in range(0, taught.steps, style_model.STEPS_PER_SAVE):
-            steps = range(first, min(first + style_model.STEPS_PER_SAVE, taught.steps))
+        for first in range(0, trained.steps, style_model.STEPS_PER_SAVE):
+            steps = range(first, min(first + style_model.STEPS_PER_SAVE, trained.steps))
             end = self.scratch / f"style-{first}"
             total += seconds(
-                partial(style_training.train, self.model, taught, steps, start, end, silent)
+                partial(style_training.train, self.model, trained, steps, start, end, silent)
             )
             start = end
         print(f"the style model, from {len(responses)} responses: {total:.0f} s", flush=True)

@@ -64,7 +64,7 @@ def milliseconds(seconds: list[float]) -> str:
 
 
 async def fill_room(app: room.App, people: int, seconds: float) -> list[int]:
-    """Have people vote for so long, and return the showings whose labels were acknowledged."""
+    """Have people vote for so long, and return the presentations whose labels were acknowledged."""
     record = crowd.Record()
     voters = [await crowd.Voter().join(app.url, number, record) for number in range(people)]
     server = psutil.Process(app.process.pid)

@@ -21,7 +21,7 @@ from run import find_chromium
 from storage.study import Study, faults
 
 APP = [sys.executable, str(Path(__file__).parents[1] / "app.py")]
-CARD = re.compile(r'data-showing="(\d+)" data-turn="(\d+)"')
+CARD = re.compile(r'data-presentation="(\d+)" data-turn="(\d+)"')
 BUSY = 503
 QUIET_BROWSER = [
     "--disable-gpu",
@@ -65,22 +65,28 @@ def wait_for_features(url: str) -> None:
 
 
 def card_in(reply: dict) -> tuple[int, int] | None:
-    """The showing that a reply puts on screen, and its turn."""
+    """The presentation that a reply puts on screen, and its turn."""
     match = CARD.search(reply.get("html", ""))
     return (int(match[1]), int(match[2])) if match else None
 
 
-def ballot(showing: int, turn: int) -> dict:
-    side = showing * 7 % 3 % 2
-    return {"showing": showing, "turn": turn, "choice": "pick", "chosen_index": side, "seconds": 2}
+def ballot(presentation: int, turn: int) -> dict:
+    side = presentation * 7 % 3 % 2
+    return {
+        "presentation": presentation,
+        "turn": turn,
+        "choice": "pick",
+        "chosen_index": side,
+        "seconds": 2,
+    }
 
 
 @dataclass
 class Annotator:
-    """Picks sides blindly, and notes each showing on which the app said that a label was saved."""
+    """Picks sides blindly, and notes each presentation whose label the app said was saved."""
 
     client: httpx.Client
-    card: tuple[int, int] = (0, 0)  # The showing on their screen, and its turn.
+    card: tuple[int, int] = (0, 0)  # The presentation on their screen, and its turn.
     acknowledged: list[int] = field(default_factory=list)
 
     @classmethod
@@ -98,12 +104,12 @@ class Annotator:
         return ballot(*self.card)
 
     def vote(self) -> dict:
-        showing, _ = self.card
+        presentation, _ = self.card
         while (response := self.client.post("api/vote", json=self.ballot())).status_code == BUSY:
             time.sleep(0.5)
         reply = response.json()
-        if reply.get("saved") and showing not in self.acknowledged[-1:]:
-            self.acknowledged.append(showing)
+        if reply.get("saved") and presentation not in self.acknowledged[-1:]:
+            self.acknowledged.append(presentation)
         self.see(reply)
         return reply
 
@@ -129,8 +135,14 @@ def rows(count: int, people: int = 50) -> list[Row]:
 
 
 def lost_or_doubled(folder: Path, acknowledged: Sequence[int]) -> list[object]:
-    """Open the study, and return what is wrong with it or with these showings' labels."""
+    """Open the study, and return what is wrong with it or with these presentations' labels."""
     with closing(Study(folder)) as study:
-        stored = Counter(showing for (showing,) in study.rows("SELECT showing_id FROM labels"))
-        wrong = [(showing, stored[showing]) for showing in acknowledged if stored[showing] != 1]
+        stored = Counter(
+            presentation for (presentation,) in study.rows("SELECT presentation_id FROM labels")
+        )
+        wrong = [
+            (presentation, stored[presentation])
+            for presentation in acknowledged
+            if stored[presentation] != 1
+        ]
         return [*faults(study), *wrong]

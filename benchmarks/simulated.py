@@ -14,7 +14,7 @@ from benchmarks.instruments import simulation
 from benchmarks.instruments.everyday import Everyday
 from fast_core.evaluation import accuracy
 from fast_core.reward import selection
-from fast_core.reward.farm import Z_90, Belief, Choices
+from fast_core.reward.farm import Z_90, Choices, Gaussian
 from fast_core.reward.population import Population, fit_population
 
 PEOPLE = 100
@@ -51,32 +51,34 @@ def label(
     rng: np.random.Generator,
     *,
     choose_pairs: bool,
-) -> list[Belief]:
-    """Return one person's belief before and after each label, with the app's share drawn blind."""
+) -> list[Gaussian]:
+    """One person's posterior before and after each label, with the app's share drawn blind."""
     unseen = list(rng.permutation(pairs))
     shown = []
     picks = []
-    beliefs = [population.prior()]
+    posteriors = [population.prior()]
     for count in range(1, LABELS + 1):
         next_pair = 0
         if choose_pairs and count % RANDOM_EVERY:
             candidates = np.array(unseen)
             differences = z[candidates[:, 0]] - z[candidates[:, 1]]
-            next_pair = int(selection.worth(beliefs[-1], differences).argmax())
+            next_pair = int(selection.worth(posteriors[-1], differences).argmax())
         shown.append(unseen.pop(next_pair))
         picks.append(simulation.pick(z[shown[-1]] @ truth, rng))
         zeros = np.zeros(count, dtype=int)
         choices = Choices(np.array(shown), np.array(picks), zeros, zeros, zeros == 0, zeros)
-        beliefs.append(population.fit(z, choices))
-    return beliefs
+        posteriors.append(population.fit(z, choices))
+    return posteriors
 
 
-def expected_accuracies(beliefs: list[Belief], truth: np.ndarray, test: np.ndarray) -> list[float]:
-    """How often each belief would name the person's pick, on pairs with these differences in z."""
+def expected_accuracies(
+    posteriors: list[Gaussian], truth: np.ndarray, test: np.ndarray
+) -> list[float]:
+    """How often each posterior names the person's pick, on pairs with these differences in z."""
     picks_first = 1 / (1 + np.exp(-test @ truth))
     return [
-        np.where(test @ belief.weights > 0, picks_first, 1 - picks_first).mean()
-        for belief in beliefs
+        np.where(test @ posterior.weights > 0, picks_first, 1 - picks_first).mean()
+        for posterior in posteriors
     ]
 
 
@@ -103,11 +105,13 @@ def chosen_against_random(world: Everyday) -> None:
             chosen_curve = np.zeros(LABELS + 1)
             covered = []
             for truth in weights[OTHERS:]:
-                beliefs = label(z, pairs, population, truth, rng, choose_pairs=False)
-                random_curve += expected_accuracies(beliefs, truth, test)
-                beliefs = label(z, pairs, population, truth, rng, choose_pairs=True)
-                chosen_curve += expected_accuracies(beliefs, truth, test)
-                covered.append(np.abs(beliefs[-1].weights - truth) <= Z_90 * beliefs[-1].errors)
+                posteriors = label(z, pairs, population, truth, rng, choose_pairs=False)
+                random_curve += expected_accuracies(posteriors, truth, test)
+                posteriors = label(z, pairs, population, truth, rng, choose_pairs=True)
+                chosen_curve += expected_accuracies(posteriors, truth, test)
+                covered.append(
+                    np.abs(posteriors[-1].weights - truth) <= Z_90 * posteriors[-1].errors
+                )
 
             as_good = np.flatnonzero(chosen_curve >= random_curve[LABELS])
             to_match = as_good[0] if len(as_good) else f"over {LABELS}"
@@ -141,8 +145,8 @@ def click() -> None:
     seconds = []
     for person, rows in choices.by_person().items():
         started = time.perf_counter()
-        belief = population.fit(z, choices[rows], person)
-        selection.worth(belief, z[pairs[:, 0]] - z[pairs[:, 1]]).argmax()
+        posterior = population.fit(z, choices[rows], person)
+        selection.worth(posterior, z[pairs[:, 0]] - z[pairs[:, 1]]).argmax()
         seconds.append(time.perf_counter() - started)
     median, p95 = np.percentile(seconds, [50, 95]) * 1000
     print(

@@ -166,7 +166,7 @@ def main() -> None:
         print(f"{space.client().model_and_device}; scored by {analysis.scored.scored_by}")
         for person in analysis.labelled_people:
             taste = space.fitted(person).taste
-            print(f"  {person.name}: {'; '.join(taste.wishes) if taste else 'no clear taste'}")
+            print(f"  {person.name}: {'; '.join(taste.preferences) if taste else 'no clear taste'}")
         count_clear_tastes(space)
         if flags.route == "adapter":
             Studio.within(space).teach()

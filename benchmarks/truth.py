@@ -106,8 +106,8 @@ def company(world: Everyday) -> None:
             # Somebody who never slips has no true weight, so coverage is of an ordinary person.
             truth = rng.normal(0, 0.35, (1, world.z.shape[1]))
             ordinary = simulation.label(world.z, world.pairs, world.owner, truth, 32, rng)
-            belief = world.analyse(joined(ordinary, theirs)).beliefs[0]
-            covered.append(np.abs(belief.weights - truth[0]) <= Z_90 * belief.errors)
+            posterior = world.analyse(joined(ordinary, theirs)).posteriors[0]
+            covered.append(np.abs(posterior.weights - truth[0]) <= Z_90 * posterior.errors)
         print(
             f"11 {kind} others: top weight times {min(ratios):.2f} to {max(ratios):.2f}, and "
             f"within half for {np.mean(np.abs(np.array(ratios) - 1) < 0.5):.0%}; verdict "
@@ -149,7 +149,7 @@ def populations(world: Everyday) -> None:
         )
 
 
-def shared_weights(world: Everyday) -> None:
+def coverage(world: Everyday) -> None:
     size = world.z.shape[1]
     column_of = {feature.name: i for i, feature in enumerate(world.scored.features)}
     means = []
@@ -169,7 +169,7 @@ def shared_weights(world: Everyday) -> None:
     print(f"95% intervals cover {np.mean(means):.0%} of means, {np.mean(spreads):.0%} of spreads")
 
 
-PARTS = {part.__name__: part for part in (naming, verdicts, company, populations, shared_weights)}
+PARTS = {part.__name__: part for part in (naming, verdicts, company, populations, coverage)}
 
 
 def main() -> None:

@@ -30,7 +30,7 @@ Columns = dict[str, object]  # Values by their columns' names, in the types that
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class Metadata:
     """The rest of a researcher's row. It goes back out in exports, and no annotator sees it."""
 
     of_question: Columns = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Row:
     chosen_index: int | None = None  # Set exactly when the choice is "pick".
     group: str | None = None
     comment: str = ""
-    kept: Kept | None = field(default=None, compare=False)
+    kept: Metadata | None = field(default=None, compare=False)
     withdrawn: bool = False  # It takes its person's label back, and has none.
 
 

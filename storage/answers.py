@@ -1,4 +1,4 @@
-"""The pool of answers sampled ahead of time, and the blind trials that people take on them."""
+"""The candidates that are written ahead of a demo, and people's blind trials."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from storage.study import Study, now
 
 
 @dataclass(frozen=True)
-class Pooled:
+class Candidate:
     """An answer sampled ahead of time."""
 
     prompt: Prompt
@@ -34,14 +34,14 @@ class Trial:
     won: float | None
 
 
-def pool(study: Study) -> list[Pooled]:
+def candidates(study: Study) -> list[Candidate]:
     records = study.records(
-        "SELECT prompt, text, finished, hint, model, device FROM pool ORDER BY rowid"
+        "SELECT prompt, text, finished, hint, model, device FROM candidates ORDER BY rowid"
     )
-    return [Pooled(**_with_loaded_prompt(record)) for record in records]
+    return [Candidate(**_with_loaded_prompt(record)) for record in records]
 
 
-def replace_pool(study: Study, answers: Sequence[Pooled]) -> None:
+def replace_candidates(study: Study, answers: Sequence[Candidate]) -> None:
     columns = {
         "prompt": [dump_prompt(answer.prompt) for answer in answers],
         "text": [answer.text for answer in answers],
@@ -51,8 +51,8 @@ def replace_pool(study: Study, answers: Sequence[Pooled]) -> None:
         "device": [answer.device for answer in answers],
     }
     with study.transaction() as cursor:
-        cursor.execute("DELETE FROM pool")
-        insert(cursor, "pool", columns)
+        cursor.execute("DELETE FROM candidates")
+        insert(cursor, "candidates", columns)
 
 
 def trials(study: Study, person_id: int) -> list[Trial]:

@@ -21,7 +21,7 @@ _PLACES: dict[Kind, tuple[str, str]] = {
     "group": ("questions", "group_name"),
     "retired": ("questions", "retired"),
     "excluded": ("people", "excluded"),
-    "withdrawn": ("showings", "withdrawn"),
+    "withdrawn": ("presentations", "withdrawn"),
 }
 
 

@@ -32,9 +32,10 @@ def remove_upgrade_backups(study: Study) -> None:
 
 def remove_undone_texts(cursor: Cursor) -> None:
     """Delete the texts of undone imports, except those that a label still rests on."""
-    shown = "SELECT unnest(response_ids) FROM showings"
+    shown = "SELECT unnest(response_ids) FROM presentations"
     for rows in (
-        "showings WHERE id IN (FROM undone_showings EXCEPT SELECT showing_id FROM labels)",
+        "presentations WHERE id IN "
+        "(FROM undone_presentations EXCEPT SELECT presentation_id FROM labels)",
         "questions WHERE undone "
         f"AND id NOT IN (SELECT question_id FROM responses WHERE id IN ({shown}))",
         "responses WHERE question_id NOT IN (SELECT id FROM questions) "
@@ -56,7 +57,8 @@ def _note_rows(cursor: Cursor, person_id: int) -> None:
         """
         SELECT DISTINCT unnest([p.name, p.imported_as]), s.set_id,
                CASE WHEN s.row_id IS NULL THEN strftime(l.created_at, '%Y-%m-%dT%H:%M:%S') END
-        FROM labels l JOIN showings s ON s.id = l.showing_id JOIN people p ON p.id = l.person_id
+        FROM labels l JOIN presentations s ON s.id = l.presentation_id
+        JOIN people p ON p.id = l.person_id
         WHERE p.id = ? AND (s.row_id IS NULL OR p.origin = 'imported')
         """,
         [person_id],

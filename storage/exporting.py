@@ -6,7 +6,7 @@ from fast_core.data import MAX_NAME, Columns, Row
 from storage import questions
 from storage.files.metadata import MODEL
 from storage.labels import texts_of
-from storage.metadata import KeptColumns, items_by_own_id
+from storage.metadata import MetadataColumns, items_by_own_id
 from storage.questions import Questionnaire
 from storage.study import Study
 
@@ -17,16 +17,16 @@ def label_rows(study: Study) -> list[tuple[Row, Columns]]:
         """
         SELECT l.response_ids, p.name, l.choice, l.chosen_index, l.comment, l.reason, l.seconds,
                strftime(l.created_at, '%Y-%m-%dT%H:%M:%SZ') AS labelled_at, p.worker_id, p.excluded,
-               s.row_id, s.id IN (FROM undone_showings) AS import_undone
+               s.row_id, s.id IN (FROM undone_presentations) AS import_undone
         FROM current_labels l
         JOIN people p ON p.id = l.person_id
-        JOIN showings s ON s.id = l.showing_id
+        JOIN presentations s ON s.id = l.presentation_id
         WHERE p.origin <> 'simulated'
-        ORDER BY l.showing_id
+        ORDER BY l.presentation_id
         """
     )
     questionnaire = questions.load(study, with_undone=True)
-    kept = KeptColumns(study)
+    kept = MetadataColumns(study)
     rows = []
     for label in labels:
         response_ids = label["response_ids"]
@@ -56,7 +56,7 @@ def label_rows(study: Study) -> list[tuple[Row, Columns]]:
 
 def every_question(study: Study, questionnaire: Questionnaire) -> list[Row]:
     """Each prompt with all its responses, in the questionnaire's order."""
-    kept = KeptColumns(study)
+    kept = MetadataColumns(study)
     rows = []
     for place, question in enumerate(questionnaire.questions):
         response_ids = questionnaire.ids[questionnaire.members[place]].tolist()
@@ -83,10 +83,11 @@ def models_by_label(study: Study, questionnaire: Questionnaire) -> dict[int, lis
 
     It goes by the label's own row first, as two models may have written the very same text.
     """
-    kept = KeptColumns(study)
+    kept = MetadataColumns(study)
     labels = study.rows(
         "SELECT l.id, l.response_ids, s.row_id FROM current_labels l "
-        "JOIN showings s ON s.id = l.showing_id WHERE s.id NOT IN (FROM undone_showings)"
+        "JOIN presentations s ON s.id = l.presentation_id "
+        "WHERE s.id NOT IN (FROM undone_presentations)"
     )
     by_label = {}
     for label_id, response_ids, row_id in labels:

@@ -75,7 +75,9 @@ def add(
     known = _known_row_ids(cursor) if stored else set()
     withdrawn = _settle(stated, owners, stored, known, clicks, counts)
     withdrawn += _taken_back(labels, owners, stored, clicks, counts)
-    edits.apply(cursor, "withdrawn", dict.fromkeys(_showings(cursor, withdrawn), "true"), number)
+    edits.apply(
+        cursor, "withdrawn", dict.fromkeys(_presentations(cursor, withdrawn), "true"), number
+    )
     new = {row_id: stated[row_id] for row_id in stated if row_id not in known} if known else stated
     counts.repeats = len(new) - len({(label.name, label.item.set_id) for label in new.values()})
     _insert_labels(cursor, new, owners)
@@ -103,7 +105,8 @@ def _clicks(cursor: Cursor) -> _Clicks:
         """
         SELECT p.name, s.set_id, date_trunc('second', l.created_at), p.id, l.choice,
                s.response_ids[l.chosen_index + 1]
-        FROM labels l JOIN showings s ON s.id = l.showing_id JOIN people p ON p.id = l.person_id
+        FROM labels l JOIN presentations s ON s.id = l.presentation_id
+        JOIN people p ON p.id = l.person_id
         WHERE s.row_id IS NULL
         """
     )
@@ -156,11 +159,11 @@ def _stored(cursor: Cursor, person_ids: set[int]) -> dict[_Key, _Stored]:
             SELECT l.person_id, set_id,
                    arg_max(row_id IS NULL OR created_at > shown_at, l.id)
                        FILTER (NOT withdrawn) AS clicked
-            FROM labels l JOIN showings s ON s.id = showing_id
+            FROM labels l JOIN presentations s ON s.id = presentation_id
             WHERE l.person_id IN (SELECT unnest(?::INTEGER[])) GROUP BY ALL
         ) last
         LEFT JOIN current_labels c USING (person_id, set_id)
-        LEFT JOIN showings s ON s.id = c.showing_id
+        LEFT JOIN presentations s ON s.id = c.presentation_id
         """,
         [list(person_ids)],
     )
@@ -171,7 +174,7 @@ def _stored(cursor: Cursor, person_ids: set[int]) -> dict[_Key, _Stored]:
 
 
 def _known_row_ids(cursor: Cursor) -> set[int]:
-    cursor.execute("SELECT row_id FROM showings WHERE row_id IS NOT NULL")
+    cursor.execute("SELECT row_id FROM presentations WHERE row_id IS NOT NULL")
     return set(cursor.fetchnumpy()["row_id"].tolist())
 
 
@@ -258,13 +261,13 @@ def _taken_back(
     return going
 
 
-def _showings(cursor: Cursor, keys: Sequence[_Key]) -> list[int]:
+def _presentations(cursor: Cursor, keys: Sequence[_Key]) -> list[int]:
     cursor.execute(
-        "SELECT id FROM showings WHERE (person_id, set_id) IN "
+        "SELECT id FROM presentations WHERE (person_id, set_id) IN "
         "(SELECT (unnest(?::INTEGER[]), unnest(?::BIGINT[])))",
         [[person for person, _ in keys], [set_id for _, set_id in keys]],
     )
-    return [showing for (showing,) in cursor.fetchall()]
+    return [presentation for (presentation,) in cursor.fetchall()]
 
 
 def _reason(row: Row) -> str:
@@ -282,10 +285,10 @@ def _next_ids(cursor: Cursor, sequence: str, size: int) -> np.ndarray:
 def _insert_labels(cursor: Cursor, by_row_id: dict[int, Label], owners: dict[str, _Owner]) -> None:
     labels = by_row_id.values()
     times = pa.repeat(now(), len(labels))
-    showing_ids = _next_ids(cursor, "showing_ids", len(labels))
+    presentation_ids = _next_ids(cursor, "showing_ids", len(labels))
     person_ids = pa.array([owners[label.name].id for label in labels], pa.int32())
-    showing_columns = {
-        "id": showing_ids,
+    presentation_columns = {
+        "id": presentation_ids,
         "person_id": person_ids,
         "set_id": [label.item.set_id for label in labels],
         "response_ids": [label.item.response_ids for label in labels],
@@ -293,11 +296,11 @@ def _insert_labels(cursor: Cursor, by_row_id: dict[int, Label], owners: dict[str
         "row_id": list(by_row_id),
         "shown_at": times,
     }
-    insert(cursor, "showings", showing_columns)
+    insert(cursor, "presentations", presentation_columns)
     label_columns = {
         "id": _next_ids(cursor, "label_ids", len(labels)),
         "person_id": person_ids,
-        "showing_id": showing_ids,
+        "presentation_id": presentation_ids,
         "choice": [label.row.choice for label in labels],
         "chosen_index": [label.row.chosen_index for label in labels],
         "comment": [label.row.comment for label in labels],

@@ -1,4 +1,4 @@
-"""Showings, the append-only labels given to them, and the choices and counts read from those."""
+"""Presentations, the append-only labels on them, and the choices and counts read from those."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,17 +17,18 @@ from storage.study import Study, now
 Reason = Literal["random", "chosen", "fixed", "repeated", "check", "imported"]
 IN_APP = ("random", "chosen", "fixed", "repeated")  # The reasons that an export can give.
 # A label on a pair that was chosen for being hard is no fair test of a profile. A repeat is as fair
-# as the showing that it repeats.
+# as the presentation that it repeats.
 FAIR = ("random", "fixed")
 _UNBIASED = f"""
     reason NOT IN ('chosen', 'repeated') OR (reason = 'repeated' AND (person_id, set_id) IN (
-        SELECT (person_id, set_id) FROM showings WHERE reason IN {FAIR}
+        SELECT (person_id, set_id) FROM presentations WHERE reason IN {FAIR}
     ))
 """
 # An attention check shows two fixed texts that are no part of the questionnaire.
 CHECK_RIGHT, CHECK_WRONG = -1, -2
 _COUNTED = (
-    "response_ids[1] NOT IN (FROM retired_responses) AND showing_id NOT IN (FROM undone_showings)"
+    "response_ids[1] NOT IN (FROM retired_responses) "
+    "AND presentation_id NOT IN (FROM undone_presentations)"
 )
 
 
@@ -48,7 +49,7 @@ _NO_LABEL = Label("undone")
 
 
 @dataclass(frozen=True)
-class Showing:
+class Presentation:
     """What a person was shown, with every label that they gave it, oldest first."""
 
     id: int
@@ -95,32 +96,36 @@ class Showing:
         return tuple(clicks)
 
 
-def showings(study: Study, person_id: int, showing_id: int | None = None) -> list[Showing]:
-    """A person's showings, oldest first, or just the one with this id."""
-    wanted = {"person": person_id, "showing": showing_id}
-    by_showing = defaultdict(list)
+def presentations(
+    study: Study, person_id: int, presentation_id: int | None = None
+) -> list[Presentation]:
+    """A person's presentations, oldest first, or just the one with this id."""
+    wanted = {"person": person_id, "presentation": presentation_id}
+    by_presentation = defaultdict(list)
     with study.cursor() as cursor:
         cursor.execute(
-            "SELECT showing_id, choice, chosen_index, comment, seconds, amends, undoes, id "
-            "FROM labels WHERE person_id = $person AND ($showing IS NULL OR showing_id = $showing) "
+            "SELECT presentation_id, choice, chosen_index, comment, seconds, amends, undoes, id "
+            "FROM labels WHERE person_id = $person "
+            "AND ($presentation IS NULL OR presentation_id = $presentation) "
             "ORDER BY id",
             wanted,
         )
         for labelled, *fields in cursor.fetchall():
-            by_showing[labelled].append(Label(*fields))
+            by_presentation[labelled].append(Label(*fields))
         cursor.execute(
-            "SELECT id, response_ids, reason FROM showings "
-            "WHERE person_id = $person AND ($showing IS NULL OR id = $showing) AND NOT withdrawn "
+            "SELECT id, response_ids, reason FROM presentations "
+            "WHERE person_id = $person AND ($presentation IS NULL OR id = $presentation) "
+            "AND NOT withdrawn "
             "AND NOT list_has_any(response_ids, ARRAY(FROM undone_responses)) ORDER BY id",
             wanted,
         )
         return [
-            Showing(id_, response_ids, reason, tuple(by_showing[id_]))
+            Presentation(id_, response_ids, reason, tuple(by_presentation[id_]))
             for id_, response_ids, reason in cursor.fetchall()
         ]
 
 
-def show(study: Study, chosen: Mapping[int, tuple[list[int], Reason]]) -> dict[int, Showing]:
+def show(study: Study, chosen: Mapping[int, tuple[list[int], Reason]]) -> dict[int, Presentation]:
     """Store what each of these people is shown next, and why. It is one transaction."""
     columns: dict[str, list] = {
         "person_id": list(chosen),
@@ -129,15 +134,15 @@ def show(study: Study, chosen: Mapping[int, tuple[list[int], Reason]]) -> dict[i
         "reason": [reason for _, reason in chosen.values()],
         "shown_at": [now()] * len(chosen),
     }
-    ids = _append(study, "showings", columns)
-    return {person: Showing(ids[person], *chosen[person]) for person in chosen}
+    ids = _append(study, "presentations", columns)
+    return {person: Presentation(ids[person], *chosen[person]) for person in chosen}
 
 
-def add(study: Study, given: Mapping[int, tuple[Showing, Label]]) -> dict[int, Label]:
+def add(study: Study, given: Mapping[int, tuple[Presentation, Label]]) -> dict[int, Label]:
     """Store a label of each of these people's in one transaction, and return them with ids."""
     columns: dict[str, list] = {
         "person_id": list(given),
-        "showing_id": [showing.id for showing, _ in given.values()],
+        "presentation_id": [presentation.id for presentation, _ in given.values()],
         "created_at": [now()] * len(given),
     }
     for name in ("choice", "chosen_index", "comment", "seconds", "amends", "undoes"):
@@ -168,7 +173,7 @@ def choices(study: Study, questionnaire: Questionnaire, person_id: int | None = 
         SELECT response_ids, coalesce(chosen_index, {TIE}) AS chosen, person_id,
                ({_UNBIASED}) AS unbiased, id
         FROM current_labels WHERE {condition}
-        ORDER BY showing_id
+        ORDER BY presentation_id
         """,
         parameters,
     )
@@ -230,7 +235,7 @@ def tallies(study: Study, not_asked: Sequence[int] = ()) -> dict[int, Tally]:
             FROM standing WHERE reason <> 'check' GROUP BY person_id, set_id
         ), first_answers AS (
             SELECT s.person_id, arg_min(coalesce(response_ids[chosen_index + 1], 0), l.id) AS picked
-            FROM showings s JOIN labels l ON l.showing_id = s.id
+            FROM presentations s JOIN labels l ON l.presentation_id = s.id
             WHERE reason = 'check' GROUP BY s.person_id, s.id
         ), check_counts AS (
             SELECT person_id, count(*) FILTER (picked = {CHECK_RIGHT}) AS checks_passed,

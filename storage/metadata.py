@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from fast_core.data import Columns, Kept, Row
+from fast_core.data import Columns, Metadata, Row
 from storage.files.metadata import MODEL
 from storage.files.questions import parsed
 from storage.importing import Item
@@ -110,7 +110,7 @@ def items_by_own_id(study: Study, wanted: Sequence[str]) -> dict[str, list[Store
     return {own_id: _merged(records) for own_id, records in by_id.items()}
 
 
-class KeptColumns:
+class MetadataColumns:
     """All that a study has kept, read into memory for an export."""
 
     def __init__(self, study: Study) -> None:
@@ -159,7 +159,7 @@ class KeptColumns:
                     values[response] = columns[name]
         return {response: value for response, value in values.items() if value is not None}
 
-    def of_question(self, question: int, response_ids: Sequence[int]) -> Kept:
+    def of_question(self, question: int, response_ids: Sequence[int]) -> Metadata:
         """A question has its own columns, and those on which all the rows that brought it agree."""
         [first, *others] = self._items.get(question) or [StoredItem(question, [])]
         agreed = {
@@ -167,13 +167,13 @@ class KeptColumns:
             for name, value in first.of_row.items()
             if all(other.of_row.get(name) == value for other in others)
         }
-        return Kept(
+        return Metadata(
             of_question=self._of_question.get(question, {}),
             of_responses=tuple(self._of_response.get(response, {}) for response in response_ids),
             of_row=agreed,
         )
 
-    def of_label(self, question: int, response_ids: list[int], row_id: int | None) -> Kept:
+    def of_label(self, question: int, response_ids: list[int], row_id: int | None) -> Metadata:
         """The columns of the row that brought these responses, and of the label's own row."""
         of_row: Columns = {}
         of_responses = [dict(self._of_response.get(response, {})) for response in response_ids]
@@ -191,4 +191,4 @@ class KeptColumns:
             own_places = sorted(range(len(own_ids)), key=own_ids.__getitem__)
             for place, own_place in zip(places, own_places, strict=True):
                 of_responses[place] |= own_by_response[own_place]
-        return Kept(self._of_question.get(question, {}), tuple(of_responses), of_row)
+        return Metadata(self._of_question.get(question, {}), tuple(of_responses), of_row)

@@ -16,7 +16,7 @@ from storage.scratch import remove
 
 FORMATS = range(4, 7)  # Those that the two versions wrote.
 _REQUEST = rb'\{"dataclass": \["annotation\.answering\.checkpoints", "Request"'
-_STYLE_MODEL = r"[0-9a-f]{16}_[0-9a-f]{16}(\.\w+)?"  # Two hashes, and how far it is taught.
+_STYLE_MODEL = r"[0-9a-f]{16}_[0-9a-f]{16}(\.\w+)?"  # Two hashes, and how far it is trained.
 
 
 def own_files(cursor: Cursor, folder: Path) -> list[Path]:

@@ -251,12 +251,12 @@ class Study(Database):
 
 # Each fault, and the rows that have it.
 _FAULTS = {
-    "labels belong to no showing": (
-        "labels l ANTI JOIN showings s ON s.id = showing_id AND s.person_id = l.person_id"
+    "labels belong to no presentation": (
+        "labels l ANTI JOIN presentations s ON s.id = presentation_id AND s.person_id = l.person_id"
     ),
-    "showings belong to nobody": "showings ANTI JOIN people p ON p.id = person_id",
+    "presentations belong to nobody": "presentations ANTI JOIN people p ON p.id = person_id",
     "shown responses are missing": (
-        "(SELECT unnest(response_ids) AS id FROM showings WHERE reason <> 'check') "
+        "(SELECT unnest(response_ids) AS id FROM presentations WHERE reason <> 'check') "
         "ANTI JOIN responses USING (id)"
     ),
     "responses belong to no question": "responses ANTI JOIN questions q ON q.id = question_id",

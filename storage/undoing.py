@@ -56,7 +56,7 @@ def forget_import(study: Study, cursor: Cursor, number: int) -> None:
     ).fetchall()
     if since is None:
         return
-    for table in ("pool", "trials"):
+    for table in ("candidates", "trials"):
         cursor.execute(f"DELETE FROM {table} WHERE prompt IN {_GOING_PROMPTS}", numbered)
     for table in ("benchmark", "benchmark_runs"):
         cursor.execute(f"DELETE FROM {table} WHERE (created_at < ?) IS NOT TRUE", [since])
@@ -268,14 +268,14 @@ def imports(study: Study) -> list[PastImport]:
 _PLAN = {
     "stated": "SELECT * FROM import_items WHERE import_id = $number",
     "going_labels": """
-        SELECT id, person_id FROM showings
+        SELECT id, person_id FROM presentations
         WHERE row_id IN (
             SELECT row_id FROM import_labels GROUP BY 1 HAVING bool_and(import_id = $number)
-        ) AND id IN (SELECT showing_id FROM labels GROUP BY 1 HAVING count(*) = 1)
+        ) AND id IN (SELECT presentation_id FROM labels GROUP BY 1 HAVING count(*) = 1)
     """,
     "labelled": """
-        SELECT id, person_id FROM showings
-        WHERE id IN (SELECT showing_id FROM labels EXCEPT SELECT id FROM going_labels)
+        SELECT id, person_id FROM presentations
+        WHERE id IN (SELECT presentation_id FROM labels EXCEPT SELECT id FROM going_labels)
           AND person_id NOT IN (SELECT id FROM people WHERE origin = 'simulated')
     """,
     "needed": "SELECT * FROM import_items WHERE import_id <> $number",
@@ -293,12 +293,12 @@ _PLAN = {
         SELECT id FROM response_sets WHERE import_id IS NOT NULL
         AND id IN (SELECT set_id FROM stated EXCEPT SELECT set_id FROM needed)
     """,
-    "showing_them": """
-        SELECT DISTINCT id FROM (SELECT id, unnest(response_ids) AS response FROM showings)
+    "presenting_them": """
+        SELECT DISTINCT id FROM (SELECT id, unnest(response_ids) AS response FROM presentations)
         WHERE response IN (FROM going_responses)
     """,
-    "going_showings": """
-        SELECT id FROM going_labels UNION (FROM showing_them EXCEPT SELECT id FROM labelled)
+    "going_presentations": """
+        SELECT id FROM going_labels UNION (FROM presenting_them EXCEPT SELECT id FROM labelled)
     """,
     "going_people": """
         SELECT person_id AS id FROM import_labels GROUP BY 1 HAVING bool_and(import_id = $number)
@@ -306,8 +306,8 @@ _PLAN = {
     """,
 }
 _CHANGES = (
-    "DELETE FROM labels WHERE showing_id IN (FROM going_showings)",
-    "DELETE FROM showings WHERE id IN (FROM going_showings)",
+    "DELETE FROM labels WHERE presentation_id IN (FROM going_presentations)",
+    "DELETE FROM presentations WHERE id IN (FROM going_presentations)",
     "DELETE FROM response_sets WHERE id IN (FROM going_sets)",
     "UPDATE questions SET undone = true WHERE id IN (FROM going_questions)",
     # What a model wrote here goes with its question, and comes back with it.
@@ -345,8 +345,8 @@ def _plan(cursor: Cursor, past: PastImport) -> Removal:
         features=past.features,
         shared_labels=count(f"import_labels WHERE import_id = {past.number}") - labels,
         labels_set_aside=count(
-            "current_labels WHERE showing_id IN "
-            "(FROM showing_them INTERSECT SELECT id FROM labelled)"
+            "current_labels WHERE presentation_id IN "
+            "(FROM presenting_them INTERSECT SELECT id FROM labelled)"
         ),
         person_ids=person_ids,
     )

@@ -29,7 +29,7 @@ from benchmarks.instruments.studies import store_click
 from fast_core.data import Decoding
 from fast_core.tuning import style_model
 from fast_core.tuning.presets import PRESETS
-from storage.answers import Pooled, replace_pool
+from storage.answers import Candidate, replace_candidates
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPTIONS = Options(MODEL, scorer="embedding", discovery="catalogue")  # The same with a GPU.
@@ -62,14 +62,15 @@ SLOW_FIXTURES = {
 }
 SLOW_PATHS = [
     "browser",
+    "test_defaults.py",
     "test_faults.py",
     "test_packaging.py",
     # These take seconds to import, for Gradio, Ray or torch.
-    "annotation/pages/http/test_access.py",
+    "annotation/pages/test_access.py",
     "annotation/runtime/test_cluster.py",
-    "fast_core/evaluation/comparison/test_algorithms.py",
-    "fast_core/evaluation/comparison/test_generators.py",
-    "fast_core/evaluation/comparison/test_tuned_reward.py",
+    "fast_core/comparison/test_algorithms.py",
+    "fast_core/comparison/test_methods.py",
+    "fast_core/comparison/test_reward_model.py",
     "fast_core/models/test_architectures.py",
     "fast_core/models/test_decoder.py",
     "fast_core/models/test_device.py",
@@ -105,6 +106,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames) or is_slow_path(item.path):
             item.add_marker(pytest.mark.slow)
+    # The longest test starts first, so that the other process is not left idle at the end.
+    items.sort(key=lambda item: item.path.name != "test_defaults.py")
 
 
 class KeptWorker(Worker):
@@ -174,30 +177,30 @@ def workspace(kept_worker):
     return open_workspace
 
 
-def write_pool(space):
+def write_candidates(space):
     """Stand in for a demo's preparation, with a model that follows hints on length alone."""
     client = space.client()
     scored = space.analyse(client).scored
     [length] = [feature for feature in scored.features if feature.measure == "length"]
     prompts = candidates.choose_prompts(space.study.questionnaire, 0)
-    pooled = []
+    written = []
     for prompt, sentences in zip(prompts, PREPARED_ANSWERS, strict=True):
         for hint in candidates.hints(scored):
             text = " ".join(sentences[: {length.low: 1, length.high: 6}.get(hint, 3)])
-            pooled.append(Pooled(prompt, text, True, hint, MODEL, client.device_of(MODEL)))
-    replace_pool(space.study, pooled)
+            written.append(Candidate(prompt, text, True, hint, MODEL, client.device_of(MODEL)))
+    replace_candidates(space.study, written)
     space.analyse(client)
 
 
 @pytest.fixture(scope="session")
 def prepared(tmp_path_factory, small_runs, workspace):
-    """The built-in questionnaire, discovered, scored and pooled."""
+    """The built-in questionnaire, discovered, scored and given candidates."""
     root = tmp_path_factory.getbasetemp().parent if PROCESSES else tmp_path_factory.getbasetemp()
     with FileLock(root / "prepared.lock"):  # The processes of one run share it.
         if not (root / "prepared").exists():
             with closing(workspace(root / "preparing")) as space:
                 importing.add_everyday(space)
-                write_pool(space)
+                write_candidates(space)
                 space.study.change_settings(repeat_every=0, check_every=0)
             (root / "preparing").rename(root / "prepared")
     return root / "prepared"
@@ -235,9 +238,9 @@ def label():
         person = people.join(space.study, who) if isinstance(who, str) else who
         for _ in range(count):
             card = space.queues.screen(person).card
-            showing = card.showing
+            presentation = card.presentation
             index = card.responses.index(max(card.responses, key=taste))
-            vote = (showing.id, showing.turn, "pick", index, "", seconds)
+            vote = (presentation.id, presentation.turn, "pick", index, "", seconds)
             assert store_click(space.queues, person, Vote(*vote)) == "saved"
         return person
 

@@ -129,7 +129,9 @@ def test_a_vote_that_is_cut_off_or_sent_from_many_tabs_at_once_is_stored_once(sp
     assert len({reply["html"] for reply in replies}) == 1
     serve.stop()
     space.close()
-    assert room.lost_or_doubled(space.study.folder, [*ada.acknowledged, ballot["showing"]]) == []
+    assert (
+        room.lost_or_doubled(space.study.folder, [*ada.acknowledged, ballot["presentation"]]) == []
+    )
 
 
 def client_of(space, model):

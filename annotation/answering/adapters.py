@@ -224,7 +224,7 @@ def _resumed_or_new_run(
     refines = preset in REFINING_PRESETS
     style_model = style_models.wanted(study, scored, client.tuned_model) if refines else None
     if style_model and Fitted.of(study, analysis, person).taste:
-        style_models.teach(study, client, style_model)
+        style_models.train(study, client, style_model)
     fitted = Fitted.of(study, analysis, person)  # They may have labelled more meanwhile.
     taste, weights = fitted.taste, fitted.weights
     saved = Checkpoints(study, person.id)

@@ -24,7 +24,7 @@ from fast_core.errors import StudioError, Unavailable
 from fast_core.reward import verdict
 from fast_core.reward.effects import Difference, differences
 from fast_core.tuning import prompting
-from storage.answers import Pooled
+from storage.answers import Candidate
 from storage.people import Person
 
 TAILS = (5, 95)  # The percentiles of the study's responses that mark a feature's two ends.
@@ -44,7 +44,7 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Reason:
-    wish: str
+    preference: str
     shows: bool  # Whether their answer has it.
     by_hand: bool
     agreed: int  # Their picks that went this way,
@@ -54,8 +54,8 @@ class Reason:
 def is_at_the_top(value: float, study_values: np.ndarray) -> bool:
     """Whether a z is above the study's average, and in the top third of the study's range.
 
-    Being nearer to a wish than the ordinary answer is would not do: five sentences are nearer to
-    one than ten are.
+    Being nearer to that end than the ordinary answer is would not do: five sentences are nearer
+    to one than ten are.
     """
     low, high = np.percentile(study_values, TAILS)
     return bool(value > 0 and value >= high - (high - low) / 3)
@@ -69,12 +69,12 @@ def reasons(fitted: Fitted, z: np.ndarray) -> list[Reason]:
     picks = fitted.choices.without_ties()
     pick_gaps = verdict.pick_gaps(fitted.scored.z, picks[-verdict.MOST_PICKS :])
     found = []
-    for (column, amount), wish in zip(taste.wanted.items(), taste.wishes, strict=True):
+    for (column, amount), preference in zip(taste.wanted.items(), taste.preferences, strict=True):
         end = np.sign(amount)
         agreed, differed = verdict.tally(end * pick_gaps[:, column])
         found.append(
             Reason(
-                wish=wish,
+                preference=preference,
                 shows=is_at_the_top(end * z[column], end * fitted.scored.z[:, column]),
                 by_hand=column in taste.by_hand,
                 agreed=int(agreed),
@@ -102,7 +102,7 @@ class Answer:
     device: str
     finished: bool = True  # False when the token limit stopped it.
     prompt_cut: bool = False
-    prompt_tokens: int = 0  # As the model read it. This and `tokens` are zero from the pool.
+    prompt_tokens: int = 0  # As the model read it. This and `tokens` are zero for a candidate.
     tokens: int = 0
 
     @property
@@ -162,11 +162,11 @@ def check_prompt(prompt: Prompt) -> None:
         raise StudioError(f"Type a prompt of 1 to {PROMPT_LENGTH:,} characters.")
 
 
-def from_pool(fitted: Fitted, pick: candidates.Pick) -> Comparison:
+def from_candidates(fitted: Fitted, pick: candidates.Pick) -> Comparison:
     """Compare two answers that were written ahead. No model is called."""
 
-    def as_answer(pooled: Pooled, route: str, how: str) -> Answer:
-        return Answer(pooled.text, route, how, pooled.model, pooled.device, pooled.finished)
+    def as_answer(written: Candidate, route: str, how: str) -> Answer:
+        return Answer(written.text, route, how, written.model, written.device, written.finished)
 
     how = f"Best of {pick.among} answers written ahead of time"
     if pick.personal.hint:
@@ -238,8 +238,8 @@ class Answerer:
             case "adapter" if tuning:
                 return _tuned(prompt, tuning)
             case "adapter":
-                if taught := self._style_model(self.client.tuned_model):
-                    return self._folded(prompt, taught, folders)
+                if trained := self._style_model(self.client.tuned_model):
+                    return self._folded(prompt, trained, folders)
                 raise StudioError(
                     f"{self.fitted.person.name} has no adapter yet. "
                     "Teach or tune first, or use another route."
@@ -258,36 +258,36 @@ class Answerer:
             return _tuned(prompt, tuning) if self._has_taste else _no_taste(prompt, base_model)
         # A folded adapter could not tell the questions that a content fits from the others.
         may_fold = base_model and not (self.fitted.taste and self.fitted.taste.has_content)
-        taught = self._style_model(base_model) if may_fold else None
-        recipe = self._folded(prompt, taught, folders) if taught else self._steered(prompt)
+        trained = self._style_model(base_model) if may_fold else None
+        recipe = self._folded(prompt, trained, folders) if trained else self._steered(prompt)
         if tuning is None:
             return recipe
         reason = tuning.passed_over or f"is for another model, {tuning.model}"
         return replace(recipe, how=f"{recipe.how} (the tuned adapter {reason})")
 
     def _style_model(self, model: str) -> StyleModel | None:
-        return style_models.taught(self.study, self.fitted.scored, model)
+        return style_models.trained(self.study, self.fitted.scored, model)
 
     def _steered(self, prompt: Prompt) -> Recipe:
         model, taste = self.client.model, self.fitted.taste
         if taste is None:
             return _no_taste(prompt, model)
-        steered = prompting.with_style(prompt, taste.wishes)
-        return Recipe("steered", f"Asked to be {'; '.join(taste.wishes)}", model, steered)
+        steered = prompting.with_style(prompt, taste.preferences)
+        return Recipe("steered", f"Asked to be {'; '.join(taste.preferences)}", model, steered)
 
     def _folded(self, prompt: Prompt, style_model: StyleModel, folders: ExitStack) -> Recipe:
-        model, taste = style_model.lessons.model, self.fitted.taste
+        model, taste = style_model.training_set.model, self.fitted.taste
         if taste is None:
             return _no_taste(prompt, model)
         folder = folders.enter_context(self.study.scratch.inside())
         style_model.fold_into(taste, folder)
-        how = f"Adapter folded from the style model, to be {'; '.join(taste.wishes)}"
+        how = f"Adapter folded from the style model, to be {'; '.join(taste.preferences)}"
         return Recipe("adapter", how, model, prompt, str(folder))
 
     def _best_of(self, prompt: Prompt, with_base: bool) -> list[Answer]:
         fitted, model = self.fitted, self.client.model
         if candidates.has_answers(fitted.scored, prompt, model):
-            both = from_pool(fitted, candidates.pick(fitted.scored, prompt, fitted.weights))
+            both = from_candidates(fitted, candidates.pick(fitted.scored, prompt, fitted.weights))
             return [both.personal, both.base] if with_base else [both.personal]
         varied = replace(self.decoding, temperature=BEST_OF_TEMPERATURE)
         task = tasks.BestOf(model, prompt, fitted.reward, BEST_OF, varied, self._seed)

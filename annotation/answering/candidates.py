@@ -15,7 +15,7 @@ from fast_core.tuning import prompting
 from fast_core.tuning.guard import Ruling
 from fast_core.tuning.ranking import in_order, steerable
 from storage import answers
-from storage.answers import Pooled
+from storage.answers import Candidate
 from storage.questions import BUILT_IN, Questionnaire
 
 PROMPTS = 12  # That the app asks by itself: in the reveal, the sliders and the blind test.
@@ -27,8 +27,8 @@ DESCRIBED_HINTS = 1
 
 @dataclass(frozen=True)
 class Pick:
-    base: Pooled
-    personal: Pooled
+    base: Candidate
+    personal: Candidate
     among: int
     z: np.ndarray  # Of the personal answer.
     gaps: np.ndarray  # z(personal) - z(base)
@@ -55,21 +55,23 @@ def hints(scored: Scored) -> list[str]:
 
 
 def fill(study: LiveStudy, caches: Caches, client: ModelClient, decoding: Decoding) -> None:
-    """Write each answer that the pool lacks whole from this model, saving as it goes."""
+    """Write each candidate that this model has not yet written whole, saving as it goes."""
     scored = steps.score(study, caches, client)
     seed = study.settings.seed
     model = client.model
     wanted = choose_prompts(scored.questionnaire, seed)
     every_hint = hints(scored)
-    pooled = {
-        (answer.prompt, answer.hint): answer for answer in scored.pool if answer.model == model
+    written = {
+        (answer.prompt, answer.hint): answer
+        for answer in scored.candidates
+        if answer.model == model
     }
 
     def save() -> None:
         keys = [(prompt, hint) for prompt in wanted for hint in every_hint]
-        answers.replace_pool(study, [pooled[key] for key in keys if key in pooled])
+        answers.replace_candidates(study, [written[key] for key in keys if key in written])
 
-    whole = {key for key, answer in pooled.items() if answer.finished}
+    whole = {key for key, answer in written.items() if answer.finished}
     for done, hint in enumerate(every_hint):  # A hint at a time, so that the model reads it once.
         if lacking := [prompt for prompt in wanted if (prompt, hint) not in whole]:
             hinted = [prompting.with_style(prompt, [hint] if hint else []) for prompt in lacking]
@@ -77,7 +79,7 @@ def fill(study: LiveStudy, caches: Caches, client: ModelClient, decoding: Decodi
             samples = client.run(tasks.SampleMany(model, hinted, decoding, seed), report)
             device = client.device_of(model)
             for prompt, sample in zip(lacking, samples, strict=True):
-                pooled[prompt, hint] = Pooled(
+                written[prompt, hint] = Candidate(
                     prompt, sample.text, sample.finished, hint, model, device
                 )
             save()
@@ -86,25 +88,27 @@ def fill(study: LiveStudy, caches: Caches, client: ModelClient, decoding: Decodi
 
 
 def prompts(scored: Scored) -> list[Prompt]:
-    return list(dict.fromkeys(answer.prompt for answer in scored.pool))
+    return list(dict.fromkeys(answer.prompt for answer in scored.candidates))
 
 
 def has_answers(scored: Scored, prompt: Prompt, model: str) -> bool:
     """Whether this model has written a choice of answers to this prompt."""
-    return sum((answer.prompt, answer.model) == (prompt, model) for answer in scored.pool) > 1
+    return sum((answer.prompt, answer.model) == (prompt, model) for answer in scored.candidates) > 1
 
 
 def pick(scored: Scored, prompt: Prompt, weights: np.ndarray) -> Pick:
-    """Choose the pooled answer that these weights like best, of those that answer and are whole."""
-    [base, *_] = rows = [row for row, answer in enumerate(scored.pool) if answer.prompt == prompt]
-    rows = [row for row in rows if scored.pool[row].finished] or rows
-    z = scored.scale.soft_clipped(scored.pool_scores[rows])
-    [chosen, *_], ruling = in_order([scored.pool_verdicts[row] for row in rows], z @ weights)
+    """Choose the candidate that these weights like best, of those that answer and are whole."""
+    [base, *_] = rows = [
+        row for row, answer in enumerate(scored.candidates) if answer.prompt == prompt
+    ]
+    rows = [row for row in rows if scored.candidates[row].finished] or rows
+    z = scored.scale.soft_clipped(scored.candidate_scores[rows])
+    [chosen, *_], ruling = in_order([scored.candidate_checks[row] for row in rows], z @ weights)
     return Pick(
-        base=scored.pool[base],
-        personal=scored.pool[rows[chosen]],
+        base=scored.candidates[base],
+        personal=scored.candidates[rows[chosen]],
         among=len(rows),
         z=z[chosen],
-        gaps=z[chosen] - scored.scale.soft_clipped(scored.pool_scores[base]),
+        gaps=z[chosen] - scored.scale.soft_clipped(scored.candidate_scores[base]),
         ruling=ruling,
     )

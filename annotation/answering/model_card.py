@@ -46,7 +46,7 @@ python path/to/llama.cpp/convert_hf_to_gguf.py . --outfile {GGUF_FILE}
 
 WEIGHTS_SHOWN = 8
 _FOLDED = (
-    "folded it into this adapter from a style model, which was taught once, from the study's "
+    "folded it into this adapter from a style model, which was trained once, from the study's "
     "responses and nobody's choices"
 )
 HOW_MADE = {
@@ -134,14 +134,14 @@ def _can_fold(study: LiveStudy, client: ModelClient, analysis: Analysis, person:
     """Whether an adapter can be folded for this person now. They need have no labels."""
     if not _any_style_model(study):
         return False
-    if style_models.taught(study, analysis.scored, client.tuned_model) is None:
+    if style_models.trained(study, analysis.scored, client.tuned_model) is None:
         return False
     has_labels = len(labels.choices(study, analysis.scored.questionnaire, person.id)) > 0
     return has_labels and Fitted.of(study, analysis, person).taste is not None
 
 
 def _any_style_model(study: LiveStudy) -> bool:
-    """Whether any is taught, even in part. Telling takes neither an analysis nor the worker."""
+    """Whether any is trained, even in part. Telling takes neither an analysis nor the worker."""
     return any(study.folder.glob(f"{STYLE_MODELS}/*/{WEIGHTS_FILE}"))
 
 
@@ -177,14 +177,14 @@ def _folded(
     fitted = Fitted.of(study, analysis, person)
     taste = fitted.require_taste()
     features = analysis.scored.features
-    learned, corrected = fitted.belief.weights, fitted.weights
-    model = style_model.lessons.model
+    learned, corrected = fitted.posterior.weights, fitted.weights
+    model = style_model.training_set.model
     provenance = _Provenance(
         person=person.name,
         labels=len(fitted.choices),
         method=analysis.method,
         feature_set=analysis.scored.feature_set.version,
-        weights=profiles.weights_of(features, learned, fitted.belief.errors),
+        weights=profiles.weights_of(features, learned, fitted.posterior.errors),
         corrected_by_hand=corrected.tolist() != learned.tolist(),
         made="folded",
         tuning={"model": model} | _UNTUNED,
@@ -288,7 +288,7 @@ def write(
             adapter, copy = copy, parts / "model"
             client.run(tasks.Merge(download.model, str(adapter), str(copy)))
             taste = Fitted.of(study, analyse(), person).taste
-            system_prompt = prompting.system_prompt(taste.wishes) if taste else ""
+            system_prompt = prompting.system_prompt(taste.preferences) if taste else ""
             (copy / "Modelfile").write_text(modelfile(copy, system_prompt), "utf-8")
         (copy / "README.md").write_text(_card(download, copy, merged), "utf-8")
         (copy / "profile.json").write_text(profile_json, "utf-8")

@@ -51,15 +51,15 @@ class Slider:
 def sliders(fitted: Fitted) -> list[Slider]:
     """Choose the features that get a slider, and return them strongest first."""
     features = fitted.scored.features
-    learned, values = fitted.belief.weights, fitted.weights
-    hints = {answer.hint for answer in fitted.scored.pool}
+    learned, values = fitted.posterior.weights, fitted.weights
+    hints = {answer.hint for answer in fitted.scored.candidates}
 
     usable = [column for column, feature in enumerate(features) if steerable(feature)]
     strongest = sorted(usable, key=lambda column: -abs(learned[column]))
     moved = [column for column in usable if learned[column] != values[column]]
-    varied_in_pool = [column for column in strongest if features[column].high in hints]
+    varied_in_candidates = [column for column in strongest if features[column].high in hints]
     stated = [one.column for one in fitted.likings]
-    by_claim = dict.fromkeys([*moved, *stated, *strongest[:3], *varied_in_pool, *strongest])
+    by_claim = dict.fromkeys([*moved, *stated, *strongest[:3], *varied_in_candidates, *strongest])
     chosen = list(by_claim)[:SLIDER_COUNT]
     return [
         Slider(
@@ -94,7 +94,7 @@ class BlindTest:
     taken: int
     wins: Estimate | None  # Ties count half.
     made_by: str
-    pooled: bool  # Whether their answers are the best of those written ahead, as in a room.
+    written_ahead: bool  # Whether their answers are the best of those written ahead, as in a room.
     same: int  # Prompts left out because the person's answer was the base answer itself.
 
 
@@ -106,13 +106,13 @@ class Previews:
         self._moves = Counter[int]()  # By person: how often their sliders' preview was outdated.
 
     @property
-    def _pooled(self) -> bool:
-        return self._in_room and bool(self._space.caches.ready().scored.pool)
+    def _written_ahead(self) -> bool:
+        return self._in_room and bool(self._space.caches.ready().scored.candidates)
 
     def prompts(self) -> tuple[list[Prompt], list[Prompt]]:
         """Those that the reveal and the sliders show, and those kept unseen for the blind test."""
         scored = self._space.caches.ready().scored
-        if self._pooled:
+        if self._written_ahead:
             every = candidates.prompts(scored)
         else:
             every = candidates.choose_prompts(scored.questionnaire, self._space.study.settings.seed)
@@ -122,9 +122,9 @@ class Previews:
     def _events(
         self, person: Person, work: Callable[[Compare], Result]
     ) -> Generator[Event[Result], None, None]:
-        if self._pooled:  # No model is called, so there is no progress to show.
+        if self._written_ahead:  # No model is called, so there is no progress to show.
             with self._space.fitted_in_turn(person) as fitted:
-                result = work(partial(_from_pool, fitted))
+                result = work(partial(_from_candidates, fitted))
             yield Finished(result)
         else:
             yield Progress("Starting")
@@ -133,7 +133,7 @@ class Previews:
             )
 
     def reveal(self, person: Person) -> Iterator[Event[Comparison]]:
-        """The first sight of their model. From the pool, it is where their taste shows best."""
+        """The first sight of their model. In a room, it is where their taste shows best."""
 
         def telling(comparison: Comparison) -> tuple[list[bool], bool, float]:
             gain = sum(difference.gap * difference.weight for difference in comparison.differences)
@@ -141,7 +141,7 @@ class Previews:
             return [reason.shows for reason in comparison.reasons], whole, gain
 
         shown, _ = self.prompts()
-        tried = shown if self._pooled else shown[:1]
+        tried = shown if self._written_ahead else shown[:1]
         return self._events(person, lambda compare: max(map(compare, tried), key=telling))
 
     def numbered(self, person: Person, number: int) -> Iterator[Event[Comparison]]:
@@ -177,7 +177,7 @@ class Previews:
                 taken=len(results),
                 wins=win_rate(sum(results), len(results)) if results else None,
                 made_by=", ".join(dict.fromkeys(trial.made_by for trial in trials)),
-                pooled=self._pooled,
+                written_ahead=self._written_ahead,
                 same=same,
             )
 
@@ -194,7 +194,7 @@ class Previews:
         with study.person_locks[person.id]:
             study.person(person.id)  # They may have been erased.
             still_asked = candidates.choose_prompts(study.questionnaire, study.settings.seed)
-            if not (self._pooled or comparison.prompt in still_asked):
+            if not (self._written_ahead or comparison.prompt in still_asked):
                 raise StudioError("The study's questions have just changed. Open this tab again.")
             if stored.trials(study, person.id) == before:  # Or another tab has added one.
                 made_by = f"{base.model} on {base.device}"
@@ -202,6 +202,6 @@ class Previews:
             return stored.trials(study, person.id)
 
 
-def _from_pool(fitted: Fitted, prompt: Prompt) -> Comparison:
-    both = answers.from_pool(fitted, candidates.pick(fitted.scored, prompt, fitted.weights))
+def _from_candidates(fitted: Fitted, prompt: Prompt) -> Comparison:
+    both = answers.from_candidates(fitted, candidates.pick(fitted.scored, prompt, fitted.weights))
     return both if fitted.taste else Comparison(prompt, both.base, both.base, [], [])

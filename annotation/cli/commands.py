@@ -345,10 +345,10 @@ def _tune(studio: Studio, flags: Namespace) -> Output:
 
 @command("teach", "train the study's style model, from which everybody's adapter is folded")
 def _teach(studio: Studio, flags: Namespace) -> Output:
-    taught = studio.teach()
+    trained = studio.teach()
     return Output(
-        f"The style model for {taught.model} is ready: {taught.responses:,} responses and "
-        f"{taught.features} features."
+        f"The style model for {trained.model} is ready: {trained.responses:,} responses and "
+        f"{trained.features} features."
     )
 
 

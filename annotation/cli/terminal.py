@@ -157,7 +157,7 @@ def _interval(weight: Weight) -> str:
 
 
 def weights(profile: Profile) -> str:
-    rows = [("feature", "weight", "90% interval", "leans to")]
+    rows = [("feature", "weight", "90% interval", "prefers")]
     for weight in profile.named_weights:
         rows.append((weight.feature, f"{weight.weight:+.2f}", _interval(weight), weight.prefers))
     verdict = profile.verdict
@@ -172,8 +172,8 @@ def weights(profile: Profile) -> str:
         others = f", along with {', '.join(liking.along_with)}" if liking.along_with else ""
         verdict += f"\nLikes: {liking.prefers} ({liking.feature}{others})"
         verdict += f", in {liking.agreed} of the {liking.differed} picks where it differed"
-    for wish in profile.set_by_hand:
-        verdict += f"\nSet by hand: {wish}"
+    for preference in profile.set_by_hand:
+        verdict += f"\nSet by hand: {preference}"
     for text in profile.typical_picks:
         verdict += f"\nA typical pick: {textwrap.shorten(text, 200)}"
     return (
@@ -231,7 +231,7 @@ def _personal_against_pooled(comparison: PersonalAgainstPooled) -> str:
 
 
 def population(findings: Findings) -> str:
-    features = [("feature", "mean weight", "spread between people", "leans to")]
+    features = [("feature", "mean weight", "spread between people", "prefers")]
     for shared in findings.features:
         spread = _with_interval(shared.spread, ".2f") if shared.spread else "too few people"
         features.append(

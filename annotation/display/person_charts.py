@@ -24,8 +24,8 @@ def weights(shown: Sequence[Weight]) -> go.Figure:
     """A bar for each weight, faint where its interval includes zero."""
 
     def tooltip(weight: Weight) -> str:
-        leaning = wrapped(f"Leans to: {weight.prefers}")
-        return f"<b>{label(weight.feature, 60)} {weight.weight:+.2f}</b><br>{leaning}"
+        effect = wrapped(f"Prefers: {weight.prefers}")
+        return f"<b>{label(weight.feature, 60)} {weight.weight:+.2f}</b><br>{effect}"
 
     margins = [weight.high - weight.weight if weight.high else 0 for weight in shown]
     bars = go.Bar(

@@ -19,7 +19,7 @@ from annotation.runtime.live_study import LiveStudy
 from fast_core.errors import StudioError
 from fast_core.reward.farm import TIE
 from storage import labels
-from storage.labels import Label, Reason, Showing
+from storage.labels import Label, Presentation, Reason
 from storage.questions import Questionnaire
 
 MOST_AT_ONCE = 8
@@ -98,128 +98,128 @@ def _wholes(questionnaire: Questionnaire) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Trail:
+class History:
     """It never changes, so anybody may read it. It holds for one `Items` only."""
 
     items: Items
-    rows: np.ndarray  # A ROW for each showing, oldest first.
+    rows: np.ndarray  # A ROW for each presentation, oldest first.
     shown: np.ndarray  # For each, the places of its responses, padded with -1.
-    recent: tuple[Showing, ...]  # The last few to change. Any other is read from the study.
+    recent: tuple[Presentation, ...]  # The last few to change. Any other is read from the study.
 
     @classmethod
-    def of(cls, showings: Sequence[Showing], items: Items) -> "Trail":
-        places = [_places(showing, items) for showing in showings]
+    def of(cls, presentations: Sequence[Presentation], items: Items) -> "History":
+        places = [_places(presentation, items) for presentation in presentations]
         shown = np.full((len(places), max(map(len, places), default=2)), -1, dtype=np.int32)
         for row, some in zip(shown, places, strict=True):
             row[: len(some)] = some
-        rows = np.array([_row(showing, items) for showing in showings], dtype=ROW)
-        return cls(items, rows, shown, tuple(showings[-KEPT_WHOLE:]))
+        rows = np.array([_row(presentation, items) for presentation in presentations], dtype=ROW)
+        return cls(items, rows, shown, tuple(presentations[-KEPT_WHOLE:]))
 
-    def position(self, showing_id: int) -> int | None:
-        matches = np.flatnonzero(self.rows["id"] == showing_id)
+    def position(self, presentation_id: int) -> int | None:
+        matches = np.flatnonzero(self.rows["id"] == presentation_id)
         return int(matches[0]) if len(matches) else None
 
-    def with_showing(self, showing: Showing) -> "Trail":
-        """This trail with a new showing, or with one that has a new label."""
+    def with_presentation(self, presentation: Presentation) -> "History":
+        """This history with a new presentation, or with one that has a new label."""
         shown = self.shown
-        position = self.position(showing.id)
+        position = self.position(presentation.id)
         if position is None:
             position = len(self.rows)
-            places = _places(showing, self.items)
+            places = _places(presentation, self.items)
             shown = np.full((position + 1, max(shown.shape[1], len(places))), -1, dtype=np.int32)
             shown[:position, : self.shown.shape[1]] = self.shown
             shown[position, : len(places)] = places
         rows = self.rows.copy()
         rows.resize(len(shown), refcheck=False)
-        rows[position] = _row(showing, self.items)
-        others = [one for one in self.recent if one.id != showing.id]
-        return Trail(self.items, rows, shown, (*others, showing)[-KEPT_WHOLE:])
+        rows[position] = _row(presentation, self.items)
+        others = [one for one in self.recent if one.id != presentation.id]
+        return History(self.items, rows, shown, (*others, presentation)[-KEPT_WHOLE:])
 
 
-def _places(showing: Showing, items: Items) -> list[int]:
+def _places(presentation: Presentation, items: Items) -> list[int]:
     """An attention check's texts have none, nor have those of an import that is just landing."""
-    return [items.questionnaire.place.get(i, -1) for i in showing.response_ids]
+    return [items.questionnaire.place.get(i, -1) for i in presentation.response_ids]
 
 
-def _row(showing: Showing, items: Items) -> tuple:
+def _row(presentation: Presentation, items: Items) -> tuple:
     questionnaire = items.questionnaire
-    places = _places(showing, items)
-    last = showing.last
+    places = _places(presentation, items)
+    last = presentation.last
     return (
-        showing.id,
-        showing.set_id,
-        showing.reason,
+        presentation.id,
+        presentation.set_id,
+        presentation.reason,
         items.index.get(frozenset(places), -1),
-        showing.reason == "check" or questionnaire.asked[max(places)],
+        presentation.reason == "check" or questionnaire.asked[max(places)],
         min(places) >= 0 and not questionnaire.retired[questionnaire.owner[places[0]]],
-        showing.turn,
-        showing.choice or "",
+        presentation.turn,
+        presentation.choice or "",
         TIE if last.chosen_index is None else last.chosen_index,
         last.amends,
         last.undoes or 0,
-        showing.in_force[-1].id if showing.in_force else 0,
+        presentation.in_force[-1].id if presentation.in_force else 0,
     )
 
 
-class Trails:
+class Histories:
     def __init__(self, study: LiveStudy) -> None:
         self._study = study
-        self._held: LRUCache[int, Trail] = LRUCache(PEOPLE_HELD)
+        self._held: LRUCache[int, History] = LRUCache(PEOPLE_HELD)
         self._holding = threading.Lock()
 
     def forget(self, person_ids: Iterable[int] | None = None) -> None:
-        """Drop some trails or all, after labels were added or removed in any other way."""
+        """Drop some histories or all, after labels were added or removed in any other way."""
         with self._study.clicking, self._holding:
             for person_id in list(self._held) if person_ids is None else person_ids:
                 self._held.pop(person_id, None)
 
-    def of(self, person_id: int) -> Trail:
+    def of(self, person_id: int) -> History:
         settings = self._study.settings
         on_offer = items(self._study.questionnaire, settings.show, settings.seed)
         with self._holding:
-            trail = self._held.get(person_id)
-        if trail and trail.items is on_offer:
-            return trail
+            history = self._held.get(person_id)
+        if history and history.items is on_offer:
+            return history
         with self._study.clicking:
-            trail = Trail.of(labels.showings(self._study, person_id), on_offer)
-            self._hold(person_id, trail)
-        return trail
+            history = History.of(labels.presentations(self._study, person_id), on_offer)
+            self._hold(person_id, history)
+        return history
 
-    def showing(self, person_id: int, showing_id: int) -> Showing:
-        """One of a person's showings, whole."""
-        trail = self.of(person_id)
-        for showing in trail.recent:
-            if showing.id == showing_id:
-                return showing
-        if trail.position(showing_id) is None:
+    def presentation(self, person_id: int, presentation_id: int) -> Presentation:
+        """One of a person's presentations, whole."""
+        history = self.of(person_id)
+        for presentation in history.recent:
+            if presentation.id == presentation_id:
+                return presentation
+        if history.position(presentation_id) is None:
             raise StudioError(NOT_SHOWN)
-        [showing] = labels.showings(self._study, person_id, showing_id)
-        return showing
+        [presentation] = labels.presentations(self._study, person_id, presentation_id)
+        return presentation
 
     def show(self, chosen: Mapping[int, tuple[list[int], Reason]]) -> None:
-        """Store a new showing for each of these people, in one transaction."""
-        with self._changing(chosen) as trails:
-            for person_id, showing in labels.show(self._study, chosen).items():
-                self._hold(person_id, trails[person_id].with_showing(showing))
+        """Store a new presentation for each of these people, in one transaction."""
+        with self._changing(chosen) as histories:
+            for person_id, presentation in labels.show(self._study, chosen).items():
+                self._hold(person_id, histories[person_id].with_presentation(presentation))
 
-    def label(self, given: Mapping[int, tuple[Showing, Label]]) -> None:
+    def label(self, given: Mapping[int, tuple[Presentation, Label]]) -> None:
         """Store a label for each of these people, in one transaction."""
-        with self._changing(given) as trails:
+        with self._changing(given) as histories:
             for person_id, stored in labels.add(self._study, given).items():
-                showing, _ = given[person_id]
-                labelled = replace(showing, labels=(*showing.labels, stored))
-                self._hold(person_id, trails[person_id].with_showing(labelled))
+                presentation, _ = given[person_id]
+                labelled = replace(presentation, labels=(*presentation.labels, stored))
+                self._hold(person_id, histories[person_id].with_presentation(labelled))
 
     @contextmanager
-    def _changing(self, people: Iterable[int]) -> Iterator[dict[int, Trail]]:
-        """Yield their trails. If the write fails, only the study knows what stands."""
-        trails = {person_id: self.of(person_id) for person_id in people}
+    def _changing(self, people: Iterable[int]) -> Iterator[dict[int, History]]:
+        """Yield their histories. If the write fails, only the study knows what stands."""
+        histories = {person_id: self.of(person_id) for person_id in people}
         try:
-            yield trails
+            yield histories
         except BaseException:
-            self.forget(trails)
+            self.forget(histories)
             raise
 
-    def _hold(self, person_id: int, trail: Trail) -> None:
+    def _hold(self, person_id: int, history: History) -> None:
         with self._holding:
-            self._held[person_id] = trail
+            self._held[person_id] = history

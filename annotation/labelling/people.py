@@ -10,7 +10,7 @@ import time
 import unicodedata
 from dataclasses import dataclass
 
-from annotation.labelling.history import Trails
+from annotation.labelling.history import Histories
 from annotation.runtime.jobs import Jobs
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import MAX_NAME, MAX_WORKER_ID, is_blank
@@ -142,7 +142,7 @@ def reissue_link(study: Study, person: Person) -> str:
     return secret
 
 
-def erase(study: LiveStudy, jobs: Jobs, trails: Trails, person: Person) -> str:
+def erase(study: LiveStudy, jobs: Jobs, histories: Histories, person: Person) -> str:
     """Remove every trace of a person, and return what to tell the researcher."""
     study.check_room_to_erase()
     jobs.cancel_for(person.id)  # Not under their lock, for which a job may be waiting.
@@ -154,7 +154,7 @@ def erase(study: LiveStudy, jobs: Jobs, trails: Trails, person: Person) -> str:
         try:
             erasing.erase(study, person.id)
         finally:  # Their rows may be gone even if the file could not be rewritten.
-            trails.forget([person.id])
+            histories.forget([person.id])
             study.mark_changed()
     log.info("Erased person %d.", person.id)
     return (

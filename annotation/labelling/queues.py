@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from annotation.labelling import history, rules
-from annotation.labelling.live_posteriors import Beliefs
+from annotation.labelling.live_posteriors import LivePosteriors
 from annotation.labelling.standing import Card, Screen, Standing, owes_consent
 from annotation.learning.analysis import Caches
 from annotation.learning.person_fit import at_a_glance
@@ -19,7 +19,7 @@ from fast_core.data import MAX_COMMENT, Choice
 from fast_core.errors import StudioError
 from storage import labels, people
 from storage.database import NotSaved
-from storage.labels import Label, Showing
+from storage.labels import Label, Presentation
 from storage.people import Person
 
 # What became of a click. `rules` says when each happens.
@@ -28,27 +28,30 @@ Outcome = Literal["saved", "earlier stands", "undone", "restored", "out of date"
 
 @dataclass(frozen=True)
 class Vote:
-    showing: int
-    turn: int  # Of that showing's last label, which makes a late or repeated vote harmless.
+    presentation: int
+    turn: int  # Of that presentation's last label, which makes a late or repeated vote harmless.
     choice: Choice
     chosen_index: int | None = None
     comment: str = ""
     seconds: float | None = None
     may_amend: bool = True  # If not, it can neither change an answer nor find out what it is.
 
-    def label_for(self, showing: Showing) -> Label:
+    def label_for(self, presentation: Presentation) -> Label:
         if len(self.comment) > MAX_COMMENT:
             raise StudioError(f"Not saved: a comment can have at most {MAX_COMMENT} characters.")
-        allowed = range(len(showing.response_ids)) if self.choice == "pick" else [None]
+        allowed = range(len(presentation.response_ids)) if self.choice == "pick" else [None]
         if self.chosen_index not in allowed:
             raise StudioError("Not saved: that choice does not match the responses shown.")
-        same_answer = (self.choice, self.chosen_index) == (showing.choice, showing.chosen_index)
+        same_answer = (self.choice, self.chosen_index) == (
+            presentation.choice,
+            presentation.chosen_index,
+        )
         return Label(
             choice=self.choice,
             chosen_index=self.chosen_index,
             comment=self.comment.encode(errors="replace").decode(),  # JSON may hold half a letter.
-            seconds=showing.last.seconds if same_answer else self.seconds,
-            amends=showing.choice is not None,
+            seconds=presentation.last.seconds if same_answer else self.seconds,
+            amends=presentation.choice is not None,
         )
 
 
@@ -69,7 +72,7 @@ class AfterClick:
 def _after(outcome: Outcome, screen: Screen | StudioError) -> AfterClick | StudioError:
     if isinstance(screen, Screen):
         return AfterClick(outcome, screen)
-    # Showing a pair is a write too. Its failure is not the label's.
+    # Presenting a pair is a write too. Its failure is not the label's.
     if isinstance(screen, NotSaved) and outcome != "out of date":
         return AfterClick(outcome, None)
     return screen
@@ -79,8 +82,8 @@ class Queues:
     def __init__(self, study: LiveStudy, caches: Caches) -> None:
         self._study = study
         self._caches = caches
-        self.trails = history.Trails(study)
-        self._beliefs = Beliefs()
+        self.histories = history.Histories(study)
+        self._posteriors = LivePosteriors()
 
     def serve(self, clicks: Mapping[Person, Click]) -> list[AfterClick | StudioError]:
         """Commit one vote or undo of each of these people's, and find what each sees next."""
@@ -103,45 +106,47 @@ class Queues:
                 except StudioError as error:
                     refused[person] = error
             if to_store:
-                self.trails.label(to_store)
+                self.histories.label(to_store)
                 self._study.mark_changed()
             return {
                 person: refused.get(person) or self._outcome(person, click, person.id in to_store)
                 for person, click in clicks.items()
             }
 
-    def _change(self, person: Person, click: Click) -> tuple[Showing, Label] | None:
-        """The label that a click adds to a showing, if it adds one."""
+    def _change(self, person: Person, click: Click) -> tuple[Presentation, Label] | None:
+        """The label that a click adds to a presentation, if it adds one."""
         if not self._study.settings.open:
             raise StudioError("Not saved: this study is closed.")
         if owes_consent(self._study.settings, person):
             raise StudioError("Not saved: the study asks for your consent first.")
-        rows = self.trails.of(person.id).rows
+        rows = self.histories.of(person.id).rows
         if isinstance(click, Undo):
-            showing_id, turn = rules.undoable(rows)
+            presentation_id, turn = rules.undoable(rows)
             if not turn or turn != click.turn:
                 return None
-            showing = self.trails.showing(person.id, showing_id)
-            return showing, rules.undoing(showing)
-        showing = self.trails.showing(person.id, click.showing)
-        label = click.label_for(showing)
+            presentation = self.histories.presentation(person.id, presentation_id)
+            return presentation, rules.undoing(presentation)
+        presentation = self.histories.presentation(person.id, click.presentation)
+        label = click.label_for(presentation)
         if label.amends and not click.may_amend:
             return None
-        return (showing, label) if rules.takes_vote(rows, showing, click.turn) else None
+        return (presentation, label) if rules.takes_vote(rows, presentation, click.turn) else None
 
     def _outcome(self, person: Person, click: Click, stored: bool) -> Outcome:
-        rows = self.trails.of(person.id).rows
+        rows = self.histories.of(person.id).rows
         if isinstance(click, Undo):
             undone = rules.just_undone(rows, click.turn)
             if undone is None:
                 return "out of date"
             return "restored" if undone["choice"] else "undone"
-        showing = self.trails.showing(person.id, click.showing)
+        presentation = self.histories.presentation(person.id, click.presentation)
         if not stored and not click.may_amend:
-            return "answered" if showing.choice else "out of date"
-        if not stored and not rules.already_holds(rows, showing, click.label_for(showing)):
+            return "answered" if presentation.choice else "out of date"
+        if not stored and not rules.already_holds(
+            rows, presentation, click.label_for(presentation)
+        ):
             return "out of date"
-        return "earlier stands" if rules.is_superseded(rows, showing) else "saved"
+        return "earlier stands" if rules.is_superseded(rows, presentation) else "saved"
 
     def screen(self, person: Person) -> Screen:
         screen = self.screens([person])[person]
@@ -166,9 +171,9 @@ class Queues:
                         labelling[person] = standing, screen
                 else:
                     results[person] = StudioError("You are no longer part of this study.")
-            return results | self._with_cards(labelling | self._with_beliefs(labelling))
+            return results | self._with_cards(labelling | self._with_posteriors(labelling))
 
-    def _with_beliefs(
+    def _with_posteriors(
         self, labelling: Mapping[Person, tuple[Standing, Screen]]
     ) -> dict[Person, tuple[Standing, Screen]]:
         """Fit those whose responses are all scored."""
@@ -184,16 +189,16 @@ class Queues:
         if not standings:
             return {}
         choices = {person.id: standing.choices(person.id) for person, standing in standings.items()}
-        fits = self._beliefs.follow(
+        fits = self._posteriors.follow(
             analysis, choices, next(iter(standings.values())).items, self._study.settings.plain
         )
         fitted = {}
         for person in standings:
             standing, screen = labelling[person]
             fit = fits[person.id]
-            screen = replace(screen, belief=fit.belief, scored=scored)
+            screen = replace(screen, posterior=fit.posterior, scored=scored)
             if not standing.settings.plain:
-                bars = at_a_glance(scored, fit.belief, fit.likings)
+                bars = at_a_glance(scored, fit.posterior, fit.likings)
                 screen = replace(screen, bars=bars, settled=fit.settled)
             fitted[person] = standing, screen
         return fitted
@@ -205,11 +210,11 @@ class Queues:
         for person, (standing, screen) in labelling.items():
             if not standing.pending:
                 z = screen.scored.z if screen.scored else None
-                chosen[person.id] = standing.next_showing(person.id, z, screen.belief)
+                chosen[person.id] = standing.next_presentation(person.id, z, screen.posterior)
         failure = None
         try:
             if chosen:
-                self.trails.show(chosen)
+                self.histories.show(chosen)
         except NotSaved as error:
             failure = error
 
@@ -218,26 +223,26 @@ class Queues:
             if failure and person.id in chosen:
                 screens[person] = failure
                 continue
-            showing_id = standing.pending or int(self.trails.of(person.id).rows["id"][-1])
-            showing = self.trails.showing(person.id, showing_id)
-            screens[person] = replace(screen, card=Card.of(showing, self._study.questionnaire))
+            presentation_id = standing.pending or int(self.histories.of(person.id).rows["id"][-1])
+            presentation = self.histories.presentation(person.id, presentation_id)
+            screens[person] = replace(screen, card=Card.of(presentation, self._study.questionnaire))
         return screens
 
     def history(self, person: Person) -> list[Card]:
         """The person's current labels, newest first. Voting on one of these cards changes it."""
         with self._study.clicking:
-            rows = self.trails.of(person.id).rows
-            showings = labels.showings(self._study, person.id)
+            rows = self.histories.of(person.id).rows
+            presentations = labels.presentations(self._study, person.id)
             questionnaire = self._study.questionnaire
         current = set(rows["id"][rules.current(rows)].tolist())
-        return [Card.of(one, questionnaire) for one in reversed(showings) if one.id in current]
+        return [Card.of(one, questionnaire) for one in reversed(presentations) if one.id in current]
 
     def may_see_profile(self, person: Person) -> bool:
-        # Only a plain study needs the person's trail, which may have to be loaded.
+        # Only a plain study needs the person's history, which may have to be loaded.
         return not self._study.settings.plain or self._standing(person).may_see_profile
 
     def has_more(self, person: Person) -> bool:
         return self._study.settings.open and not self._standing(person).finished
 
     def _standing(self, person: Person) -> Standing:
-        return Standing(self.trails.of(person.id), self._study.settings)
+        return Standing(self.histories.of(person.id), self._study.settings)

@@ -1,4 +1,4 @@
-"""What a person's clicks mean. These functions read a trail, and store nothing.
+"""What a person's clicks mean. These functions read a history, and store nothing.
 
 1. A set of responses has one current label: the last answer given to it.
 2. Skipping a repeat when it is asked is no answer, so the earlier one stands. Changing a label to a
@@ -9,14 +9,14 @@
    counts as saved only if the study holds just what it asks for, as after a lost reply.
 5. A vote from somebody who gave only a worker id is taken only on a pair with no answer.
 
-The view `current_labels` is the first two in SQL. `rows` are a trail's: see `trail.ROW`.
+The view `current_labels` is the first two in SQL. `rows` are a history's: see `history.ROW`.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from storage.labels import Label, Showing
+from storage.labels import Label, Presentation
 
 
 def _yields(rows: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def _yields(rows: np.ndarray) -> np.ndarray:
 
 
 def current(rows: np.ndarray) -> np.ndarray:
-    """Which showings hold their set's current label."""
+    """Which presentations hold their set's current label."""
     labelled = (rows["choice"] != b"") & (rows["reason"] != b"check")
     order = np.lexsort((rows["turn"], ~_yields(rows), labelled, rows["set"]))
     sets = rows["set"][order]
@@ -34,41 +34,41 @@ def current(rows: np.ndarray) -> np.ndarray:
     return labelled & last_of_set
 
 
-def is_superseded(rows: np.ndarray, showing: Showing) -> bool:
-    """Whether a showing's answer has given way to another showing's."""
-    if showing.choice is None or showing.reason == "check":
+def is_superseded(rows: np.ndarray, presentation: Presentation) -> bool:
+    """Whether a presentation's answer has given way to another presentation's."""
+    if presentation.choice is None or presentation.reason == "check":
         return False
-    alike = rows[rows["set"] == showing.set_id]
-    return len(alike) > 1 and showing.id not in alike["id"][current(alike)]
+    alike = rows[rows["set"] == presentation.set_id]
+    return len(alike) > 1 and presentation.id not in alike["id"][current(alike)]
 
 
-def takes_vote(rows: np.ndarray, showing: Showing, turn: int) -> bool:
-    return turn == showing.turn and not is_superseded(rows, showing)
+def takes_vote(rows: np.ndarray, presentation: Presentation, turn: int) -> bool:
+    return turn == presentation.turn and not is_superseded(rows, presentation)
 
 
-def already_holds(rows: np.ndarray, showing: Showing, label: Label) -> bool:
+def already_holds(rows: np.ndarray, presentation: Presentation, label: Label) -> bool:
     """Whether storing this label would change nothing that the person can see."""
-    last = showing.last
+    last = presentation.last
     same = (last.choice, last.chosen_index, last.comment) == (
         label.choice,
         label.chosen_index,
         label.comment,
     )
-    yields = showing.id in rows["id"][_yields(rows)]
-    return same and (yields or not is_superseded(rows, showing))
+    yields = presentation.id in rows["id"][_yields(rows)]
+    return same and (yields or not is_superseded(rows, presentation))
 
 
 def undoable(rows: np.ndarray) -> tuple[int, int]:
-    """The showing that has the last click that still stands, and that label's id, or else 0."""
+    """The presentation with the last click that still stands, and that label's id, or else 0."""
     if not len(rows):
         return 0, 0
     row = rows[rows["undoable"].argmax()]
     return int(row["id"]), int(row["undoable"])
 
 
-def undoing(showing: Showing) -> Label:
-    """The row that takes back a showing's last click."""
-    *earlier, last = showing.in_force
+def undoing(presentation: Presentation) -> Label:
+    """The row that takes back a presentation's last click."""
+    *earlier, last = presentation.in_force
     if earlier:
         return replace(earlier[-1], undoes=last.id)
     return Label("undone", comment=last.comment, undoes=last.id)

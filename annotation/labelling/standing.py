@@ -1,6 +1,6 @@
 """Where one person stands in the study, what to show them next, and the screen that they see.
 
-All of it is derived from their trail of showings on every call, so a reload, a restart and a second
+All of it is derived from their history on every call, so a reload, a restart and a second
 tab all find the same pair with the same sides.
 """
 
@@ -11,14 +11,14 @@ from typing import Literal
 import numpy as np
 
 from annotation.labelling import rules
-from annotation.labelling.history import Trail
+from annotation.labelling.history import History
 from annotation.learning.analysis import Scored
-from annotation.learning.person_fit import Leaning
+from annotation.learning.person_fit import Effect
 from fast_core.data import Prompt, ask
 from fast_core.reward import selection
-from fast_core.reward.farm import Belief, Choices
+from fast_core.reward.farm import Choices, Gaussian
 from storage import labels
-from storage.labels import CHECK_RIGHT, CHECK_WRONG, FAIR, Label, Reason, Showing
+from storage.labels import CHECK_RIGHT, CHECK_WRONG, FAIR, Label, Presentation, Reason
 from storage.people import Completion, Person
 from storage.questions import Questionnaire
 from storage.settings import Settings
@@ -27,7 +27,7 @@ GOAL = 12  # Picks before the reveal, and between two goals after it.
 RANDOM_EVERY = 5  # One pair in so many is drawn at random, for an honest test of the profile.
 MOST_CANDIDATES = 10_000
 RESTED = 4  # A question comes back only after so many others, where there are any.
-EXTRAS = (b"check", b"repeated")  # Showings that do not count towards a person's total.
+EXTRAS = (b"check", b"repeated")  # Presentations that do not count towards a person's total.
 
 State = Literal["label", "finished", "closed", "consent", "waiting"]
 
@@ -39,12 +39,12 @@ CHECK_TEXTS = {
 
 
 class Standing:
-    def __init__(self, trail: Trail, settings: Settings) -> None:
-        self.trail = trail
+    def __init__(self, history: History, settings: Settings) -> None:
+        self.history = history
         self.settings = settings
-        self.items = trail.items
-        self.questionnaire = trail.items.questionnaire
-        rows = trail.rows
+        self.items = history.items
+        self.questionnaire = history.items.questionnaire
+        rows = history.rows
         self.unseen = np.ones(len(self.items), dtype=bool)
         self.unseen[rows["item"][rows["item"] >= 0]] = False
 
@@ -88,7 +88,7 @@ class Standing:
         """Whether the answer that they just gave was the one that earns the reveal."""
         if self.settings.plain or self.done != GOAL:
             return False
-        latest = self.trail.rows[self.trail.rows["turn"].argmax()]
+        latest = self.history.rows[self.history.rows["turn"].argmax()]
         is_new_answer = latest["choice"] not in (b"", b"skip") and latest["reason"] not in EXTRAS
         return is_new_answer and not (latest["amends"] or latest["undoes"])
 
@@ -112,7 +112,7 @@ class Standing:
 
     def choices(self, person_id: int) -> Choices:
         """What `labels.choices` gives for this person, with no query."""
-        rows = self.trail.rows
+        rows = self.history.rows
         counted = self._answers & rows["fitted"]
         reasons = rows["reason"]
         unbiased = reasons != b"chosen"
@@ -120,7 +120,7 @@ class Standing:
         if repeats.any():
             fair = np.any([reasons == reason.encode() for reason in FAIR], axis=0)
             unbiased[repeats] = (rows["set"][repeats, None] == rows["set"][fair]).any(axis=1)
-        shown = self.trail.shown[counted]
+        shown = self.history.shown[counted]
         return Choices(
             shown=shown,
             chosen=rows["chosen"][counted],
@@ -130,11 +130,11 @@ class Standing:
             label=rows["turn"][counted],
         )
 
-    def next_showing(
-        self, person_id: int, z: np.ndarray | None, belief: Belief | None
+    def next_presentation(
+        self, person_id: int, z: np.ndarray | None, posterior: Gaussian | None
     ) -> tuple[list[int], Reason]:
         """The ids of the responses to show next, in their order on screen, and why those."""
-        rows = self.trail.rows
+        rows = self.history.rows
         rng = np.random.default_rng([self.settings.seed, person_id, len(rows)])
         in_app = np.flatnonzero(rows["reason"] != b"imported")
         reasons = rows["reason"][in_app]
@@ -144,11 +144,11 @@ class Standing:
         if self._is_due(b"repeated", self.settings.repeat_every, reasons) and (
             repeatable := self._repeatable(in_app)
         ):
-            places = self.trail.shown[repeatable[rng.integers(len(repeatable))]]
+            places = self.history.shown[repeatable[rng.integers(len(repeatable))]]
             # The sides are swapped, so always pressing one key does not pass for consistency.
             return self.questionnaire.ids[places[places >= 0]].tolist()[::-1], "repeated"
 
-        item, reason = self._next_item(in_app, z, belief, rng)
+        item, reason = self._next_item(in_app, z, posterior, rng)
         places = self.items.shown[item]
         return rng.permutation(self.questionnaire.ids[places[places >= 0]]).tolist(), reason
 
@@ -162,12 +162,12 @@ class Standing:
         """Whether they are halfway through a quota with no check. Skips bring that point nearer."""
         if not (self.settings.quota and self.settings.check_every):
             return False
-        reasons = self.trail.rows["reason"]
+        reasons = self.history.rows["reason"]
         return len(reasons) >= self.total // 2 and b"check" not in reasons
 
     def _repeatable(self, in_app: np.ndarray) -> list[int]:
         """The positions of the person's picks that have had their rest and were never repeated."""
-        rows = self.trail.rows
+        rows = self.history.rows
         answered = rows["set"][self._answers & rows["asked"]]
         repeated = rows["set"][rows["reason"] == b"repeated"]
         answered_once = np.isin(rows["set"], np.setdiff1d(answered, repeated))
@@ -178,40 +178,44 @@ class Standing:
         self,
         in_app: np.ndarray,
         z: np.ndarray | None,
-        belief: Belief | None,
+        posterior: Gaussian | None,
         rng: np.random.Generator,
     ) -> tuple[int, Reason]:
         candidates = np.flatnonzero(self.unseen)
         if self.settings.order == "fixed":
             return candidates[0], "fixed"
 
-        recent = self.trail.shown[in_app[-RESTED:], 0]
+        recent = self.history.shown[in_app[-RESTED:], 0]
         resting = self.questionnaire.owner[recent[recent >= 0]]
         rested = (self.items.owner[candidates] != resting[:, None]).all(axis=0)
         if rested.any():
             candidates = candidates[rested]
-        if z is None or belief is None or len(in_app) % RANDOM_EVERY == RANDOM_EVERY - 1:
+        if z is None or posterior is None or len(in_app) % RANDOM_EVERY == RANDOM_EVERY - 1:
             return rng.choice(candidates), "random"
 
         if len(candidates) > MOST_CANDIDATES:
             candidates = rng.choice(candidates, MOST_CANDIDATES, replace=False)
         differences, candidate_of = self.items.differences(z, candidates)
-        gains = np.bincount(candidate_of, selection.worth(belief, differences))
+        gains = np.bincount(candidate_of, selection.worth(posterior, differences))
         return candidates[gains.argmax()], "chosen"
 
 
 @dataclass(frozen=True)
 class Card:
-    showing: Showing
+    presentation: Presentation
     prompt: Prompt
     responses: tuple[str, ...]
 
     @classmethod
-    def of(cls, showing: Showing, questionnaire: Questionnaire) -> "Card":
-        if showing.reason == "check":
-            return cls(showing, CHECK_PROMPT, tuple(CHECK_TEXTS[i] for i in showing.response_ids))
-        first = questionnaire.responses[questionnaire.place[showing.response_ids[0]]]
-        return cls(showing, first.prompt, labels.texts_of(questionnaire, showing.response_ids))
+    def of(cls, presentation: Presentation, questionnaire: Questionnaire) -> "Card":
+        if presentation.reason == "check":
+            return cls(
+                presentation, CHECK_PROMPT, tuple(CHECK_TEXTS[i] for i in presentation.response_ids)
+            )
+        first = questionnaire.responses[questionnaire.place[presentation.response_ids[0]]]
+        return cls(
+            presentation, first.prompt, labels.texts_of(questionnaire, presentation.response_ids)
+        )
 
 
 @dataclass(frozen=True)
@@ -228,14 +232,14 @@ class Screen:
     at_first_goal: bool = False
     past_first_goal: bool = False
     card: Card | None = None
-    belief: Belief | None = None
-    scored: Scored | None = None  # What the belief's weights are on.
-    bars: list[Leaning] | None = None  # None while they may not, or cannot, be shown.
+    posterior: Gaussian | None = None
+    scored: Scored | None = None  # What the posterior's weights are on.
+    bars: list[Effect] | None = None  # None while they may not, or cannot, be shown.
     settled: bool = False  # Whether more labels have stopped helping.
 
     @classmethod
     def of(cls, standing: Standing, person: Person) -> "Screen":
-        """All but the card and the belief."""
+        """All but the card and the posterior."""
         return cls(
             state=_state(standing, person),
             done=standing.done,
@@ -253,9 +257,11 @@ class Screen:
     def for_worker_id(self) -> "Screen":
         """All that may be shown to somebody who gave only a worker id: the count and the pair."""
         card = self.card
-        if card and card.showing.labels:  # It was undone, and has its answer and comment with it.
-            blank = Label("undone", id=card.showing.turn)
-            card = replace(card, showing=replace(card.showing, labels=(blank,)))
+        if (
+            card and card.presentation.labels
+        ):  # It was undone, and has its answer and comment with it.
+            blank = Label("undone", id=card.presentation.turn)
+            card = replace(card, presentation=replace(card.presentation, labels=(blank,)))
         return Screen(
             self.state,
             self.done,

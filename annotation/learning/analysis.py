@@ -18,16 +18,16 @@ from fast_core.evaluation.accuracy import Texts
 from fast_core.evaluation.groups import Tastes, taste_map
 from fast_core.features import Feature
 from fast_core.reward import farm
-from fast_core.reward.farm import Belief, Choices, joined
-from fast_core.reward.population import Population, Start
+from fast_core.reward.farm import Choices, Gaussian, joined
+from fast_core.reward.population import Hyperprior, Population
 from fast_core.reward.verdict import Stated, stated_likings
 from fast_core.scoring import scorers
 from fast_core.scoring.scale import Scale, covariance_within_prompts
 from fast_core.tuning.guard import GuardResult
 from fast_core.tuning.planning import COVARIANCE_RESPONSES, ScoredResponses
 from fast_core.tuning.ranking import RewardModel, steerable
-from fast_core.tuning.style_model import teachable_rows
-from storage.answers import Pooled
+from fast_core.tuning.style_model import training_rows
+from storage.answers import Candidate
 from storage.features import FeatureSet
 from storage.people import Person
 from storage.questions import Questionnaire
@@ -35,7 +35,7 @@ from storage.questions import Questionnaire
 
 @dataclass(frozen=True)
 class Scored:
-    """The shared branch: the questionnaire and the pool, rated on the current features."""
+    """The shared branch: the questionnaire and the candidates, rated on the current features."""
 
     feature_set: FeatureSet
     questionnaire: Questionnaire
@@ -44,9 +44,9 @@ class Scored:
     cut: int  # Responses that a model read only in part.
     embedder: str
     devices: tuple[str, ...]
-    pool: tuple[Pooled, ...]
-    pool_scores: np.ndarray
-    pool_verdicts: tuple[GuardResult, ...]
+    candidates: tuple[Candidate, ...]
+    candidate_scores: np.ndarray
+    candidate_checks: tuple[GuardResult, ...]
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -64,7 +64,9 @@ class Scored:
     def texts(self) -> Texts:
         """What a fit needs of the responses. The one baseline with embeddings adds them."""
         no_embeddings = np.zeros((len(self.z), 0))
-        return Texts(self.z, Start.of(self.features), self.questionnaire.lengths, no_embeddings)
+        return Texts(
+            self.z, Hyperprior.of(self.features), self.questionnaire.lengths, no_embeddings
+        )
 
     @cached_property
     def first_round_columns(self) -> list[int]:
@@ -80,7 +82,7 @@ class Scored:
         return replace(
             self.texts,
             z=self.z[:, self.first_round_columns],
-            start=Start.of(self.first_round_features),
+            start=Hyperprior.of(self.first_round_features),
         )
 
     @property
@@ -129,8 +131,8 @@ class Scored:
         )
 
     @cached_property
-    def teachable_rows(self) -> list[int]:
-        return teachable_rows(self.for_tuning)
+    def training_rows(self) -> list[int]:
+        return training_rows(self.for_tuning)
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -209,18 +211,18 @@ class Analysis:
             return choices
         return replace(choices, group=choices.shown.sum(axis=1, where=choices.present))
 
-    def bayesian(self, person_id: int, choices: Choices, fold: int | None = None) -> Belief:
+    def bayesian(self, person_id: int, choices: Choices, fold: int | None = None) -> Gaussian:
         population = self.population if fold is None else self._priors_by_fold[fold]
         return population.fit(self.scored.z, choices, person_id)
 
-    def fit(self, person_id: int, choices: Choices, fold: int | None = None) -> Belief:
+    def fit(self, person_id: int, choices: Choices, fold: int | None = None) -> Gaussian:
         """Fit a person by the study's method. Their labels may be newer than this prior."""
         if self.method == "paper":
             return farm.fit_paper(self.scored.z, choices)
         return self.bayesian(person_id, choices, fold)
 
     @cached_property
-    def beliefs(self) -> dict[int, Belief]:
+    def posteriors(self) -> dict[int, Gaussian]:
         """The fit of everybody who has a label."""
         if self.method != "paper":
             return self.population.fit_each(self.scored.z, self.choices, self.give_way)
@@ -241,10 +243,10 @@ class Analysis:
         shown = [person for person in self.labelled_people if include(person)]
         if not shown:
             return None
-        beliefs = [self.beliefs[person.id] for person in shown]
+        posteriors = [self.posteriors[person.id] for person in shown]
         features = self.scored.features
         named = np.flatnonzero(self.scored.named).tolist() or range(len(features))
-        weights = np.array([belief.weights[named] for belief in beliefs])
+        weights = np.array([posterior.weights[named] for posterior in posteriors])
         points, axes = taste_map(weights)
         return Tastes(
             ids=tuple(person.id for person in shown),
@@ -253,7 +255,7 @@ class Analysis:
             labels=np.array([len(self.rows[person.id]) for person in shown]),
             features=tuple(features[column].name for column in named),
             weights=weights,
-            errors=np.array([belief.errors[named] for belief in beliefs]),
+            errors=np.array([posterior.errors[named] for posterior in posteriors]),
             points=points,
             axes=axes,
             fingerprint=self.fingerprint,

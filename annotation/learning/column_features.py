@@ -23,7 +23,7 @@ from fast_core.scoring import probes
 from storage import features
 from storage.features import FROM_FILE, FeatureSet
 from storage.files.questions import parsed
-from storage.metadata import KeptColumns
+from storage.metadata import MetadataColumns
 
 MOST_TAGS = 24
 LONGEST_TAG = 60  # Characters.
@@ -32,7 +32,7 @@ MOST_PROBED = 2_000  # Responses.
 
 def add(study: LiveStudy, client: ModelClient, current: FeatureSet, column: str) -> FeatureSet:
     questionnaire = study.questionnaire
-    by_id = KeptColumns(study).by_response(column)
+    by_id = MetadataColumns(study).by_response(column)
     rows = [row for row, one in enumerate(questionnaire.ids.tolist()) if one in by_id]
     if not rows:
         raise StudioError(

@@ -136,18 +136,18 @@ def predict(
     z_by_row = np.split(scored.scale(rated.values), bounds)
     cut_by_row = np.split(rated.cut, bounds)
 
-    beliefs = {}
+    posteriors = {}
     label_counts = {}
     for name, person in named.items():
         person_id = person.id if person else NEWCOMER
         choices = analysis.choices_of(person_id)
-        beliefs[name] = analysis.fit(person_id, choices)
+        posteriors[name] = analysis.fit(person_id, choices)
         label_counts[name] = len(choices)
 
     predictions = []
     for row, z, cut in zip(rows, z_by_row, cut_by_row, strict=True):
         name = row.annotator or UNNAMED
-        probabilities = tuple(beliefs[name].probabilities_among(z).tolist())
+        probabilities = tuple(posteriors[name].probabilities_among(z).tolist())
         predictions.append(
             Prediction(
                 annotator=name,
@@ -242,13 +242,13 @@ def models_of(study: LiveStudy, analysis: Analysis) -> list[ModelRate]:
     choices = counted[np.isin(counted.label, list(by_label))]
     if not len(choices):
         return []
-    beliefs = analysis.population.fit_each(scored.z, counted)
+    posteriors = analysis.population.fit_each(scored.z, counted)
     return win_rates(
         scored.features,
         scored.z,
         choices,
         models=[by_label[label] for label in choices.label.tolist()],
-        weights={person: belief.weights for person, belief in beliefs.items()},
+        weights={person: posterior.weights for person, posterior in posteriors.items()},
         names={person.id: person.name for person in analysis.people.values()},
         seed=analysis.seed,
     )

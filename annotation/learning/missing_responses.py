@@ -41,7 +41,7 @@ class Unwritten(StudioError):
 def _styled(prompt: Prompt, number: int) -> list[Prompt]:
     """The prompt in each of its styles. The manner changes from one prompt to the next."""
     manners = MANNERS[number % len(MANNERS)]
-    return [prompting.with_style(prompt, wishes) for wishes in product(LENGTHS, manners)]
+    return [prompting.with_style(prompt, preferences) for preferences in product(LENGTHS, manners)]
 
 
 def _write(

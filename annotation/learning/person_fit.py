@@ -14,7 +14,7 @@ from fast_core.evaluation import checks
 from fast_core.evaluation.checks import HeldOut
 from fast_core.features import Feature
 from fast_core.reward import effects
-from fast_core.reward.farm import Belief, Choices
+from fast_core.reward.farm import Choices, Gaussian
 from fast_core.reward.verdict import Stated, pick_gaps
 from fast_core.tuning import prompting
 from fast_core.tuning.ranking import RewardModel
@@ -24,14 +24,14 @@ from storage.people import Person
 from storage.study import Study
 
 SHOWN = 4
-FULL_LEANING = 1.5  # One this large fills three quarters of its side of the bar.
+FULL_EFFECT = 1.5  # One this large fills three quarters of its side of the bar.
 
 NO_TASTE = "No clear taste with a name has shown in the labels yet"
 WAY_OUT = "Label more, or move a slider."
 
 
 @dataclass(frozen=True)
-class Leaning:
+class Effect:
     """Positions run from -1, the feature's low end, to 1."""
 
     feature: str
@@ -42,21 +42,21 @@ class Leaning:
     clear: bool  # Whether the verdict states it.
 
 
-def at_a_glance(scored: Scored, belief: Belief, likings: Sequence[Stated]) -> list[Leaning]:
+def at_a_glance(scored: Scored, posterior: Gaussian, likings: Sequence[Stated]) -> list[Effect]:
     """What the verdict states, made up with the study's first features, in the study's order.
 
     So the rows mostly keep their places from one click to the next. They know nothing of any pair.
     """
     features = scored.features
-    means, errors = effects.estimate(belief, scored.covariance)
+    means, errors = effects.estimate(posterior, scored.covariance)
     stated = {one.column: one for one in likings}
     for column, one in stated.items():  # Other people's labels may pull the fit the other way.
         means[column] = abs(means[column]) if one.more else -abs(means[column])
     margins = effects.CLEAR * errors
     by_claim = dict.fromkeys([*stated, *np.flatnonzero(scored.steerable).tolist()])
-    low, middle, high = np.tanh(np.array([means - margins, means, means + margins]) / FULL_LEANING)
+    low, middle, high = np.tanh(np.array([means - margins, means, means + margins]) / FULL_EFFECT)
     return [
-        Leaning(
+        Effect(
             feature=features[column].name,
             prefers=features[column].high if means[column] > 0 else features[column].low,
             position=float(middle[column]),
@@ -95,7 +95,7 @@ class Fitted:
     analysis: Analysis
     person: Person
     choices: Choices
-    belief: Belief
+    posterior: Gaussian
     by_hand: Mapping[int, float]  # The weights that their sliders set, by column.
 
     @classmethod
@@ -114,7 +114,9 @@ class Fitted:
     def as_analysed(cls, analysis: Analysis, person_id: int) -> "Fitted":
         """The fit that the analysis has made already, with no sliders."""
         choices = analysis.choices_of(person_id)
-        return cls(analysis, analysis.people[person_id], choices, analysis.beliefs[person_id], {})
+        return cls(
+            analysis, analysis.people[person_id], choices, analysis.posteriors[person_id], {}
+        )
 
     @property
     def scored(self) -> Scored:
@@ -123,7 +125,7 @@ class Fitted:
     @cached_property
     def weights(self) -> np.ndarray:
         """What their answers follow: the learned weights, but for those that sliders set."""
-        return with_corrections(self.belief.weights, self.by_hand)
+        return with_corrections(self.posterior.weights, self.by_hand)
 
     @cached_property
     def likings(self) -> list[Stated]:
@@ -160,26 +162,26 @@ class Fitted:
     @property
     def reward(self) -> RewardModel:
         """Its hints ask of an answer only what their taste does."""
-        return self.scored.reward_model(self.weights, self.taste.wishes if self.taste else ())
+        return self.scored.reward_model(self.weights, self.taste.preferences if self.taste else ())
 
     def system_prompt(self, examples: bool = False) -> str:
         """Their taste, to give to any assistant."""
         taste, scored = self.require_taste(), self.scored
         shown = choose_examples(scored.for_tuning, scored.z, taste) if examples else []
-        return prompting.system_prompt(taste.wishes, shown)
+        return prompting.system_prompt(taste.preferences, shown)
 
     @property
-    def bars(self) -> list[Leaning]:
+    def bars(self) -> list[Effect]:
         """They show uncertainty, which the paper's fit lacks, so they are always Bayesian."""
-        belief = self.belief
+        posterior = self.posterior
         if self.analysis.method == "paper":
-            belief = self.analysis.bayesian(self.person.id, self.choices)
-        return at_a_glance(self.scored, belief, self.likings)
+            posterior = self.analysis.bayesian(self.person.id, self.choices)
+        return at_a_glance(self.scored, posterior, self.likings)
 
     def typical_picks(self, count: int) -> dict[str, str]:
         """The picks that their reward most agrees with, each with the worst shown beside it."""
         picks = self.choices.without_ties()
-        rewards = self.scored.z @ self.belief.weights
+        rewards = self.scored.z @ self.posterior.weights
         picks = picks[np.argsort(-pick_gaps(rewards[:, None], picks)[:, 0])]
         responses = self.scored.questionnaire.responses
         passed_over: dict[str, str] = {}

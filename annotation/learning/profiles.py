@@ -128,7 +128,7 @@ def _verdict(is_named: bool, held_out: HeldOut) -> str:
 def _set_by_hand(described: Sequence[Feature], by_hand: Mapping[int, float]) -> tuple[str, ...]:
     def in_words(feature: Feature, weight: float) -> str:
         if abs(weight) < SLIGHT_WEIGHT:
-            return f"no wish on {feature.name}"
+            return f"no preference on {feature.name}"
         return feature.high if weight > 0 else feature.low
 
     return tuple(in_words(described[column], weight) for column, weight in by_hand.items())
@@ -149,7 +149,7 @@ def describe(fitted: Fitted) -> Profile:
         likes=tuple(_liking(scored.features, one) for one in fitted.likings),
         typical_picks=tuple(typical),
         set_by_hand=_set_by_hand(scored.features, fitted.by_hand),
-        weights=weights_of(scored.features, fitted.belief.weights, fitted.belief.errors),
+        weights=weights_of(scored.features, fitted.posterior.weights, fitted.posterior.errors),
         warnings=scored.warnings,
         fingerprint=analysis.fingerprint_with(person, fitted.choices),
     )
@@ -169,8 +169,8 @@ def snapshot(fitted: Fitted) -> SavedProfile:
         method=analysis.method,
         label_ids=fitted.choices.label.tolist(),
         others=analysis.others(fitted.person.id),
-        weights=fitted.belief.weights.tolist(),
-        errors=fitted.belief.errors.tolist(),
+        weights=fitted.posterior.weights.tolist(),
+        errors=fitted.posterior.errors.tolist(),
         centre=scored.scale.centre.tolist(),
         deviation=scored.scale.deviation.tolist(),
     )
@@ -237,7 +237,7 @@ def evidence(
     picks = fitted.choices[fitted.choices.chosen != TIE]
     responses = fitted.scored.questionnaire.responses
     gaps = pick_gaps(fitted.scored.z, picks)[:, column]
-    support = gaps if fitted.belief.weights[column] >= 0 else -gaps
+    support = gaps if fitted.posterior.weights[column] >= 0 else -gaps
 
     def as_evidence(row: int) -> Evidence:
         shown = [responses[place] for place in picks.shown[row] if place >= 0]
@@ -254,10 +254,10 @@ def evidence(
 
 def explain(fitted: Fitted, first: int, second: int) -> tuple[dict[str, float], float]:
     """Each feature's share of R(first) - R(second), and the probability that first is picked."""
-    scored, belief = fitted.scored, fitted.belief
+    scored, posterior = fitted.scored, fitted.posterior
     difference = scored.z[first] - scored.z[second]
-    shares = shares_by_name(scored.features, (difference * belief.weights).tolist())
-    return shares, float(belief.probability_of_first(difference))
+    shares = shares_by_name(scored.features, (difference * posterior.weights).tolist())
+    return shares, float(posterior.probability_of_first(difference))
 
 
 def learning_curve(fitted: Fitted) -> dict[str, dict[int, float]]:

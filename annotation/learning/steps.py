@@ -208,7 +208,7 @@ def count_first(study: LiveStudy, caches: Caches, client: ModelClient) -> None:
 
 
 def score(study: LiveStudy, caches: Caches, client: ModelClient, ask_again: bool = True) -> Scored:
-    """Step 2: rate the questionnaire and the pool on the current features.
+    """Step 2: rate the questionnaire and the candidates on the current features.
 
     Without `ask_again`, the scores in memory will do even if some ratings are missing.
     """
@@ -223,7 +223,7 @@ def _score_on(
     feature_set: FeatureSet, study: LiveStudy, caches: Caches, client: ModelClient, ask_again: bool
 ) -> Scored:
     questionnaire = study.questionnaire
-    pool = tuple(answers.pool(study))
+    candidates = tuple(answers.candidates(study))
     used = in_use(study, questionnaire)
 
     cached = caches.scored
@@ -231,7 +231,7 @@ def _score_on(
         cached
         and cached.questionnaire is questionnaire
         and cached.feature_set == feature_set
-        and cached.pool == pool
+        and cached.candidates == candidates
         and np.array_equal(cached.in_use, used)
         and not (ask_again and cached.unrated)
     ):
@@ -241,7 +241,7 @@ def _score_on(
     current = feature_set.features
     embedder = methods.embedder_of(current, client.options)
     rated = backend.score_study(current, questionnaire.responses, used)
-    pooled = [Response(answer.prompt, answer.text) for answer in pool]
+    written = [Response(answer.prompt, answer.text) for answer in candidates]
     caches.scored = Scored(
         feature_set=feature_set,
         questionnaire=questionnaire,
@@ -250,9 +250,9 @@ def _score_on(
         cut=int(rated.cut.sum()),
         embedder=embedder,
         devices=tuple(features.score_devices(study, [feature.key for feature in current])),
-        pool=pool,
-        pool_scores=backend.score(current, pooled).values,
-        pool_verdicts=tuple(guard.check(pooled, embedder, backend, client.report)),
+        candidates=candidates,
+        candidate_scores=backend.score(current, written).values,
+        candidate_checks=tuple(guard.check(written, embedder, backend, client.report)),
     )
     return caches.scored
 
@@ -291,6 +291,6 @@ def refit(study: LiveStudy, caches: Caches) -> Analysis:
             give_way=caches.give_way,
         )
         if caches.ahead_of_need:
-            analysis.beliefs  # noqa: B018  Computed here, so that no page waits for it.
+            analysis.posteriors  # noqa: B018  Computed here, so that no page waits for it.
         caches.analysis = analysis
         return analysis

@@ -136,7 +136,7 @@ def _taste_tab(site: Site, tab: gr.Tab) -> None:
             details: gr.Accordion(open=False),
             retry: gr.Timer(active=False),
         }
-        wanted_for = (person.id, profile.labels, fitted.taste and fitted.taste.wishes)
+        wanted_for = (person.id, profile.labels, fitted.taste and fitted.taste.preferences)
         if wanted_for != answered_for:
             events = site.previews.reveal(person)
             for drawing, comparison in as_written(events, with_question=True):

@@ -121,7 +121,7 @@ class JoinBody(BaseModel):
 
 
 class VoteBody(BaseModel):
-    showing: int
+    presentation: int
     turn: int
     choice: Choice
     chosen_index: int | None = None
@@ -266,10 +266,10 @@ def router(site: Site) -> APIRouter:
         cards = cards_of(person)
         return {"html": html("label.history", cards, max(start, 0), HISTORY_PAGE)}
 
-    @routes.get("/history/{showing_id}")
-    def earlier(person: Annotator, showing_id: int) -> dict[str, Any]:
+    @routes.get("/history/{presentation_id}")
+    def earlier(person: Annotator, presentation_id: int) -> dict[str, Any]:
         for card in cards_of(person):
-            if card.showing.id == showing_id:
+            if card.presentation.id == presentation_id:
                 return {"html": html("label.earlier", card)}
         raise StudioError("That label is not in your history.")
 

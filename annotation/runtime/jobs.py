@@ -37,7 +37,7 @@ class Running(Generic[Result]):
     # Removes what the job saved to resume from. It is called at any end but an interruption.
     discard: Callable[[], None] | None = None
     cancelled: bool = False
-    interrupted: bool = False  # By the end of the app or of the worker, and by nobody's wish.
+    interrupted: bool = False  # By the end of the app or of the worker, and on nobody's request.
     outcome: Future[Result] = field(default_factory=Future)
     # Where and when the present count began, from which its pace is judged.
     _first: Progress | None = None

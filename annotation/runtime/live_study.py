@@ -39,10 +39,12 @@ class LiveStudy(Study):
         self.questionnaire = questions.load(self)
         self.revision = 0  # Raised whenever a label, a person or a setting changes.
         self.joining = threading.Lock()
-        self.clicking = threading.RLock()  # Labels and showings. Take it after the other locks.
+        self.clicking = (
+            threading.RLock()
+        )  # Labels and presentations. Take it after the other locks.
         self.importing = threading.Lock()
         self.editing_features = threading.Lock()
-        self.teaching = threading.Lock()  # The style model.
+        self.training_style_model = threading.Lock()
         self.person_locks = PersonLocks()
         erasing.remove_all(self)
 

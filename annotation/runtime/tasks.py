@@ -22,7 +22,7 @@ from fast_core.tuning.guard import GuardResult
 from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import Tuned
 from fast_core.tuning.ranking import Ranked, RewardModel
-from fast_core.tuning.style_model import Lessons
+from fast_core.tuning.style_model import TrainingSet
 
 if TYPE_CHECKING:
     from fast_core.scoring.local_backend import LocalBackend
@@ -244,10 +244,10 @@ class Tune(Task[Tuned | None]):
 
 
 @dataclass(frozen=True)
-class Teach(Task[None]):
+class TrainStyleModel(Task[None]):
     """Take the style model's training from one checkpoint's folder to the next."""
 
-    lessons: Lessons
+    training_set: TrainingSet
     first_step: int
     stop_step: int
     start: str | None
@@ -256,10 +256,10 @@ class Teach(Task[None]):
     def run(self, backend: "LocalBackend", report: Report) -> None:
         from fast_core.tuning import style_training
 
-        model = backend.models.language_model(self.lessons.model, report)
+        model = backend.models.language_model(self.training_set.model, report)
         steps = range(self.first_step, self.stop_step)
         start = Path(self.start) if self.start else None
-        style_training.train(model, self.lessons, steps, start, Path(self.end), report)
+        style_training.train(model, self.training_set, steps, start, Path(self.end), report)
 
     def folders(self) -> list[str]:
         return [self.start, self.end] if self.start else [self.end]

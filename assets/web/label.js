@@ -13,7 +13,7 @@ const RETRY_MS = 1000;
 const DOUBLE_PRESS_MS = 400; // Nobody reads a pair in less.
 const TIMEOUT_MS = 10000;
 const TOO_SOON = "A press came before the pair could be read, and was not counted.";
-const comments = new Map(); // Typed under a pair that has no answer yet, by showing.
+const comments = new Map(); // Typed under a pair that has no answer yet, by presentation.
 let underWay = null;
 let isUnread = false; // Whether a vote has only just brought up the next pair.
 let pressedTooSoon = false;
@@ -75,7 +75,7 @@ function draw(reply, view) {
   screen.querySelector("#plain")?.setAttribute("aria-pressed", frame.classList.contains("as-plain"));
   if (typedName && screen.querySelector("#name")) screen.querySelector("#name").value = typedName;
   const pair = screen.querySelector("#pair");
-  const draft = view === PLACE && comments.get(pair?.dataset.showing);
+  const draft = view === PLACE && comments.get(pair?.dataset.presentation);
   if (draft) screen.querySelector("#comment").value = draft;
   if (view === PLACE) frame.classList.toggle("no-profile", !reply.may_see_profile);
   glide(before);
@@ -158,9 +158,9 @@ function hasUnsavedComment() {
 }
 
 function ballot({ dataset: { choice, index } }) {
-  const { showing, turn } = screen.querySelector("#pair").dataset;
+  const { presentation, turn } = screen.querySelector("#pair").dataset;
   return {
-    showing: Number(showing),
+    presentation: Number(presentation),
     turn: Number(turn),
     choice,
     chosen_index: index === undefined ? null : Number(index),
@@ -172,7 +172,7 @@ function ballot({ dataset: { choice, index } }) {
 async function vote(button) {
   const body = ballot(button);
   const reply = await post("vote", body, `✓ Saved: ${button.firstChild.textContent.trim()}`);
-  if (reply.saved) comments.delete(String(body.showing));
+  if (reply.saved) comments.delete(String(body.presentation));
   isUnread = Boolean(reply.html);
   setTimeout(() => {
     isUnread = false;
@@ -227,7 +227,7 @@ frame.addEventListener("click", (event) => {
 
 frame.addEventListener("input", ({ target }) => {
   if (target.id !== "comment") return;
-  if (shown.view === PLACE) comments.set(screen.querySelector("#pair").dataset.showing, target.value);
+  if (shown.view === PLACE) comments.set(screen.querySelector("#pair").dataset.presentation, target.value);
   else say(hasUnsavedComment() ? "This comment is not saved yet. Enter or Back saves it." : "");
 });
 

@@ -70,8 +70,8 @@ class Everyday:
         for number in range(1, count + 1):
             place = 0
             if number % RANDOM_EVERY:
-                belief = self._empty.population.fit(self.z, every[np.array(seen, dtype=int)])
-                place = int(selection.worth(belief, differences[unseen]).argmax())
+                posterior = self._empty.population.fit(self.z, every[np.array(seen, dtype=int)])
+                place = int(selection.worth(posterior, differences[unseen]).argmax())
             seen.append(unseen.pop(place))
         return every[np.array(seen)]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fast_core.reward.farm import TIE, Choices
-from fast_core.reward.population import Start
+from fast_core.reward.population import Hyperprior
 
 
 def pick(rewards: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -40,6 +40,6 @@ def label(
     )
 
 
-def neutral_start(size: int) -> Start:
+def neutral_start(size: int) -> Hyperprior:
     """A prior with no lean, and the same width for every feature."""
-    return Start(mean=np.zeros(size), width=np.ones(size))
+    return Hyperprior(mean=np.zeros(size), width=np.ones(size))

@@ -17,7 +17,7 @@ from storage.people import Person
 
 HERE = Path(__file__).parent
 FILES = {"free-time": public_data.FOLDER / "free-time.jsonl", "advice": HERE / "advice.jsonl"}
-SHOWINGS = ("all four", "differing pairs", "random pairs")
+PRESENTATIONS = ("all four", "differing pairs", "random pairs")
 PICKS = 24
 SLIPS = 0.1  # The share of picks that are made at random.
 
@@ -49,13 +49,15 @@ class Tagged:
         return np.array([tag in tags_of[r.text] for r in analysis.scored.questionnaire.responses])
 
 
-def picks(analysis: Analysis, liked: np.ndarray, showing: str, rng: np.random.Generator) -> Choices:
+def picks(
+    analysis: Analysis, liked: np.ndarray, presentation: str, rng: np.random.Generator
+) -> Choices:
     """One person's picks of a `liked` response. They pick at random among equals."""
     questionnaire = analysis.scored.questionnaire
     sets = [tuple(members) for members in questionnaire.members]
-    if showing != "all four":
+    if presentation != "all four":
         sets = [pair for members in sets for pair in combinations(members, 2)]
-    if showing == "differing pairs" and liked.any():
+    if presentation == "differing pairs" and liked.any():
         sets = [pair for pair in sets if liked[pair[0]] != liked[pair[1]]]
     shown = rng.permutation(sets)[:PICKS]
     attends = rng.random((PICKS, 1)) >= SLIPS

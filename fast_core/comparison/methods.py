@@ -163,8 +163,8 @@ def many_shot(run: Run) -> list[Sample]:
 
 
 def profile_prompt(run: Run) -> list[Sample]:
-    wishes = farm(run).wishes()
-    return run.answer([steer(prompt, wishes) for prompt in run.prompts])
+    preferences = farm(run).preferences()
+    return run.answer([steer(prompt, preferences) for prompt in run.prompts])
 
 
 def oracle(run: Run) -> list[Sample]:

@@ -97,6 +97,6 @@ class TunedReward:
                 rewards += self._rewards(responses[start : start + TEXTS_PER_PASS]).tolist()
         return np.array(rewards)
 
-    def wishes(self) -> list[str]:
-        """Return no wishes: it cannot say what it likes, so its samples get no hint."""
+    def preferences(self) -> list[str]:
+        """Return no preferences: it cannot say what it likes, so its samples get no hint."""
         return []

@@ -179,7 +179,7 @@ def discover(
     if method.route == "model":  # These two only check the counts of the same names.
         candidates = [f for f in candidates if f.measure or f.name in validation.MIXED_COUNTS]
     scores = score(candidates, responses, backend, report).values
-    passed = validation.borne_out(candidates, scores, responses, owner)
+    passed = validation.validated(candidates, scores, responses, owner)
     passed &= [method.route == "catalogue" or bool(feature.measure) for feature in candidates]
     kept = select(list(compress(candidates, passed)), scores[:, passed], owner)
     named_scores = scores[:, [candidates.index(feature) for feature in kept]]

@@ -32,7 +32,7 @@ SURE = 2.5  # Standard errors.
 MIXED_COUNTS = ("Formality", "Technical depth")
 
 
-def borne_out(
+def validated(
     features: Sequence[Feature],
     scores: np.ndarray,
     responses: Sequence[Response],

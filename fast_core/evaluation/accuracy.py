@@ -13,8 +13,8 @@ import numpy as np
 from fast_core.data import Progress, Report, silent
 from fast_core.errors import StudioError
 from fast_core.reward.bayesian import fit_people
-from fast_core.reward.farm import TIE, Belief, Choices, fit_paper, joined, softmax
-from fast_core.reward.population import TIE_MEAN, TIE_PERSONAL, Start, fit_population
+from fast_core.reward.farm import TIE, Choices, Gaussian, fit_paper, joined, softmax
+from fast_core.reward.population import TIE_MEAN, TIE_PERSONAL, Hyperprior, fit_population
 
 SPLITS = 5
 PARTS = 3  # With more, too few pairs lie wholly in one.
@@ -76,7 +76,7 @@ class Texts:
     """What the methods know of the responses, a row each."""
 
     z: np.ndarray
-    start: Start
+    start: Hyperprior
     lengths: np.ndarray
     embeddings: np.ndarray
 
@@ -115,9 +115,9 @@ def for_each_person(test: Choices, predict: Callable[[int, Choices], np.ndarray]
 
 def ours(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
     """Predict by each person's posterior, under a prior learned from the training labels."""
-    beliefs = fit_population(texts.z, train, texts.start).fit_each(texts.z, train)
+    posteriors = fit_population(texts.z, train, texts.start).fit_each(texts.z, train)
     return for_each_person(
-        test, lambda person, labels: beliefs[person].probabilities(texts.z, labels)
+        test, lambda person, labels: posteriors[person].probabilities(texts.z, labels)
     )
 
 
@@ -140,21 +140,23 @@ def longer(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
 def everybody(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
     """Predict by the mean of our profiles, fitted without knowing who gave which label."""
     misnamed = with_names_shuffled(train, seed=0)
-    beliefs = fit_population(texts.z, misnamed, texts.start).fit_each(texts.z, misnamed)
-    return pooled(beliefs, misnamed).probabilities(texts.z, test)
+    posteriors = fit_population(texts.z, misnamed, texts.start).fit_each(texts.z, misnamed)
+    return pooled(posteriors, misnamed).probabilities(texts.z, test)
 
 
-def pooled(beliefs: Mapping[int, Belief], choices: Choices) -> Belief:
-    """The mean of people's beliefs, each counted once for each of their labels.
+def pooled(posteriors: Mapping[int, Gaussian], choices: Choices) -> Gaussian:
+    """The mean of people's posteriors, each counted once for each of their labels.
 
     From shuffled names, it has all that a profile gains without being personal. A separate fit for
     everybody is regularised differently, and so can lose to profiles that know nobody.
     """
     people, counts = np.unique(choices.person, return_counts=True)
-    ordered = [beliefs[person] for person in people.tolist()]
-    return Belief(
-        mean=np.average([belief.mean for belief in ordered], axis=0, weights=counts),
-        covariance=np.average([belief.covariance for belief in ordered], axis=0, weights=counts),
+    ordered = [posteriors[person] for person in people.tolist()]
+    return Gaussian(
+        mean=np.average([posterior.mean for posterior in ordered], axis=0, weights=counts),
+        covariance=np.average(
+            [posterior.covariance for posterior in ordered], axis=0, weights=counts
+        ),
     )
 
 
@@ -166,8 +168,8 @@ def paper(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
     """Predict by the paper's fit to each person alone."""
 
     def predict(person: int, labels: Choices) -> np.ndarray:
-        belief = fit_paper(texts.z, train[train.person == person])
-        return belief.probabilities(texts.z, labels)
+        posterior = fit_paper(texts.z, train[train.person == person])
+        return posterior.probabilities(texts.z, labels)
 
     return for_each_person(test, predict)
 
@@ -180,7 +182,7 @@ def probe(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
     prior_variance = 2 / (mean_square * embeddings.shape[1])
 
     # A person's fit lies in the span of what they were shown, far smaller than the embedding. So
-    # each showing of a response gets a row of its own, in the axes of the person who saw it.
+    # each presentation of a response gets a row of its own, in the axes of the person who saw it.
     both = joined(train, test)
     is_train = np.arange(len(both)) < len(train)
     rows = np.where(both.present, both.present.cumsum().reshape(both.shown.shape) - 1, -1)
@@ -195,13 +197,13 @@ def probe(texts: Texts, train: Choices, test: Choices) -> np.ndarray:
         reduced[own_rows, : axes.shape[1]] = both[own].flat_options(embeddings) @ axes
     both = replace(both, shown=rows)
 
-    prior = Belief(
+    prior = Gaussian(
         mean=np.append(np.zeros(size), TIE_MEAN),
         covariance=np.diag(np.append(np.full(size, prior_variance), TIE_PERSONAL**2)),
     )
-    beliefs = fit_people(reduced, both[is_train], lambda person: prior)
+    posteriors = fit_people(reduced, both[is_train], lambda person: prior)
     return for_each_person(
-        both[~is_train], lambda person, labels: beliefs[person].probabilities(reduced, labels)
+        both[~is_train], lambda person, labels: posteriors[person].probabilities(reduced, labels)
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fast_core.evaluation import accuracy
 from fast_core.evaluation.accuracy import Estimate, Texts, outcomes
-from fast_core.reward.farm import Z_95, Belief, Choices, fit_paper
+from fast_core.reward.farm import Z_95, Choices, Gaussian, fit_paper
 from fast_core.reward.population import Population, fit_population
 from fast_core.reward.verdict import FEWEST_PICKS
 
@@ -28,7 +28,7 @@ CURVE_SIZES = (0, 2, 4, 8, 16, 32, 64, 128)
 OTHERS = "other people's labels only"
 
 # Fits a person to these labels, under a prior that has not seen this fold.
-Fit = Callable[[Choices, int], Belief]
+Fit = Callable[[Choices, int], Gaussian]
 
 
 def krippendorff_alpha(

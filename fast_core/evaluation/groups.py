@@ -11,7 +11,7 @@ import numpy as np
 
 from fast_core.features import Feature
 from fast_core.reward import effects
-from fast_core.reward.farm import Z_90, Belief, Choices
+from fast_core.reward.farm import Z_90, Choices, Gaussian
 from fast_core.reward.population import Population
 from fast_core.tuning.ranking import steerable
 
@@ -22,7 +22,7 @@ MOST_PEOPLE = 400  # A sample of this size makes the groups, and the rest join t
 DIMENSIONS = 4
 DRAWS = 100
 TIGHTER = 3.5  # Standard deviations of the Gaussian clouds' tightness.
-MARKED = 0.3  # Of the largest gap in leaning between a group and the rest, to describe it.
+MARKED = 0.3  # Of the largest gap in effect between a group and the rest, to describe it.
 STABLE = 0.75  # A group's mean overlap (Jaccard's) with its match in a resample.
 
 
@@ -102,9 +102,9 @@ def comparable_weights(
 
     No weight is taken for a strong taste, as that would itself pull people apart into camps.
     """
-    beliefs = replace(population, strong_share=0.0).fit_each(z, choices)
+    posteriors = replace(population, strong_share=0.0).fit_each(z, choices)
     ids = [person for person, rows in choices.by_person().items() if len(rows) >= FEWEST_LABELS]
-    return ids, np.array([beliefs[person].weights for person in ids])
+    return ids, np.array([posteriors[person].weights for person in ids])
 
 
 def clusters(weights: np.ndarray, covariance: np.ndarray, seed: int) -> list[Cluster]:
@@ -168,20 +168,20 @@ def _overlap(groups: np.ndarray, others: np.ndarray) -> np.ndarray:
 def likes(
     features: Sequence[Feature], weights: np.ndarray, rows: np.ndarray, covariance: np.ndarray
 ) -> list[str]:
-    """The ends that these people clearly lean to, and lean to more than the others do."""
+    """The ends that these people clearly prefer, and prefer more than the others do."""
     inside = weights[rows]
     mean = inside.mean(axis=0)
-    to_leanings = covariance / np.sqrt(np.diag(effects.steadied(covariance)))[:, None]
-    own = to_leanings @ mean
-    beyond_others = own - to_leanings @ np.delete(weights, rows, axis=0).mean(axis=0)
+    to_effects = covariance / np.sqrt(np.diag(effects.steadied(covariance)))[:, None]
+    own = to_effects @ mean
+    beyond_others = own - to_effects @ np.delete(weights, rows, axis=0).mean(axis=0)
     # Of two opposed camps, each has half the gap between them as its own.
     marked = np.minimum(2 * np.abs(own), np.sign(own) * beyond_others)
     usable = marked > MARKED * np.abs(beyond_others).max()
     usable &= [steerable(feature) for feature in features]
 
     mean_covariance = np.atleast_2d(np.cov(inside.T)) / len(inside) + 1e-9 * np.eye(len(mean))
-    belief = Belief(np.append(mean, 0), np.pad(mean_covariance, (0, 1)))
-    groups = effects.clear_groups(features, belief, covariance, usable)
+    posterior = Gaussian(np.append(mean, 0), np.pad(mean_covariance, (0, 1)))
+    groups = effects.clear_groups(features, posterior, covariance, usable)
     # Among people who agree, even a quirk of the responses is clear. So it must also weigh enough.
     weighs = {next(iter(group)): mean[list(group)] @ np.sign(own[list(group)]) for group in groups}
     return [

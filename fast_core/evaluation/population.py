@@ -29,7 +29,7 @@ from fast_core.evaluation.accuracy import (
 )
 from fast_core.evaluation.checks import win_rate
 from fast_core.features import Feature, shares_by_name
-from fast_core.reward.farm import TIE, Z_95, Belief, Choices
+from fast_core.reward.farm import TIE, Z_95, Choices, Gaussian
 from fast_core.reward.population import Population, fit_population
 
 SPREADS = np.linspace(0, 3, 301)  # The values that are tried.
@@ -41,7 +41,7 @@ REASONS = 3
 @dataclass(frozen=True)
 class SharedWeight:
     feature: str
-    prefers: str  # The end that the mean leans to.
+    prefers: str  # The end that the mean prefers.
     mean: Estimate
     spread: Estimate | None  # The standard deviation of people's true weights.
 
@@ -144,15 +144,15 @@ def forecast(texts: Texts, choices: Choices, seed: int, report: Report) -> Forec
     )
 
 
-def _predict(texts: Texts, train: Choices, test: Choices) -> tuple[np.ndarray, Belief]:
+def _predict(texts: Texts, train: Choices, test: Choices) -> tuple[np.ndarray, Gaussian]:
     """The test labels' probabilities by each person's profile, and the mean profile."""
     population = fit_population(texts.z, train, texts.start)
-    beliefs = population.fit_each(texts.z, train)
+    posteriors = population.fit_each(texts.z, train)
     newcomer = population.prior()
     probabilities = for_each_person(
-        test, lambda person, labels: beliefs.get(person, newcomer).probabilities(texts.z, labels)
+        test, lambda person, labels: posteriors.get(person, newcomer).probabilities(texts.z, labels)
     )
-    return probabilities, accuracy.pooled(beliefs, train)
+    return probabilities, accuracy.pooled(posteriors, train)
 
 
 def compare_with_pooled(

@@ -232,7 +232,7 @@ class Models:
             loaded[name] = kind(name, self.machine, local_files_only=True)
         except Exception as error:
             _explain_if_too_large(name, error)
-            # A missing or half-fetched model fails in many ways, and fetching mends all.
+            # A missing or half-fetched model fails in many ways, and fetching fixes all.
             loaded.setdefault(name, self._download(kind, name, report))
         return loaded[name]
 

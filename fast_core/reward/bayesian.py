@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fast_core.errors import StudioError
-from fast_core.reward.farm import Belief, Choices, joined, sigmoid
+from fast_core.reward.farm import Choices, Gaussian, joined, sigmoid
 
 STACK_OPTIONS = 4096  # Responses in one array.
 # Gauss-Hermite quadrature: a weighted sum over these points is a mean over a standard normal.
@@ -57,7 +57,7 @@ class Likelihood:
         covariances: np.ndarray,
         wanted: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Approximate each log-likelihood near that person's belief as -½ λᵀHλ + hᵀλ.
+        """Approximate each log-likelihood near that person's posterior as -½ λᵀHλ + hᵀλ.
 
         Returns H, the Hessian of the negative log-likelihood, and h, the information vector. They
         are zero for anybody who is not `wanted`.
@@ -89,7 +89,7 @@ class _Stack:
     """Labels of about one width, from people with about as many. The last option is the tie."""
 
     members: np.ndarray
-    options: np.ndarray  # (member, label, option, entry of a Belief)
+    options: np.ndarray  # (member, label, option, entry of a Gaussian)
     present: np.ndarray  # (member, label, option)
     picked: np.ndarray  # (member, entry): the sum of the options that were picked.
     responses: np.ndarray  # How many each member was shown.
@@ -176,63 +176,65 @@ def _stack(z: np.ndarray, choices: Choices, label_rows: dict[int, np.ndarray]) -
 
 
 @dataclass(frozen=True)
-class Posterior(Belief):
-    """A belief with all that its fit needs to go on from there."""
+class Posterior(Gaussian):
+    """A posterior with all that its fit needs to go on from there."""
 
     widening: np.ndarray  # Added to each weight's prior variance.
 
 
-def fit(z: np.ndarray, choices: Choices, prior: Belief, strong_share: float = 0.0) -> Belief:
+def fit(z: np.ndarray, choices: Choices, prior: Gaussian, strong_share: float = 0.0) -> Gaussian:
     if not len(choices):
         return prior
     likelihood = Likelihood(z, choices, [np.arange(len(choices))])
-    [belief] = _fit_together(likelihood, [prior], strong_share)
-    return belief
+    [posterior] = _fit_together(likelihood, [prior], strong_share)
+    return posterior
 
 
 def fit_people(
     z: np.ndarray,
     choices: Choices,
-    prior_of: Callable[[int], Belief],
+    prior_of: Callable[[int], Gaussian],
     strong_share: float = 0.0,
     pause: Pause = no_pause,
-) -> dict[int, Belief]:
+) -> dict[int, Gaussian]:
     """Give everybody who has one of these labels what `fit` would, many times faster."""
     rows = choices.by_person()
     people = list(rows)
-    beliefs = []
+    posteriors = []
     for first in range(0, len(people), PEOPLE_AT_ONCE):
         some = people[first : first + PEOPLE_AT_ONCE]
         theirs = choices[np.concatenate([rows[person] for person in some])]
         likelihood = Likelihood(z, theirs, list(theirs.by_person().values()), pause)
-        beliefs += _fit_together(likelihood, [*map(prior_of, some)], strong_share)
-    return dict(zip(people, beliefs, strict=True))
+        posteriors += _fit_together(likelihood, [*map(prior_of, some)], strong_share)
+    return dict(zip(people, posteriors, strict=True))
 
 
 def refit(
     z: np.ndarray,
     choices: Sequence[Choices],
-    priors: Sequence[Belief],
+    priors: Sequence[Gaussian],
     strong_share: float,
-    starts: Sequence[Belief],
-) -> list[Belief]:
-    """Fit several people, each from a start near their answer, such as their last belief."""
+    starts: Sequence[Gaussian],
+) -> list[Gaussian]:
+    """Fit several people, each from a start near their answer, such as their last posterior."""
     if not choices:
         return []
     return _fit_together(_of_each(z, choices), priors, strong_share, starts, REFIT_TOLERANCE)
 
 
-def update(z: np.ndarray, latest: Sequence[Choices], beliefs: Sequence[Belief]) -> list[Belief]:
-    """Add each person's latest labels to their belief, without reading their earlier ones.
+def update(
+    z: np.ndarray, latest: Sequence[Choices], posteriors: Sequence[Gaussian]
+) -> list[Gaussian]:
+    """Add each person's latest labels to their posterior, without reading their earlier ones.
 
-    This only approximates a fit, and the better the more labels there are behind the belief.
+    This only approximates a fit, and the better the more labels there are behind the posterior.
     """
     if not latest:
         return []
-    updated = _fit_together(_of_each(z, latest), beliefs, strong_share=0, tolerance=np.inf)
+    updated = _fit_together(_of_each(z, latest), posteriors, strong_share=0, tolerance=np.inf)
     return [
-        replace(belief, mean=new.mean, covariance=new.covariance)
-        for belief, new in zip(beliefs, updated, strict=True)
+        replace(posterior, mean=new.mean, covariance=new.covariance)
+        for posterior, new in zip(posteriors, updated, strict=True)
     ]
 
 
@@ -243,11 +245,11 @@ def _of_each(z: np.ndarray, choices: Sequence[Choices]) -> Likelihood:
 
 def _fit_together(
     likelihood: Likelihood,
-    priors: Sequence[Belief],
+    priors: Sequence[Gaussian],
     strong_share: float,
-    starts: Sequence[Belief] = (),
+    starts: Sequence[Gaussian] = (),
     tolerance: float = NEWTON_TOLERANCE,
-) -> list[Belief]:
+) -> list[Gaussian]:
     prior_means = np.array([prior.mean for prior in priors])
     prior_covariances = np.array([prior.covariance for prior in priors])
     starts = starts or priors
@@ -285,7 +287,7 @@ def _fit_together(
         if not moving.any():
             break
     check_finite(means, covariances)
-    # Copies, so that one person's belief does not keep the whole batch alive.
+    # Copies, so that one person's posterior does not keep the whole batch alive.
     fits = zip(means, covariances, widening, strict=True)
     return [Posterior(*map(np.copy, arrays)) for arrays in fits]
 

@@ -1,6 +1,6 @@
 """What a person's weights do: their effect on each feature, and on the gap between two answers.
 
-Features that move together share their weight, so no single weight may be sure. A *leaning* is
+Features that move together share their weight, so no single weight may be sure. An *effect* is
 how much more of a feature the responses that a person prefers have. It is Σλ, with Σ the features'
 covariance among responses to the same prompt.
 """
@@ -11,15 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fast_core.features import Feature
-from fast_core.reward.farm import Z_90, Belief
+from fast_core.reward.farm import Z_90, Gaussian
 
-CLEAR = 2.0  # Standard errors between a leaning and zero.
+CLEAR = 2.0  # Standard errors between an effect and zero.
 MOST_GROUPS = 3
-NEAR_SHARE = 0.7  # Of a group's strongest leaning, which a feature needs to be in the group.
+NEAR_SHARE = 0.7  # Of a group's strongest effect, which a feature needs to be in the group.
 SAME_GROUP = 0.4  # The correlation with the group's strongest feature that it needs too.
 RIDGE = 0.05
 
-# By column, each member's leaning in standard errors. The first member names the group.
+# By column, each member's effect in standard errors. The first member names the group.
 Group = dict[int, float]
 
 SLIGHT_WEIGHT = 0.2  # Below this, a person barely minds either way.
@@ -31,21 +31,21 @@ def steadied(covariance: np.ndarray) -> np.ndarray:
     return covariance + np.diag(RIDGE * covariance.diagonal() + 1e-9)
 
 
-def _unscaled(belief: Belief, covariance: np.ndarray) -> np.ndarray:
-    errors = np.sqrt((covariance @ belief.weight_covariance * covariance).sum(axis=1))
-    return np.array([covariance @ belief.weights, errors])
+def _unscaled(posterior: Gaussian, covariance: np.ndarray) -> np.ndarray:
+    errors = np.sqrt((covariance @ posterior.weight_covariance * covariance).sum(axis=1))
+    return np.array([covariance @ posterior.weights, errors])
 
 
-def estimate(belief: Belief, covariance: np.ndarray) -> np.ndarray:
-    """Two rows: each feature's leaning, and its standard error."""
+def estimate(posterior: Gaussian, covariance: np.ndarray) -> np.ndarray:
+    """Two rows: each feature's effect, and its standard error."""
     covariance = steadied(covariance)
-    return _unscaled(belief, covariance) / np.sqrt(np.diag(covariance))
+    return _unscaled(posterior, covariance) / np.sqrt(np.diag(covariance))
 
 
 def clear_groups(
-    features: Sequence[Feature], belief: Belief, covariance: np.ndarray, usable: np.ndarray
+    features: Sequence[Feature], posterior: Gaussian, covariance: np.ndarray, usable: np.ndarray
 ) -> list[Group]:
-    """Take the strongest clear leaning, then the strongest that it does not explain, and so on.
+    """Take the strongest clear effect, then the strongest that it does not explain, and so on.
 
     Only `usable` features count. Members keep the study's order, where the exact counts and the
     plainest names come first, unless the labels have singled one out. Length goes with too many
@@ -56,7 +56,7 @@ def clear_groups(
     spread = np.sqrt(np.diag(covariance))
     groups = []
     for _ in range(MOST_GROUPS):
-        means, errors = _unscaled(belief, covariance) / spread
+        means, errors = _unscaled(posterior, covariance) / spread
         clear = usable & (np.abs(means) > CLEAR * errors)
         if not clear.any():
             break
@@ -66,7 +66,7 @@ def clear_groups(
         members = usable & ~is_length & strong & (np.abs(correlations) >= SAME_GROUP)
         members[leader] = True
         columns = np.flatnonzero(members).tolist()
-        if _outweighs(belief, leader, columns[0], np.sign(means)):
+        if _outweighs(posterior, leader, columns[0], np.sign(means)):
             columns.sort(key=lambda column: column != leader)
         groups.append({column: float(means[column] / errors[column]) for column in columns})
         usable = usable & ~members
@@ -75,13 +75,13 @@ def clear_groups(
     return groups
 
 
-def _outweighs(belief: Belief, one: int, other: int, signs: np.ndarray) -> bool:
+def _outweighs(posterior: Gaussian, one: int, other: int, signs: np.ndarray) -> bool:
     """Whether one feature's own weight is surely the larger, each taken the way that it leans."""
     contrast = np.zeros(len(signs))
     contrast[one] += signs[one]
     contrast[other] -= signs[other]
-    error = np.sqrt(contrast @ belief.weight_covariance @ contrast)
-    return bool(contrast @ belief.weights > Z_90 * error)
+    error = np.sqrt(contrast @ posterior.weight_covariance @ contrast)
+    return bool(contrast @ posterior.weights > Z_90 * error)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 A person picks among K responses with probabilities softmax(R). A tie is one more option, whose
 utility is the responses' mean reward plus the person's liking for ties (Davidson's model), so ties
-pull the rewards together. That liking is the last entry of a `Belief`, after the F weights.
+pull the rewards together. That liking is the last entry of a `Gaussian`, after the F weights.
 
 `fit_paper` is the paper's recipe. The default is a `posterior`, from a prior that `population`
 learns.
@@ -97,15 +97,15 @@ def joined(*parts: Choices) -> Choices:
 
 
 @dataclass(frozen=True)
-class Belief:
+class Gaussian:
     """A Gaussian over one person's weights and their liking for ties: a prior or a posterior."""
 
     mean: np.ndarray
     covariance: np.ndarray
 
     @classmethod
-    def certain(cls, weights: np.ndarray) -> "Belief":
-        """A belief in exactly these weights."""
+    def certain(cls, weights: np.ndarray) -> "Gaussian":
+        """A posterior in exactly these weights."""
         size = len(weights) + 1
         return cls(mean=np.append(weights, 0.0), covariance=np.zeros((size, size)))
 
@@ -173,7 +173,7 @@ def label_damping(total_variance: np.ndarray, count: np.ndarray | int) -> np.nda
     return damping_factor(2 * total_variance / np.maximum(count - 1, 1))
 
 
-def fit_paper(z: np.ndarray, choices: Choices) -> Belief:
+def fit_paper(z: np.ndarray, choices: Choices) -> Gaussian:
     """Fit by the paper's recipe: gradient ascent on the mean log-softmax, from zero, stopped early.
 
     It ignores ties, and gives no uncertainty.
@@ -181,7 +181,7 @@ def fit_paper(z: np.ndarray, choices: Choices) -> Belief:
     picks = choices.without_ties()
     weights = np.zeros(z.shape[1])
     if not len(picks):
-        return Belief.certain(weights)
+        return Gaussian.certain(weights)
     options = picks.flat_options(z)
     starts = picks.starts
     count = picks.shown_count
@@ -194,4 +194,4 @@ def fit_paper(z: np.ndarray, choices: Choices) -> Belief:
         if np.abs(gradient).max() < PAPER_TOLERANCE:
             break
         weights += PAPER_RATE * gradient
-    return Belief.certain(weights)
+    return Gaussian.certain(weights)

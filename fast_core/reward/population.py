@@ -11,7 +11,7 @@ Somebody who never slips has no largest likely λₚ: twice their weights fit be
 they would drive each other up without end. So here each person chooses by sₚ·λₚ, where the
 decisiveness sₚ ≥ 1 is their own, and the prior learns only from λₚ.
 
-As in a `Belief`, every vector ends with the liking for ties. Its τ and σ are fixed, and leave it
+As in a `Gaussian`, every vector ends with the liking for ties. Its τ and σ are fixed, and leave it
 almost wholly personal. Among people who often tie, never tying would pass for huge weights.
 
     λₚ = μ + W·uₚ + noise,   uₚ ~ N(0, I)
@@ -30,7 +30,7 @@ from fast_core.data import Progress, Report, silent
 from fast_core.features import Feature
 from fast_core.reward import bayesian
 from fast_core.reward.bayesian import Likelihood
-from fast_core.reward.farm import Belief, Choices
+from fast_core.reward.farm import Choices, Gaussian
 
 ROUNDS = 40  # At most.
 SETTLED = 0.004  # The rounds end when no τ or σ would move by this much,
@@ -78,14 +78,14 @@ FEWEST_PEOPLE = 20  # With fewer, W would only repeat each person's own picks to
 
 
 @dataclass(frozen=True)
-class Start:
+class Hyperprior:
     """What is assumed of each feature before any label."""
 
     mean: np.ndarray  # μ₀
     width: np.ndarray  # Of its prior, relative to an ordinary feature's.
 
     @classmethod
-    def of(cls, features: Sequence[Feature]) -> "Start":
+    def of(cls, features: Sequence[Feature]) -> "Hyperprior":
         measures = [feature.measure for feature in features]
         return cls(
             mean=np.array([FAULT_LEAN * FAULTS.get(measure, 0) for measure in measures]),
@@ -98,7 +98,7 @@ class Population:
     """μ's posterior and σ, from which anybody's prior follows."""
 
     people: dict[int, int]  # A person's row in the arrays that have one for each.
-    start: Start
+    start: Hyperprior
     spread: np.ndarray  # σ
     loadings: np.ndarray  # W
     # Each person's λₚ by their own labels, with no shrinkage, and the variance of its error.
@@ -113,7 +113,7 @@ class Population:
     precision_by_person: np.ndarray
     information_by_person: np.ndarray
 
-    def prior(self, person: int | None = None) -> Belief:
+    def prior(self, person: int | None = None) -> Gaussian:
         """What everybody else's labels say about this person, or about a newcomer."""
         precision = self.precision
         information = self.information
@@ -126,15 +126,15 @@ class Population:
         shared = np.append(mean[:-1] - self.start.mean, 0)
         following = FOLLOWING**2 * np.outer(shared, shared)
         personal = np.diag(self.spread**2) + self.loadings @ self.loadings.T
-        return Belief(mean, mu_covariance + personal + following)
+        return Gaussian(mean, mu_covariance + personal + following)
 
-    def fit(self, z: np.ndarray, choices: Choices, person: int | None = None) -> Belief:
+    def fit(self, z: np.ndarray, choices: Choices, person: int | None = None) -> Gaussian:
         """One person's posterior from these labels of theirs."""
         return bayesian.fit(z, choices, self.prior(person), self.strong_share)
 
     def fit_each(
         self, z: np.ndarray, choices: Choices, report: Report = silent
-    ) -> dict[int, Belief]:
+    ) -> dict[int, Gaussian]:
         """The posterior of everybody who has one of these labels."""
         pause = partial(report, Progress("Fitting profiles"))
         return bayesian.fit_people(z, choices, self.prior, self.strong_share, pause)
@@ -177,7 +177,7 @@ class _MuPosterior:
 
 
 def fit_population(
-    z: np.ndarray, choices: Choices, start: Start, report: Report = silent
+    z: np.ndarray, choices: Choices, start: Hyperprior, report: Report = silent
 ) -> Population:
     """Learn μ, τ and σ from everybody's labels.
 

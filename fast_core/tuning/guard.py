@@ -2,7 +2,7 @@
 
 A reward for style is blind to a text that is off the question, repeats itself or says nothing.
 This module finds those, and knows nothing of a person or their weights. It does not check that an
-answer is true. Its limits were chosen with `benchmarks.sense`.
+answer is true. Its limits were chosen with `benchmarks.guard`.
 
 Filler and refusals seem close to a prompt because they repeat its words. So most tests look only
 at what an answer adds: its text without the words of the question.
@@ -31,7 +31,7 @@ NON_ANSWERS: dict[Fault, str] = {
 MARGIN = 0.05  # By which it may be nearer.
 LEAST_CLOSENESS = 0.15
 FEW_WORDS = 3  # The embedding of so few words can show that they fit, but not that they do not.
-PASSAGE_WORDS = 20  # A prompt so long may hold its own answer, to be picked, extracted or mended.
+PASSAGE_WORDS = 20  # A prompt so long may hold its own answer, to be picked, extracted or fixed.
 PHRASE_WORDS = 5
 MOST_REPEATED_PHRASES = 0.3  # As a share. Lists, sums and code repeat shorter phrases freely.
 SENTENCE_WORDS = 3  # Shorter lines, such as labels, may recur.

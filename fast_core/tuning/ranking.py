@@ -25,7 +25,7 @@ UNSTEERABLE = (
 )  # fmt: skip
 HINT_FEATURES = 3  # At most.
 HINT_SHARE = 0.4  # Of the largest weight, which a feature must pass to be in a hint.
-# These two are for a model's answers on average. The limits on one answer are in `sense`.
+# These two are for a model's answers on average. The limits on one answer are in `guard`.
 RELEVANT_SHARE = 0.6  # Of the base model's closeness to the prompt.
 MOST_REPETITION = 0.2
 QUOTED = re.compile(r'"([^"]+)"')
@@ -47,8 +47,8 @@ class Reward(Protocol):
     ) -> np.ndarray:
         """Each response's reward. `contests` numbers groups of which only the best matters."""
 
-    def wishes(self) -> list[str]:
-        """What to ask of an answer, strongest wish first."""
+    def preferences(self) -> list[str]:
+        """What to ask of an answer, strongest preference first."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class RewardModel:
     scale: Scale
     weights: np.ndarray
     embedder: str
-    stated: tuple[str, ...] | None = None  # The wishes of the person's verdict and sliders.
+    stated: tuple[str, ...] | None = None  # The preferences of the person's verdict and sliders.
 
     def rate(
         self,
@@ -81,18 +81,18 @@ class RewardModel:
             weights=self.weights[kept],
         )
 
-    def wishes(self) -> list[str]:
+    def preferences(self) -> list[str]:
         """The wanted ends of the strongest features, strongest first, unless some are stated."""
         if self.stated is not None:
             return list(self.stated)
         strengths = np.abs(self.weights)
         strongest = [i for i in np.argsort(-strengths) if steerable(self.features[i])]
-        wishes = []
+        preferences = []
         for column in strongest[:HINT_FEATURES]:
             if strengths[column] > HINT_SHARE * strengths[strongest[0]]:
                 feature = self.features[column]
-                wishes.append(feature.high if self.weights[column] > 0 else feature.low)
-        return wishes
+                preferences.append(feature.high if self.weights[column] > 0 else feature.low)
+        return preferences
 
 
 def steerable(feature: Feature) -> bool:
@@ -100,12 +100,12 @@ def steerable(feature: Feature) -> bool:
     return feature.measure not in UNSTEERABLE and feature.named
 
 
-def steer(prompt: Prompt, wishes: Sequence[str]) -> Prompt:
+def steer(prompt: Prompt, preferences: Sequence[str]) -> Prompt:
     """The prompt with a hint after its last turn."""
-    if not wishes:
+    if not preferences:
         return prompt
     last = prompt[-1]
-    hinted = Message(last.role, f"{last.content}\n\n{instructions(wishes, 'your')}")
+    hinted = Message(last.role, f"{last.content}\n\n{instructions(preferences, 'your')}")
     return (*prompt[:-1], hinted)
 
 
@@ -113,7 +113,7 @@ def trimmed(sample: Sample) -> Sample:
     """Trim a cut-off sample to its last whole sentence, and drop quotes around any whole sample.
 
     A small model's answers mostly run past the token limit. If those always lost, everybody would
-    be taught brevity. The quotes are something that a hint often brings on.
+    be trained brevity. The quotes are something that a hint often brings on.
     """
     text = whole_sentences(sample)
     if quoted := QUOTED.fullmatch(text):
@@ -222,11 +222,11 @@ def best_of(
 ) -> list[Ranked]:
     """Rank `count` samples for each prompt, and keep the best alone.
 
-    The samples are hinted with no wish, one, two and so on in turn, as a small model's plain
+    The samples are hinted with no preference, one, two and so on in turn, as a small model's plain
     samples are too alike to choose among.
     """
-    wishes = reward.wishes()
-    hints = [wishes[: i % (len(wishes) + 1)] for i in range(count)]
+    preferences = reward.preferences()
+    hints = [preferences[: i % (len(preferences) + 1)] for i in range(count)]
     hinted = [steer(prompt, hint) for prompt in prompts for hint in hints]
     drawn = sample_many(backend, model, hinted, decoding, seed, report)
     samples = [drawn[start : start + count] for start in range(0, len(drawn), count)]

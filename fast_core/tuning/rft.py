@@ -225,15 +225,15 @@ class TuningLoop:
         return self.model.encode_prompt(ranking.steer(fitted, hint))
 
     def _hints(self, number: int) -> list[list[str]]:
-        """A hint, which is a list of wishes, for each of a prompt's samples in this round.
+        """A hint, which is a list of preferences, for each of a prompt's samples in this round.
 
-        A small model follows one wish better than three. The first round's hints name one wish
-        each, so that people who share a wish share its samples.
+        A small model follows one preference better than three. The first round's hints name one
+        each, so that people who share a preference share its samples.
         """
-        wishes = [] if self.algorithm.on_policy else self.reward.wishes()
-        choices = [wishes[:1], wishes]
-        if number == 0 and wishes:
-            choices = [[wish] for wish in wishes]
+        preferences = [] if self.algorithm.on_policy else self.reward.preferences()
+        choices = [preferences[:1], preferences]
+        if number == 0 and preferences:
+            choices = [[preference] for preference in preferences]
         plain: list[list[str]] = [[] for _ in range(self.preset.plain_samples)]
         return plain + [choices[i % len(choices)] for i in range(self.preset.steered_samples)]
 

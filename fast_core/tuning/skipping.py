@@ -43,8 +43,8 @@ class SkippingReward:
     def weights(self) -> np.ndarray:
         return self.full.weights
 
-    def wishes(self) -> list[str]:
-        return self.full.wishes()
+    def preferences(self) -> list[str]:
+        return self.full.preferences()
 
     @cached_property
     def _cheap(self) -> list[int]:

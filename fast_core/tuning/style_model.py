@@ -38,7 +38,7 @@ OPTIMISER_FILE = "optimiser.safetensors"
 
 
 @dataclass(frozen=True)
-class Lessons:
+class TrainingSet:
     model: str
     feature_keys: tuple[int, ...]
     responses: Sequence[Response]
@@ -47,7 +47,7 @@ class Lessons:
 
     @property
     def key(self) -> str:
-        """Names the style model that these lessons make. With any other, it is out of date."""
+        """Names the style model that this makes. With any other training set, it is out of date."""
         ids = [response_id(response) for response in self.responses]
         return f"{content_id(VERSION, self.model, self.feature_keys, ids, self.epochs):016x}"
 
@@ -73,8 +73,8 @@ def _size(response: Response) -> int:
     return len(response.text) + sum(len(turn.content) for turn in response.prompt)
 
 
-def teachable_rows(study: ScoredResponses) -> list[int]:
-    """Choose the responses to teach from: whole questions, in the study's order, while they fit.
+def training_rows(study: ScoredResponses) -> list[int]:
+    """Choose the responses to train on: whole questions, in the study's order, while they fit.
 
     Responses to one prompt differ in style alone, which is what the model has to learn.
     """
@@ -91,14 +91,14 @@ def teachable_rows(study: ScoredResponses) -> list[int]:
     return rows
 
 
-def lessons_from(
+def training_set_from(
     study: ScoredResponses, rows: list[int], features: Sequence[Feature], z: np.ndarray, model: str
-) -> Lessons | None:
-    """Gather the lessons in the `teachable_rows`, or return None if they are too few."""
+) -> TrainingSet | None:
+    """Gather the training set from the `training_rows`, or return None if they are too few."""
     columns = style_columns(features)
     if len(rows) < FEWEST_RESPONSES or not columns:
         return None
-    return Lessons(
+    return TrainingSet(
         model=model,
         feature_keys=tuple(features[column].key for column in columns),
         responses=[study.responses[row] for row in rows],
@@ -107,13 +107,13 @@ def lessons_from(
     )
 
 
-def fold(style_model: Path, base_model: str, aim: np.ndarray, folder: Path) -> None:
+def fold(style_model: Path, base_model: str, target: np.ndarray, folder: Path) -> None:
     """Write a standard PEFT folder."""
     weights = load_file(style_model / WEIGHTS_FILE)
     paths = [name.removesuffix(".G") for name in weights if name.endswith(".G")]
     folded = {}
     for path in paths:
-        gates = STUDY_SHARE + aim.astype(np.float32) @ weights[f"{path}.G"]
+        gates = STUDY_SHARE + target.astype(np.float32) @ weights[f"{path}.G"]
         folded[f"base_model.model.{path}.lora_A.weight"] = weights[f"{path}.A"]
         folded[f"base_model.model.{path}.lora_B.weight"] = weights[f"{path}.B"] * gates
     config = {

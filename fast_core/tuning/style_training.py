@@ -17,7 +17,7 @@ from safetensors.torch import load_file, save_file
 from fast_core.data import Progress, Report, Sample
 from fast_core.models.language_model import LanguageModel
 from fast_core.tuning import training
-from fast_core.tuning.style_model import LAYERS, OPTIMISER_FILE, RANK, WEIGHTS_FILE, Lessons
+from fast_core.tuning.style_model import LAYERS, OPTIMISER_FILE, RANK, WEIGHTS_FILE, TrainingSet
 from fast_core.tuning.training import Example, answer_tokens
 
 RATE = 1e-3
@@ -47,7 +47,7 @@ class _GatedAdapter:
 
 def train(
     model: LanguageModel,
-    lessons: Lessons,
+    training_set: TrainingSet,
     steps: range,
     start: Path | None,
     end: Path,
@@ -55,7 +55,7 @@ def train(
 ) -> None:
     """Take these training steps from the state in the folder `start`, and write that of `end`."""
     with model.fresh_adapter(RANK, seed=0, layers=LAYERS) as adapter:
-        gated = _GatedAdapter(model, adapter, len(lessons.feature_keys))
+        gated = _GatedAdapter(model, adapter, len(training_set.feature_keys))
         parameters = list(gated.parameters.values())
         optimiser = training.Optimiser(parameters, RATE, model.fp16)
         if start:
@@ -66,20 +66,20 @@ def train(
             # One at a time, as even a shared prompt reads differently under each c.
             for row in rows:
                 report(progress)
-                gated.scores = model.tensor(lessons.z[row])
-                [[output]] = training.forward(model, adapter, [_example(model, lessons, row)])
+                gated.scores = model.tensor(training_set.z[row])
+                [[output]] = training.forward(model, adapter, [_example(model, training_set, row)])
                 optimiser.backward(training.imitation(output) / len(rows))
 
-        batches = lessons.batches()
+        batches = training_set.batches()
         for step in steps:
-            progress = Progress("Teaching the style model", step, lessons.steps)
+            progress = Progress("Training the style model", step, training_set.steps)
             model.memory_budget.attempt(partial(compute_gradient, batches[step], progress))
-            optimiser.step(share_done=step / lessons.steps)
-        _save(gated, optimiser.adamw if steps.stop < lessons.steps else None, end)
+            optimiser.step(share_done=step / training_set.steps)
+        _save(gated, optimiser.adamw if steps.stop < training_set.steps else None, end)
 
 
-def _example(model: LanguageModel, lessons: Lessons, row: int) -> Example:
-    response = lessons.responses[row]
+def _example(model: LanguageModel, training_set: TrainingSet, row: int) -> Example:
+    response = training_set.responses[row]
     answer = answer_tokens(model, Sample(response.text, finished=True), LONGEST_TOKENS)
     return Example(model.encode_prompt(response.prompt), (answer,))
 

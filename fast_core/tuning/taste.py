@@ -15,11 +15,13 @@ from fast_core.scoring.scale import Scale
 from fast_core.tuning.planning import ScoredResponses
 from fast_core.tuning.style_model import STUDY_SHARE
 
-CLEAR_WISH = 1.0  # Standard deviations. A stated liking asks for this much more of its feature,
+CLEAR_PREFERENCE = (
+    1.0  # Standard deviations. A stated liking asks for this much more of its feature,
+)
 FURTHEST = 2.0  # and a slider for this much at most.
 # What is first noticed in an answer, and so must never follow another feature unasked. For these
-# a wish starts from what a chat model does unprompted, and goes so many times as far as others do.
-# An answer is a list or it is not, so half a wish gets a list half the time.
+# the target starts from what a chat model does unprompted, and goes so many times as far.
+# An answer is a list or it is not, so half a preference gets a list half the time.
 CONSPICUOUS = {"length": 1.0, "lists": 1.7}
 UNPROMPTED_WORDS = 120  # Just over the small model's mean. With fewer, brevity costs facts.
 UNPROMPTED_ANSWER = Response(ask("?"), "words " * UNPROMPTED_WORDS)
@@ -33,28 +35,32 @@ class Taste:
     features: Sequence[Feature]
     # By column, how many standard deviations more. The strongest is first, then the surest.
     wanted: dict[int, float]
-    aim: np.ndarray  # A z for every feature. Those that go with the wanted ones follow them.
+    target: np.ndarray  # A z for every feature. Those that go with the wanted ones follow them.
     by_hand: frozenset[int] = frozenset()  # The wanted columns that a slider set.
 
     @property
-    def wishes(self) -> list[str]:
+    def preferences(self) -> list[str]:
         """The wanted ends in words, each completing "Make your answer ..."."""
         return [
             self.features[column].high if amount > 0 else self.features[column].low
             for column, amount in self.wanted.items()
         ]
 
-    def wishes_set(self, by_hand: bool) -> list[str]:
+    def preferences_set(self, by_hand: bool) -> list[str]:
         """Those that a slider set, or those that the picks show."""
-        pairs = zip(self.wanted, self.wishes, strict=True)
-        return [wish for column, wish in pairs if (column in self.by_hand) == by_hand]
+        pairs = zip(self.wanted, self.preferences, strict=True)
+        return [preference for column, preference in pairs if (column in self.by_hand) == by_hand]
 
     @property
     def with_origins(self) -> str:
-        """The wishes, each with where it came from."""
-        shown = [f"{wish} (shown by their picks)" for wish in self.wishes_set(by_hand=False)]
+        """The preferences, each with where it came from."""
+        shown = [
+            f"{preference} (shown by their picks)"
+            for preference in self.preferences_set(by_hand=False)
+        ]
         return "; ".join(
-            shown + [f"{wish} (set by hand)" for wish in self.wishes_set(by_hand=True)]
+            shown
+            + [f"{preference} (set by hand)" for preference in self.preferences_set(by_hand=True)]
         )
 
     @property
@@ -73,7 +79,7 @@ def taste_of(
 
     `by_hand` has the weights that they set themselves, by column. Those need no evidence.
     """
-    targets = {one.column: CLEAR_WISH if one.more else -CLEAR_WISH for one in likings}
+    targets = {one.column: CLEAR_PREFERENCE if one.more else -CLEAR_PREFERENCE for one in likings}
     for column, weight in by_hand.items():
         amount = float(np.clip(weight, -FURTHEST, FURTHEST))
         targets[column] = amount if abs(amount) >= SLIGHT_WEIGHT else 0.0
@@ -83,16 +89,16 @@ def taste_of(
         return None
 
     for column, unprompted in _unprompted_z(features, scale).items():
-        wish = CONSPICUOUS[features[column].measure] * targets.get(column, 0.0)
+        preference = CONSPICUOUS[features[column].measure] * targets.get(column, 0.0)
         # An adapter has only a share of the study's manner, so only that share needs putting back.
-        targets[column] = wish + STUDY_SHARE * unprompted
+        targets[column] = preference + STUDY_SHARE * unprompted
 
     # What the other features are expected to be, in a response that has these amounts.
     covariance = effects.steadied(covariance)
     known = list(targets)
     amounts = np.array(list(targets.values()))
-    aim = covariance[:, known] @ np.linalg.solve(covariance[np.ix_(known, known)], amounts)
-    return Taste(features, wanted, aim, frozenset(by_hand.keys() & wanted.keys()))
+    target = covariance[:, known] @ np.linalg.solve(covariance[np.ix_(known, known)], amounts)
+    return Taste(features, wanted, target, frozenset(by_hand.keys() & wanted.keys()))
 
 
 def _unprompted_z(features: Sequence[Feature], scale: Scale) -> dict[int, float]:
@@ -104,11 +110,11 @@ def _unprompted_z(features: Sequence[Feature], scale: Scale) -> dict[int, float]
 
 
 def choose_examples(study: ScoredResponses, z: np.ndarray, taste: Taste) -> list[Response]:
-    """The responses nearest to the person's aim that have all they want, each to another prompt."""
+    """The responses nearest to the target that have all that is wanted, each to another prompt."""
     has_all = (z[:, list(taste.wanted)] * list(taste.wanted.values()) > 0).all(axis=1)
     rows = np.flatnonzero(study.asked & has_all)
     by_prompt: dict[Prompt, Response] = {}
-    for row in rows[np.argsort(np.linalg.norm(z[rows] - taste.aim, axis=1))]:
+    for row in rows[np.argsort(np.linalg.norm(z[rows] - taste.target, axis=1))]:
         response = study.responses[row]
         size = len(prompt_text(response.prompt)) + len(response.text)
         if response.text.strip() and size <= LONGEST_EXAMPLE:

@@ -104,7 +104,7 @@ class Example:
 def answer_tokens(model: LanguageModel, sample: Sample, longest: int) -> list[int]:
     """Encode an answer for training, up to `longest` tokens.
 
-    One that was cut off, by the sampler or here, gets no end token: it must not be taught as if it
+    One that was cut off, by the sampler or here, gets no end token: it must not be trained as if it
     ended there. An empty one always does, as a loss over no tokens is NaN.
     """
     tokens = model.encode(sample.text)

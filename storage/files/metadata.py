@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
-from fast_core.data import MAX_WORKER_ID, Columns, Kept
+from fast_core.data import MAX_WORKER_ID, Columns, Metadata
 from storage.files.choices import FALSE, TRUE, choice_key
 from storage.files.columns import KEPT_PREFIX, PERSON, RESPONSE, Layout, column_flag, side_of
 from storage.files.questions import as_id, parsed
@@ -105,7 +105,7 @@ class Keeper:
 
     def keep(
         self, record: Record, columns: Columns, about: Sequence[Columns], is_personal: bool
-    ) -> Kept | None:
+    ) -> Metadata | None:
         if not (columns or self._marks or any(about)):
             return None
         own_id = columns.get(self._id)
@@ -113,7 +113,7 @@ class Keeper:
         for text in (own_id, str(columns.get("worker_id", ""))):
             check_text(text, "an id", MAX_WORKER_ID)
         marks = [compact(column) for column in self._marks if is_set(record, column)]
-        return Kept(
+        return Metadata(
             of_question={name: columns[name] for name in columns if name in self._of_question},
             of_responses=tuple(about),
             of_row={name: columns[name] for name in columns if name not in self._of_question},
@@ -135,7 +135,7 @@ def is_set(record: Record, column: str, field: str = "status") -> bool:
     return flag in TRUE
 
 
-def as_columns(kept: Kept) -> Columns:
+def as_columns(kept: Metadata) -> Columns:
     """Lay out what was kept as columns, which a `Keeper` sorts in the same way again."""
     columns = kept.of_question | kept.of_row
     for name in dict.fromkeys(name for about in kept.of_responses for name in about):
@@ -147,7 +147,7 @@ def as_columns(kept: Kept) -> Columns:
     return columns
 
 
-def ids_in(kept: Kept | None) -> set[str]:
+def ids_in(kept: Metadata | None) -> set[str]:
     """The values of a question's columns that are ids."""
     columns = kept.of_question | kept.of_row if kept else {}
     return {str(value) for name, value in columns.items() if compact(name) in ID_NAMES}

@@ -14,7 +14,7 @@ from typing import IO, Any, cast
 
 import pyarrow as pa
 
-from fast_core.data import Columns, Kept, Prompt, Row
+from fast_core.data import Columns, Metadata, Prompt, Row
 from fast_core.errors import StudioError
 from storage.files.columns import KEPT_PREFIX
 from storage.files.metadata import ID_NAMES, MODEL
@@ -97,7 +97,7 @@ def preference_records(rows: Iterable[Row]) -> list[Record]:
 
 def _ids_and_models(row: Row, rejected: int) -> Columns:
     """Of the kept columns, those that a trainer cannot mistake for its own."""
-    kept = row.kept or Kept()
+    kept = row.kept or Metadata()
     columns = kept.of_question | kept.of_row
     ids = {name: value for name, value in columns.items() if compact(name) in ID_NAMES}
     for side, position in (("chosen", row.chosen_index), ("rejected", rejected)):

@@ -76,7 +76,7 @@ class Visitor:
         expect(self.page.locator(selector)).to_contain_text(text, timeout=timeout)
 
     def check_accessible(self):
-        # Gradio's passing toasts nest one button in another, which no setting mends.
+        # Gradio's passing toasts nest one button in another, which no setting fixes.
         results = Axe().run(self.page, {"exclude": [".toast-wrap"]})
         serious = []
         for violation in results.response["violations"]:

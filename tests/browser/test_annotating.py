@@ -135,10 +135,10 @@ def test_a_double_press_a_second_tab_a_taken_name_and_a_late_comment(
     second_tab = visit(url, context=page.context)
     second_tab.page.get_by_label("Your name").fill("Ada again")
     page.get_by_label("Your name").fill("bo")
-    ada.click("Start")
+    ada.click("Hyperprior")
     ada.sees("#refusal", "already called bo")
     ada.join("Ada")
-    second_tab.click("Start")
+    second_tab.click("Hyperprior")
     second_tab.sees("#saved", "already joined as Ada.")
     second_tab.page.close()
 
@@ -154,7 +154,7 @@ def test_a_double_press_a_second_tab_a_taken_name_and_a_late_comment(
         page.locator("#earlier #comment").fill(text)
         ada.sees("#saved", "not saved yet")
 
-    query = "SELECT choice, chosen_index, comment FROM current_labels ORDER BY showing_id"
+    query = "SELECT choice, chosen_index, comment FROM current_labels ORDER BY presentation_id"
     ada.click("History")
     comment_on_the_first_pick("Too stiff")
     page.go_back()

@@ -217,7 +217,7 @@ def test_an_upload_names_its_encoding_and_a_typed_one_overrides_it(
     assert empty.study.questionnaire.responses[0].text == "It’s Ł3 for ˝ a pot."
 
 
-def test_a_researcher_mends_a_question_and_undoes_an_import_while_somebody_labels(
+def test_a_researcher_edits_a_question_and_undoes_an_import_while_somebody_labels(
     empty, serve, visit, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(Workspace, "prepare_ahead", lambda *arguments: None)
@@ -244,11 +244,11 @@ def test_a_researcher_mends_a_question_and_undoes_an_import_while_somebody_label
     expect(page.get_by_label("Wording")).to_have_value("Teaa?")
     page.get_by_label("Wording").fill("Tea?")
     boss.click("Save the wording")
-    boss.sees("#mending", "Saved.")
+    boss.sees("#editing", "Saved.")
     page.get_by_label("Find a question").fill("milk")
     expect(page.get_by_label("Wording")).to_have_value("Milk?")
     boss.click("Retire this question")
-    boss.sees("#mending", "Retired.")
+    boss.sees("#editing", "Retired.")
 
     ada = visit(site.url).join("Ada")
     ada.sees("#pair", "Tea?")

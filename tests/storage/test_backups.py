@@ -45,7 +45,7 @@ def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, ope
     assert study.settings.title == "Fixture"
     assert faults(study) == []
     last_cards = space.queues.history(ada)[-3:]
-    assert [(card.showing.choice, card.showing.comment) for card in last_cards] == [
+    assert [(card.presentation.choice, card.presentation.comment) for card in last_cards] == [
         ("skip", ""),
         ("tie", "Both fine. Ünïcode ✓"),
         ("pick", ""),
@@ -81,11 +81,11 @@ def test_format_6_keeps_what_undo_goes_back_to(tmp_path, open_space):
     zipfile.ZipFile(Path(__file__).parent / "formats/format-6.zip").extractall(tmp_path)
     space = open_space(tmp_path)
     person = space.study.person_named("Changeable")
-    assert space.queues.history(person)[0].showing.choice == "tie"
+    assert space.queues.history(person)[0].presentation.choice == "tie"
     assert (
         store_click(space.queues, person, Undo(space.queues.screen(person).last_turn)) == "restored"
     )
-    assert space.queues.history(person)[0].showing.comment == "First."
+    assert space.queues.history(person)[0].presentation.comment == "First."
 
 
 def test_format_7_keeps_consents_and_an_earned_code(tmp_path, open_space):

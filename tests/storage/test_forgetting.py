@@ -15,7 +15,7 @@ from fast_core.features import Feature
 from fast_core.scoring.measured import MEASURED
 from storage import answers, features, jobs
 from storage import profiles as stored
-from storage.answers import Pooled
+from storage.answers import Candidate
 from storage.study import BACKUPS, now
 
 MARKER = "zqxjkv"
@@ -54,7 +54,7 @@ def copies(space, tmp_path):
 
 
 @pytest.mark.slow
-def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, tmp_path):
+def test_no_copy_of_an_undone_text_stays_and_what_the_others_trained_does(empty, tmp_path):
     study = empty.study
     bring(empty, rows(0, 6, person="Ada"))
     jobs.save_benchmark_runs(study, 1, {None: "an older result"})
@@ -69,8 +69,8 @@ def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, 
     )
     feature_sets.add(study, empty.client(), Wording("Mine", "", "less", "more", low, high))
     prompt = going[0].prompt
-    staying = Pooled(study.questionnaire.prompts[0], "Fine.", True, "", "m", "cpu")
-    answers.replace_pool(study, [staying, replace(staying, prompt=prompt)])
+    staying = Candidate(study.questionnaire.prompts[0], "Fine.", True, "", "m", "cpu")
+    answers.replace_candidates(study, [staying, replace(staying, prompt=prompt)])
     answers.add_trial(study, ada.id, prompt, ["Yes.", "No."], 0, "m")
     jobs.save_benchmark_runs(study, 2, {None: MARKER})
     jobs.save_benchmark(study, MARKER, set())
@@ -86,7 +86,7 @@ def test_no_copy_of_an_undone_text_stays_and_what_the_others_taught_does(empty, 
     assert empty.caches.analysis is empty.caches.scored is None
     assert list(features.load_embeddings(study, embedded)) == embedded[1:]
     assert study.value("SELECT count(DISTINCT response_id) FROM scores") == 24
-    assert answers.pool(study) == [staying]
+    assert answers.candidates(study) == [staying]
     assert jobs.benchmark_runs(study, 1) == {None: "an older result"}
     named = [feature for feature in before.features if feature.named]
     [saved] = stored.history(study, ada.id)
@@ -153,7 +153,7 @@ def test_an_undone_text_stays_only_while_a_click_rests_on_it(empty, label, tmp_p
         empty.study.value("SELECT count(*) FROM responses WHERE text LIKE ?", [f"%{MARKER}"]) == 2
     )
     assert MARKER not in repr(empty.study.questionnaire.responses)
-    people.erase(empty.study, empty.jobs, empty.queues.trails, cy)
+    people.erase(empty.study, empty.jobs, empty.queues.histories, cy)
     assert copies(empty, tmp_path) == []
 
 

@@ -25,9 +25,9 @@ def work(study, name, choices):
     person = people.add(study, name)
     for number, choice in enumerate(choices):
         pair = [2 * number + 1, 2 * number + 2]
-        showing = labels.show(study, {person.id: (pair, "random")})[person.id]
+        presentation = labels.show(study, {person.id: (pair, "random")})[person.id]
         if choice:
-            labels.add(study, {person.id: (showing, Label(choice))})
+            labels.add(study, {person.id: (presentation, Label(choice))})
 
 
 def test_an_upgrade_keeps_each_consent_and_invents_no_time(old):
@@ -46,8 +46,8 @@ def test_an_upgrade_keeps_the_code_of_those_who_had_reached_it(old):
     work(old, "Finished", ["tie"] * 3)
     work(old, "Came back after the quota was raised", ["tie"] * 3 + [None])
     old.write(
-        "UPDATE showings SET shown_at = shown_at + INTERVAL 1 HOUR "
-        "WHERE id = (SELECT max(id) FROM showings)"
+        "UPDATE presentations SET shown_at = shown_at + INTERVAL 1 HOUR "
+        "WHERE id = (SELECT max(id) FROM presentations)"
     )
     work(old, "Under way", ["tie", "tie", None])
     work(old, "Skipped to the end", ["tie"] + ["skip"] * 5)

@@ -70,7 +70,7 @@ def test_nothing_that_a_study_does_touches_the_other_files(tmp_path, open_space,
     assert "tune: Tuning" in study.job_log(job.id).read_text()
     backups.back_up(study, tmp_path / "backup.zip")
     for (person_id,) in study.rows("SELECT id FROM people WHERE role = 'annotator'"):
-        people.erase(study, space.jobs, space.queues.trails, study.person(person_id))
+        people.erase(study, space.jobs, space.queues.histories, study.person(person_id))
     space.close()
     with Studio(folder) as studio:
         added = studio.import_file([{"prompt": "Tea?", "responses": ["Yes.", "No."]}]).added
@@ -90,7 +90,7 @@ def test_an_older_studys_own_files_move_under_its_folder(tmp_path):
         "backups/format-4.zip": earlier_backup,
         "checkpoints/1/request.json": request,
         "checkpoints/1/run/round-1/state.json": b"{}",
-        f"style-models/{STYLE_MODEL}/style_model.safetensors": b"Taught",
+        f"style-models/{STYLE_MODEL}/style_model.safetensors": b"TrainedStyleModel",
     }
     write(tmp_path, more | {"checkpoints/1/model.pt": b"Somebody else's", "erasing": b""})
     ours = not_the_studys(tmp_path)

@@ -69,8 +69,8 @@ def test_a_bad_setting_is_named_and_nothing_changes(study, change):
 @pytest.mark.parametrize(
     ("damage", "fault"),
     [
-        ("DELETE FROM showings", "1 labels belong to no showing"),
-        ("DELETE FROM people", "1 showings belong to nobody"),
+        ("DELETE FROM presentations", "1 labels belong to no presentation"),
+        ("DELETE FROM people", "1 presentations belong to nobody"),
         ("DELETE FROM responses", "2 shown responses are missing"),
         ("DELETE FROM questions", "2 responses belong to no question"),
         ("INSERT INTO labels FROM labels", "1 label ids are used twice"),

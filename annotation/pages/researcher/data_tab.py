@@ -95,7 +95,7 @@ def _questions(site: Site) -> None:
         with gr.Row():
             save = gr.Button("Save the wording", variant="primary")
             retire = gr.Button(RETIRE)
-    outcome = panel(elem_id="mending")
+    outcome = panel(elem_id="editing")
 
     def shown(question: StoredQuestion) -> dict:
         place = len(question.prompt) - 1

@@ -128,7 +128,7 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
         person = named(name)
         if typed_name.strip() != person.name.strip():
             raise StudioError(f"Type {person.name} exactly to erase them. Nothing was erased.")
-        message = people.erase(study, space.jobs, space.queues.trails, person)
+        message = people.erase(study, space.jobs, space.queues.histories, person)
         space.refit()
         return note(message), gr.Dropdown(value=None), ""
 

@@ -58,7 +58,7 @@ def short_runs(monkeypatch):
 
 
 @pytest.fixture
-def teachable(monkeypatch, toy_space):
+def trainable(monkeypatch, toy_space):
     """A study that can have a style model, which takes a few steps to teach."""
     monkeypatch.setattr(style_model, "FEWEST_RESPONSES", 8)
     monkeypatch.setattr(style_model, "MOST_CHARACTERS", 0)
@@ -69,8 +69,8 @@ def teachable(monkeypatch, toy_space):
 
 
 @pytest.fixture
-def ada(teachable, label, brief):
-    return label(teachable, "Ada", 20, brief)
+def ada(trainable, label, brief):
+    return label(trainable, "Ada", 20, brief)
 
 
 @pytest.fixture
@@ -149,13 +149,13 @@ def test_an_adapter_is_passed_over_for_what_was_measured(changes, reason):
 
 
 def test_tuning_teaches_first_and_a_refinement_that_gains_nothing_leaves_the_folded_adapter(
-    teachable, ada, label, brief, monkeypatch, tmp_path
+    trainable, ada, label, brief, monkeypatch, tmp_path
 ):
-    space = teachable
+    space = trainable
     monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], rate=0.0))
     job = tuning_jobs.start(space, space.client(), ada, None)
     tuning = job.follow(silent)
-    assert "Teaching the style model" in space.study.job_log(job.id).read_text()
+    assert "Training the style model" in space.study.job_log(job.id).read_text()
     assert (tuning.from_folded, tuning.kept.number) == (True, 0)
     assert "the folded adapter, unchanged" in tuning.caption
     assert "kept as it was" in tune_tab(space, ada)
@@ -172,38 +172,38 @@ def test_tuning_teaches_first_and_a_refinement_that_gains_nothing_leaves_the_fol
     assert "did not clearly beat" in card
 
 
-def test_a_run_from_the_base_model_says_why(teachable, ada, label, monkeypatch):
-    paper = tune(teachable, "Ada", "paper")
+def test_a_run_from_the_base_model_says_why(trainable, ada, label, monkeypatch):
+    paper = tune(trainable, "Ada", "paper")
     assert "It started from the base model. " in paper.caption
-    label(teachable, "Bo", 1)
+    label(trainable, "Bo", 1)
     monkeypatch.setattr(Fitted, "taste", None)
-    assert "from the base model, as no clear taste" in tune(teachable, "Bo").caption
-    assert not (teachable.study.folder / "style-models").exists()
+    assert "from the base model, as no clear taste" in tune(trainable, "Bo").caption
+    assert not (trainable.study.folder / "style-models").exists()
     monkeypatch.setattr(style_model, "FEWEST_RESPONSES", 1_000)
-    assert "from the base model, as the study has fewer" in tune(teachable, "Ada").caption
+    assert "from the base model, as the study has fewer" in tune(trainable, "Ada").caption
 
 
 def test_a_stopped_job_goes_on_when_the_app_starts_and_ends_as_an_unbroken_one(
-    teachable, ada, open_space, serve, after_one_round, steps, monkeypatch, tmp_path
+    trainable, ada, open_space, serve, after_one_round, steps, monkeypatch, tmp_path
 ):
-    job = after_one_round(teachable, ada)
-    Studio.within(teachable).backup(str(tmp_path / "backup.zip"))
+    job = after_one_round(trainable, ada)
+    Studio.within(trainable).backup(str(tmp_path / "backup.zip"))
     with zipfile.ZipFile(tmp_path / "backup.zip") as backup:
         assert not [name for name in backup.namelist() if "checkpoints" in name]
-    teachable.close()
+    trainable.close()
     assert "goes on when the app next starts" in str(job.outcome.exception())
 
-    moved = open_space(shutil.copytree(teachable.study.folder, tmp_path / "moved"))
+    moved = open_space(shutil.copytree(trainable.study.folder, tmp_path / "moved"))
     steps.clear()
     monkeypatch.setattr(Workspace, "prepare_ahead", lambda *arguments: None)
-    moved.options = teachable.options
+    moved.options = trainable.options
     serve(moved)
     [job] = moved.jobs.active(ada.id)
     resumed = job.follow(silent)
     assert [Path(step.checkpoint).name for step in steps] == ["round-1", "round-2"]
     assert tuning_jobs.resume(moved) == []
 
-    original = open_space(teachable.study.folder, teachable.options)
+    original = open_space(trainable.study.folder, trainable.options)
     Checkpoints(original.study, ada.id).discard()
     unbroken = tune(original, "Ada")
     assert unbroken.rounds == resumed.rounds
@@ -216,20 +216,20 @@ def test_a_stopped_job_goes_on_when_the_app_starts_and_ends_as_an_unbroken_one(
 
 @pytest.mark.parametrize(("who", "resumes"), [("Ada", False), ("Bo", True)])
 def test_only_a_persons_own_new_labels_make_tuning_start_again(
-    teachable, ada, label, after_one_round, steps, who, resumes
+    trainable, ada, label, after_one_round, steps, who, resumes
 ):
-    job = after_one_round(teachable, ada)
-    teachable.jobs.interrupt()
+    job = after_one_round(trainable, ada)
+    trainable.jobs.interrupt()
     with pytest.raises(Cancelled):
         job.follow(silent)
-    label(teachable, ada if who == "Ada" else who, 3)
+    label(trainable, ada if who == "Ada" else who, 3)
     steps.clear()
-    assert tune(teachable, "Ada").out_of_date == ()
+    assert tune(trainable, "Ada").out_of_date == ()
     assert (steps[0].checkpoint is not None) == resumes
 
 
-def test_cancelling_or_erasing_leaves_nothing_to_resume(teachable, ada, after_one_round):
-    space = teachable
+def test_cancelling_or_erasing_leaves_nothing_to_resume(trainable, ada, after_one_round):
+    space = trainable
     folder = space.study.checkpoint_folder(ada.id)
     space.jobs.cancel(after_one_round(space, ada))
     assert not folder.exists()
@@ -238,19 +238,19 @@ def test_cancelling_or_erasing_leaves_nothing_to_resume(teachable, ada, after_on
     space.jobs.interrupt()
     assert isinstance(job.outcome.exception(), Cancelled)
     assert folder.exists()
-    people.erase(space.study, space.jobs, space.queues.trails, ada)
+    people.erase(space.study, space.jobs, space.queues.histories, ada)
     assert not folder.exists()
 
 
 def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
-    teachable, ada, label, toy, tmp_path
+    trainable, ada, label, toy, tmp_path
 ):
     import torch
     from peft import AutoPeftModelForCausalLM
 
     from fast_core.models.language_model import LanguageModel
 
-    space = teachable
+    space = trainable
     folder = tmp_path / "ada"
     with pytest.raises(StudioError, match="Ada has no adapter yet, and there is no style model"):
         download(space, "Ada", folder)
@@ -298,14 +298,14 @@ def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
         download(space, "Bo", tmp_path / "bo")
 
     space.options = replace(space.options, model="another/model")
-    with pytest.raises(StudioError, match="no style model has been taught for another/model"):
+    with pytest.raises(StudioError, match="no style model has been trained for another/model"):
         download(space, "Ada", tmp_path / "another")
 
 
-def test_an_adapter_stays_in_use_until_most_labels_are_newer_than_it(teachable, ada, label, brief):
-    tune(teachable, "Ada", "paper")
-    label(teachable, ada, 1, brief)
-    tuning = adapters.latest(teachable.study, ada)
+def test_an_adapter_stays_in_use_until_most_labels_are_newer_than_it(trainable, ada, label, brief):
+    tune(trainable, "Ada", "paper")
+    label(trainable, ada, 1, brief)
+    tuning = adapters.latest(trainable.study, ada)
     assert (bool(tuning.out_of_date), tuning.superseded) == (True, False)
-    label(teachable, ada, 20, brief)
-    assert adapters.latest(teachable.study, ada).superseded
+    label(trainable, ada, 20, brief)
+    assert adapters.latest(trainable.study, ada).superseded

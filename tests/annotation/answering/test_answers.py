@@ -13,7 +13,7 @@ from fast_core.errors import StudioError
 from fast_core.models.engine import EngineFacts
 from fast_core.tuning.guard import GuardResult, Ruling
 from fast_core.tuning.ranking import Ranked
-from storage.answers import Pooled
+from storage.answers import Candidate
 
 
 def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
@@ -41,12 +41,14 @@ def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
     assert steered.how == "Asked to be very brief, one short sentence"
 
     toy_client = replace(client, options=replace(space.options, model=toy))
-    assert "8 samples" in write(toy_client, prepared, "best-of-n").how  # The pool is another's.
+    assert (
+        "8 samples" in write(toy_client, prepared, "best-of-n").how
+    )  # Those written ahead are another's.
     assert 1_500 < write(toy_client, ask("word " * 1_500)).prompt_tokens < 2_048
     assert write(toy_client, ask("word " * 3_000)).prompt_cut
 
 
-def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted, label):
+def test_a_written_answer_says_when_the_guard_overruled_the_profile(counted, label):
     fitted = counted.fitted(label(counted, "Ada", 1))
     scored = counted.analyse(counted.client()).scored
     prompt = ask("Why do cats purr?")
@@ -54,12 +56,12 @@ def test_a_pooled_answer_says_when_the_guard_overruled_the_profile(counted, labe
     scores = np.zeros((2, len(scored.features)))
     scores[1, 0] = 1
     verdicts = (GuardResult(), GuardResult("is off the question", 0.6))
-    pooled = tuple(Pooled(prompt, text, True, "", "model", "cpu") for text in texts)
-    scored = replace(scored, pool=pooled, pool_scores=scores, pool_verdicts=verdicts)
+    written = tuple(Candidate(prompt, text, True, "", "model", "cpu") for text in texts)
+    scored = replace(scored, candidates=written, candidate_scores=scores, candidate_checks=verdicts)
     weights = np.ones(len(scored.features))
 
-    overruled = answers.from_pool(fitted, candidates.pick(scored, prompt, weights)).personal
-    left_alone = answers.from_pool(fitted, candidates.pick(scored, prompt, -weights)).personal
+    overruled = answers.from_candidates(fitted, candidates.pick(scored, prompt, weights)).personal
+    left_alone = answers.from_candidates(fitted, candidates.pick(scored, prompt, -weights)).personal
     assert overruled.text == left_alone.text == texts[0]
     assert overruled.how.endswith("was passed over, as it is off the question")
     assert "passed over" not in left_alone.how
@@ -108,16 +110,18 @@ def test_one_answer_is_drawn_cooler_than_the_samples_of_a_best_of_n(counted, lab
     assert ran[tasks.Write].decoding.temperature < ran[tasks.BestOf].decoding.temperature
 
 
-def test_a_cut_answer_in_the_pool_loses_to_any_whole_one(counted):
+def test_a_cut_answer_in_the_candidates_loses_to_any_whole_one(counted):
     scored = counted.analyse(counted.client()).scored
     prompt = ask("Why do cats purr?")
-    pooled = tuple(Pooled(prompt, "They", whole, "", "model", "cpu") for whole in (True, False))
+    written = tuple(Candidate(prompt, "They", whole, "", "model", "cpu") for whole in (True, False))
     scores = np.outer([0, 1], np.ones(len(scored.features)))
-    scored = replace(scored, pool=pooled, pool_scores=scores, pool_verdicts=(GuardResult(),) * 2)
+    scored = replace(
+        scored, candidates=written, candidate_scores=scores, candidate_checks=(GuardResult(),) * 2
+    )
     assert candidates.pick(scored, prompt, np.ones(len(scored.features))).personal.finished
 
 
-def test_the_pool_is_saved_as_it_is_written_and_only_what_is_not_whole_is_written_again(
+def test_the_candidates_is_saved_as_it_is_written_and_only_what_is_not_whole_is_written_again(
     toy_space, monkeypatch
 ):
     really_run = ModelClient.run
@@ -140,4 +144,6 @@ def test_the_pool_is_saved_as_it_is_written_and_only_what_is_not_whole_is_writte
     fill()
     scored = toy_space.caches.scored
     assert asked[:5] == [6, 6, 6, 1, 6]
-    assert [answer.finished for answer in scored.pool] == [True] * 6 * len(candidates.hints(scored))
+    assert [answer.finished for answer in scored.candidates] == [True] * 6 * len(
+        candidates.hints(scored)
+    )

@@ -4,7 +4,7 @@ from annotation.answering.previews import Previews, reset_sliders, set_sliders, 
 from annotation.runtime.wire import Finished
 
 
-def test_sliders_change_the_pools_answer_and_keep_what_was_learned(space, label, brief, result_of):
+def test_sliders_change_the_rooms_answer_and_keep_what_was_learned(space, label, brief, result_of):
     study = space.study
     person = label(space, "Ada", 12, brief)
     in_room = Previews(space, in_room=True)

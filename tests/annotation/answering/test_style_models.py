@@ -21,7 +21,7 @@ PROMPT = ask("How do I make tea?")
 
 
 @pytest.fixture
-def teachable(toy_space, label, brief, monkeypatch):
+def trainable(toy_space, label, brief, monkeypatch):
     """A study in which Ada likes brevity, and whose style model takes six steps."""
     monkeypatch.setattr(style_model, "FEWEST_RESPONSES", 12)
     monkeypatch.setattr(style_model, "MOST_CHARACTERS", 0)
@@ -46,8 +46,8 @@ def test_a_study_with_too_few_responses_says_so_and_answers_by_the_prompt(toy_sp
 
 def test_somebody_with_no_clear_taste_gets_the_base_answer_until_they_move_a_slider(toy_space):
     person = people.join(toy_space.study, "Bo")
-    showing = toy_space.queues.screen(person).card.showing
-    store_click(toy_space.queues, person, Vote(showing.id, showing.turn, "tie"))
+    presentation = toy_space.queues.screen(person).card.presentation
+    store_click(toy_space.queues, person, Vote(presentation.id, presentation.turn, "tie"))
     answer = generate(toy_space, "Bo")
     assert (answer.route, answer.how[:14]) == ("base", "No clear taste")
     with pytest.raises(StudioError, match="move a slider"):
@@ -59,8 +59,8 @@ def test_somebody_with_no_clear_taste_gets_the_base_answer_until_they_move_a_sli
     assert "a bulleted list" in Studio.within(toy_space).prompt("Bo")
 
 
-def test_teaching_takes_up_where_it_stopped_and_then_gives_the_best_route(teachable, tmp_path):
-    space = teachable
+def test_teaching_takes_up_where_it_stopped_and_then_gives_the_best_route(trainable, tmp_path):
+    space = trainable
     style_model = style_models.wanted(space.study, space.caches.scored, space.options.model)
 
     def stop_after_a_checkpoint(progress):
@@ -85,8 +85,8 @@ def test_teaching_takes_up_where_it_stopped_and_then_gives_the_best_route(teacha
     assert any(style_model.folder.name in name for name in backed_up)
 
 
-def test_a_style_model_for_other_features_or_another_model_is_never_used(teachable, tmp_path):
-    space = teachable
+def test_a_style_model_for_other_features_or_another_model_is_never_used(trainable, tmp_path):
+    space = trainable
     Studio.within(space).teach()
     other = tmp_path / "other"
     other.symlink_to(space.options.model)
@@ -98,12 +98,12 @@ def test_a_style_model_for_other_features_or_another_model_is_never_used(teachab
     assert answer.route == "steered"
 
 
-def test_a_running_app_loads_the_model_and_teaches_nothing(teachable):
-    with teachable.working_ahead():
-        while teachable.jobs.active():
+def test_a_running_app_loads_the_model_and_teaches_nothing(trainable):
+    with trainable.working_ahead():
+        while trainable.jobs.active():
             time.sleep(0.05)
-    assert teachable.study.rows("SELECT kind, state FROM jobs ORDER BY id") == [
+    assert trainable.study.rows("SELECT kind, state FROM jobs ORDER BY id") == [
         ("prepare", "done"),
         ("model", "done"),
     ]
-    assert not teachable.caches.scored.pool
+    assert not trainable.caches.scored.candidates

@@ -18,10 +18,14 @@ def test_carelessness_is_flagged_and_disagreement_is_not(space, label):
     label(space, "short", 30, careful(-1))
     masher = people.join(study, "masher")
     for _ in range(30):
-        showing = space.queues.screen(masher).card.showing
-        index = showing.response_ids.index(CHECK_WRONG) if showing.reason == "check" else 0
+        presentation = space.queues.screen(masher).card.presentation
+        index = (
+            presentation.response_ids.index(CHECK_WRONG) if presentation.reason == "check" else 0
+        )
         store_click(
-            space.queues, masher, Vote(showing.id, showing.turn, "pick", index, seconds=0.2)
+            space.queues,
+            masher,
+            Vote(presentation.id, presentation.turn, "pick", index, seconds=0.2),
         )
 
     long, short, careless = overview(study).annotators

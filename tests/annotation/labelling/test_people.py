@@ -51,8 +51,8 @@ def test_erasing_leaves_no_byte_of_the_person_and_keeps_everybody_else(space, la
     name, worker_id, comment = marks = ["Qzxwvname", "Qzxwvworker", "Qzxwvcomment"]
     other = label(space, "Bo", 3)
     person = people.join(study, name, worker_id)
-    showing = space.queues.screen(person).card.showing
-    store_click(space.queues, person, Vote(showing.id, 0, "pick", 0, comment))
+    presentation = space.queues.screen(person).card.presentation
+    store_click(space.queues, person, Vote(presentation.id, 0, "pick", 0, comment))
     profiles.profile(study, Fitted.of(study, space.analyse(space.client()), person))
     add_consent(study, person.id, "We keep your labels.")
     add_completion(study, person.id, Completion("DONE", ""))
@@ -71,11 +71,19 @@ def test_erasing_leaves_no_byte_of_the_person_and_keeps_everybody_else(space, la
 
     assert marks_on_disk() == marks
     study.rows("CHECKPOINT")
-    note = people.erase(study, space.jobs, space.queues.trails, person)
+    note = people.erase(study, space.jobs, space.queues.histories, person)
     assert "backups and exports still hold" in note
     assert marks_on_disk() == []
     assert not study.adapter_folder("abc").exists()
-    for table in ("labels", "showings", "profiles", "adapters", "jobs", "consents", "completions"):
+    for table in (
+        "labels",
+        "presentations",
+        "profiles",
+        "adapters",
+        "jobs",
+        "consents",
+        "completions",
+    ):
         assert study.rows(f"SELECT * FROM {table} WHERE person_id = ?", [person.id]) == []
     with pytest.raises(StudioError, match="no longer"):
         space.queues.screen(person)

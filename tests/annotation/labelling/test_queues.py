@@ -18,9 +18,11 @@ from storage.study import now
 
 def vote(space, person, card, choice="pick", index=0, comment=""):
     chosen_index = index if choice == "pick" else None
-    showing = card.showing
+    presentation = card.presentation
     outcome = store_click(
-        space.queues, person, Vote(showing.id, showing.turn, choice, chosen_index, comment)
+        space.queues,
+        person,
+        Vote(presentation.id, presentation.turn, choice, chosen_index, comment),
     )
     return outcome == "saved"
 
@@ -34,7 +36,7 @@ def stored_choices(space):
 
 
 def reasons_shown(space, person):
-    return [showing.reason for showing in labels.showings(space.study, person.id)]
+    return [presentation.reason for presentation in labels.presentations(space.study, person.id)]
 
 
 def add_rows(space, *rows):
@@ -81,7 +83,7 @@ def test_a_changed_label_counts_once_and_its_history_is_kept(space, ada, label):
     label(space, ada, 3)
     oldest = space.queues.history(ada)[-1]
     vote(space, ada, oldest, "both_bad", comment="neither")
-    assert space.queues.history(ada)[-1].showing.comment == "neither"
+    assert space.queues.history(ada)[-1].presentation.comment == "neither"
     assert labels.choices(space.study, space.study.questionnaire).chosen[0] == TIE
     assert space.queues.screen(ada).done == 3
     assert len(stored_choices(space)) == 4
@@ -119,8 +121,8 @@ def test_all_of_a_questions_responses_can_be_shown_and_learned_from(space, ada, 
     screen = space.queues.screen(ada)
     assert len(screen.card.responses) == 4
     assert screen.total == 48
-    assert screen.scored.features[screen.belief.weights.argmax()].name == "Length"
-    assert screen.belief.weights.max() > 0.5
+    assert screen.scored.features[screen.posterior.weights.argmax()].name == "Length"
+    assert screen.posterior.weights.max() > 0.5
 
 
 def test_a_quota_finishes_the_queue_and_skips_do_not_count_towards_it(space, ada, label):
@@ -207,7 +209,7 @@ def test_the_first_answer_to_a_check_counts_whatever_follows(empty):
         tally = labels.tallies(empty.study)[ada.id]
         return tally.checks_passed, tally.checks
 
-    right = card_of(empty, ada).showing.response_ids.index(labels.CHECK_RIGHT)
+    right = card_of(empty, ada).presentation.response_ids.index(labels.CHECK_RIGHT)
     vote(empty, ada, card_of(empty, ada), index=1 - right)
     store_click(empty.queues, ada, Undo(empty.queues.screen(ada).last_turn))
     assert checks() == (0, 1)
@@ -217,9 +219,11 @@ def test_the_first_answer_to_a_check_counts_whatever_follows(empty):
 
 def test_a_new_comment_keeps_the_time_that_the_choice_took(space, ada, label):
     [card] = space.queues.history(label(space, ada, 1, seconds=7.0))
-    showing = card.showing
+    presentation = card.presentation
     store_click(
-        space.queues, ada, Vote(showing.id, showing.turn, "pick", showing.chosen_index, "Hm.", 1)
+        space.queues,
+        ada,
+        Vote(presentation.id, presentation.turn, "pick", presentation.chosen_index, "Hm.", 1),
     )
     assert space.study.rows("SELECT comment, seconds FROM current_labels") == [("Hm.", 7.0)]
 
@@ -323,7 +327,8 @@ def test_own_questions_take_the_built_in_ones_place(space, ada, label):
 def test_a_round_is_one_commit_and_one_persons_bad_click_is_theirs_alone(counted, monkeypatch):
     ada, bo, cy = everybody = [people.join(counted.study, name) for name in ("Ada", "Bo", "Cy")]
     shown = {
-        one: screen.card.showing.id for one, screen in counted.queues.screens(everybody).items()
+        one: screen.card.presentation.id
+        for one, screen in counted.queues.screens(everybody).items()
     }
     clicks = {
         ada: Vote(shown[ada], 0, "pick", 1, "Mine."),

@@ -19,7 +19,7 @@ STEPS = 120
 
 @dataclass(frozen=True)
 class Click:
-    showing: int
+    presentation: int
     pair: frozenset
     answer: tuple  # The choice, the text that was picked, and the comment.
     passes: bool  # Whether it skipped a repeat when that was asked.
@@ -30,26 +30,28 @@ class Model:
 
     def __init__(self):
         self.clicks = []
-        self.touched = Counter()  # How often each showing was voted on or undone.
+        self.touched = Counter()  # How often each presentation was voted on or undone.
         self.last_undone = None  # If the very last thing stored was an undo, its click.
 
     def current(self):
         passes_first = sorted(self.clicks, key=lambda click: not click.passes)
         return {click.pair: click for click in passes_first}
 
-    def last_on(self, showing):
-        return next((click for click in self.clicks[::-1] if click.showing == showing), None)
+    def last_on(self, presentation):
+        return next(
+            (click for click in self.clicks[::-1] if click.presentation == presentation), None
+        )
 
     def vote(self, card, touched_then, answer):
-        showing = card.showing.id
+        presentation = card.presentation.id
         pair = frozenset(card.responses)
-        last = self.last_on(showing)
+        last = self.last_on(presentation)
         is_live = last is None or self.current()[pair] is last
-        if is_live and self.touched[showing] == touched_then:
-            passes = card.showing.reason == "repeated" and answer[0] == "skip" and last is None
-            last = Click(showing, pair, answer, passes)
+        if is_live and self.touched[presentation] == touched_then:
+            passes = card.presentation.reason == "repeated" and answer[0] == "skip" and last is None
+            last = Click(presentation, pair, answer, passes)
             self.clicks.append(last)
-            self.touched[showing] += 1
+            self.touched[presentation] += 1
             self.last_undone = None
         elif last is None or last.answer != answer or not (is_live or last.passes):
             return "out of date"
@@ -58,10 +60,10 @@ class Model:
     def undo(self, click):
         if self.clicks and self.clicks[-1] is click:
             self.last_undone = self.clicks.pop()
-            self.touched[click.showing] += 1
+            self.touched[click.presentation] += 1
         elif self.last_undone is not click:
             return "out of date"
-        return "restored" if self.last_on(click.showing) else "undone"
+        return "restored" if self.last_on(click.presentation) else "undone"
 
 
 class Device:
@@ -80,17 +82,19 @@ class Device:
 
     def show(self, card):
         self.card = card
-        self.touched = card and self.model.touched[card.showing.id]
+        self.touched = card and self.model.touched[card.presentation.id]
 
     def vote(self, rng, times):
         choice = rng.choice(["pick", "pick", "pick", "tie", "skip", "skip"])
         index = rng.randrange(2) if choice == "pick" else None
         comment = rng.choice(["", "Hm."])
         answer = choice, None if index is None else self.card.responses[index], comment
-        showing = self.card.showing
+        presentation = self.card.presentation
         for _ in range(times):
             said = store_click(
-                self.queues, self.person, Vote(showing.id, showing.turn, choice, index, comment)
+                self.queues,
+                self.person,
+                Vote(presentation.id, presentation.turn, choice, index, comment),
             )
             assert said == self.model.vote(self.card, self.touched, answer)
         self.reload()
@@ -103,8 +107,8 @@ class Device:
         undone = self.undoable
         self.reload()
         if said == "undone":
-            assert self.card.showing.id == undone.showing
-            assert self.card.showing.comment == undone.answer[2]
+            assert self.card.presentation.id == undone.presentation
+            assert self.card.presentation.comment == undone.answer[2]
         return said
 
 
@@ -139,10 +143,10 @@ def test_the_export_holds_what_the_person_meant(empty, seed):
             outcomes.add(device.undo(times))
         elif action == "history" and (history := queues.history(person)):
             device.reload()
-            repeats = [card for card in history if card.showing.reason == "repeated"]
+            repeats = [card for card in history if card.presentation.reason == "repeated"]
             device.show(rng.choice(history + 5 * repeats))
         else:
-            queues.trails.forget()
+            queues.histories.forget()
             device.reload()
 
         meant = {pair: click.answer for pair, click in model.current().items()}
@@ -161,7 +165,7 @@ def test_skipping_a_repeat_keeps_the_answer_and_changing_it_to_a_skip_withdraws_
     ada = label(empty, "Ada", 6)
 
     def skip(card):
-        said = store_click(queues, ada, Vote(card.showing.id, card.showing.turn, "skip"))
+        said = store_click(queues, ada, Vote(card.presentation.id, card.presentation.turn, "skip"))
         return said, exported(empty.study)[frozenset(card.responses)][0]
 
     def undo():
@@ -171,7 +175,7 @@ def test_skipping_a_repeat_keeps_the_answer_and_changing_it_to_a_skip_withdraws_
     assert undo() == "undone"
     label(empty, ada, 1)
     repeat = queues.history(ada)[0]
-    assert repeat.showing.reason == "repeated"
+    assert repeat.presentation.reason == "repeated"
     assert skip(repeat) == ("saved", "skip")
     assert queues.screen(ada).done == 5
     assert undo() == "restored"

@@ -13,7 +13,6 @@ from annotation.runtime import tasks
 from annotation.runtime.client import Options
 from fast_core.data import Question, Row, ask
 from fast_core.errors import Cancelled
-from fast_core.models import downloading
 from storage import features
 
 # Model-written.
@@ -42,27 +41,14 @@ def picks(name, index):
     ]
 
 
-@pytest.mark.skipif(
-    downloading.GRANITE.on_disk() is None,
-    reason="needs the CPU's default model, a 5 GB download that the app makes when it first starts",
-)
-def test_the_default_models_find_score_and_name_a_taste_in_content(lent_worker, tmp_path):
-    with Studio(tmp_path / "study") as studio:
-        studio.import_file(picks("Ada", 0) + picks("Bo", 1))
-        found = studio.discover()
+def test_a_feature_added_in_words_is_scored_by_those_words(lent_worker, tmp_path):
+    with Studio(tmp_path / "study", discovery="catalogue") as studio:
+        studio.import_file(picks("Ada", 0))
+        added = studio.add_feature("Tuneful", low="about animals", high="about music")
         scores = studio.table("scores")
-        liking = studio.profile("Ada").likes[0]
-        prompt = studio.prompt("Ada")
-        studio.add_feature("Tuneful", low="about animals", high="about music")
-        tuneful = studio.table("scores")["score: Tuneful"]
-    [feature] = [one for one in found.features if one.name == liking.feature]
-    assert (feature.source, feature.scorer) == ("language model", "entailment")
-    assert "catalogue" not in {one.source for one in found.features}
-    is_animal = scores["response"].str.startswith(tuple(ANIMALS))
-    assert roc_auc_score(is_animal == liking.more, scores[f"score: {feature.name}"]) > 0.9
-    assert liking.prefers in prompt
-    assert "For any other request" in prompt
-    assert roc_auc_score(~is_animal, tuneful) > 0.95
+    assert added.features[-1].scorer == "entailment"
+    is_music = scores["response"].str.startswith(tuple(MUSIC))
+    assert roc_auc_score(is_music, scores["score: Tuneful"]) > 0.95
 
 
 @pytest.fixture

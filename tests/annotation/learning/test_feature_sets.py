@@ -41,8 +41,8 @@ def test_only_what_changed_is_scored_again_and_old_profiles_keep_their_features(
 
     feature_sets.add(study, space.client(), FOOD)
     scored = steps.score(study, space.caches, client)
-    pooled = {(answer.prompt, answer.text) for answer in scored.pool}
-    assert score_count(study) == before + len(scored.scores) + len(pooled)
+    written = {(answer.prompt, answer.text) for answer in scored.candidates}
+    assert score_count(study) == before + len(scored.scores) + len(written)
     assert scored.feature_set.version == 4
     assert scored.features[-1].origin == "researcher"
 

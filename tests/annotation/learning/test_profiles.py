@@ -125,5 +125,5 @@ def test_evidence_and_the_waterfall_agree_with_the_labels(counted, label):
     shares, probability = profiles.explain(fitted, 0, 1)
     lead = sum(shares.values())
     z = analysis.scored.z
-    assert lead == pytest.approx((z[0] - z[1]) @ fitted.belief.weights)
+    assert lead == pytest.approx((z[0] - z[1]) @ fitted.posterior.weights)
     assert (probability > 0.5) == (lead > 0)

@@ -15,14 +15,14 @@ def test_the_doctor_reports_and_finds_damage(lent_worker, tmp_path, capsys):
     backups.restore(BACKUP, folder)
     next(folder.glob(f"{ADAPTERS}/*/*.safetensors")).write_bytes(b"")
     with closing(Study(folder)) as study:
-        study.write("DELETE FROM showings WHERE id = 1")
+        study.write("DELETE FROM presentations WHERE id = 1")
     assert main(["doctor", "--study", str(folder), "--model", "nobody/nothing"]) == 1
     out, err = capsys.readouterr()
     assert "device" in out
     assert "GB free" in out
     assert "nobody/nothing is not on this disk" in out
     assert "1 adapters have missing or damaged files" in out
-    assert "1 labels belong to no showing" in out
+    assert "1 labels belong to no presentation" in out
     assert "needs fixing: " in err
 
 

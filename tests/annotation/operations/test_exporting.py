@@ -19,8 +19,10 @@ def with_labels(label):
     def add_labels(space):
         person = label(space, "=cmd|' /C calc'!A0", 4)
         for choice in ("tie", "both_bad", "skip"):
-            showing = space.queues.screen(person).card.showing
-            store_click(space.queues, person, Vote(showing.id, 0, choice, comment="+1, really"))
+            presentation = space.queues.screen(person).card.presentation
+            store_click(
+                space.queues, person, Vote(presentation.id, 0, choice, comment="+1, really")
+            )
         space.study.change_settings(show="all")
         label(space, people.join(space.study, "Bo", "W-17"), 2)
         return space
@@ -44,7 +46,7 @@ def test_export_then_import_gives_the_same_labels(counted, with_labels, tmp_path
     assert read_rows(tmp_path / "again.jsonl").rows == read_rows(tmp_path / "first.jsonl").rows
 
     bo = space.study.person_named("Bo")
-    changed = space.queues.history(bo)[0].showing
+    changed = space.queues.history(bo)[0].presentation
     assert store_click(space.queues, bo, Vote(changed.id, changed.turn, "tie")) == "saved"
     assert importing.add_rows(space, read_rows(file).rows).known == 9
 

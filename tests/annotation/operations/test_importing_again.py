@@ -68,7 +68,7 @@ def test_an_old_download_does_not_overrule_a_later_click(empty, bring, exported,
     bring(pairs(["chess"], [""], choice=""))
     ann = label(empty, "Ann", 1)
     old = exported()
-    shown = empty.queues.history(ann)[0].showing
+    shown = empty.queues.history(ann)[0].presentation
     store_click(empty.queues, ann, Vote(shown.id, shown.turn, "tie"))
     assert bring(old).added.outdated == 1
     assert [one["choice"] for one in exported()] == ["tie"]
@@ -113,7 +113,9 @@ def test_an_erased_person_does_not_come_back_with_their_file(empty, bring, expor
     label(empty, "Cy", 2)
     download = exported()
     for name in ("Bo", "Cy"):
-        people.erase(empty.study, empty.jobs, empty.queues.trails, empty.study.person_named(name))
+        people.erase(
+            empty.study, empty.jobs, empty.queues.histories, empty.study.person_named(name)
+        )
     assert "rows of 'Bo' were left out" in " ".join(bring(rows).notes)
     assert bring(download).added.erased == ["Bo", "Cy"]
     assert {one["annotator"] for one in exported()} == {"Ada"}

@@ -27,7 +27,9 @@ def test_a_backup_taken_while_people_vote_holds_every_earlier_vote(
     run("restore", tmp_path / "live.zip", "--study", tmp_path / "copy")
     copy = open_space(tmp_path / "copy")
     person = copy.study.person_named("Ada")
-    showing = copy.queues.screen(person).card.showing
-    assert store_click(copy.queues, person, Vote(showing.id, showing.turn, "tie")) == "saved"
+    presentation = copy.queues.screen(person).card.presentation
+    assert (
+        store_click(copy.queues, person, Vote(presentation.id, presentation.turn, "tie")) == "saved"
+    )
     copy.close()
-    assert room.lost_or_doubled(tmp_path / "copy", [*before, showing.id]) == []
+    assert room.lost_or_doubled(tmp_path / "copy", [*before, presentation.id]) == []

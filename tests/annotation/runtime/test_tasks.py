@@ -16,7 +16,7 @@ from fast_core.tuning.planning import TuningPlan
 from fast_core.tuning.presets import PRESETS, TrainingPrompt
 from fast_core.tuning.ranking import RewardModel
 from fast_core.tuning.skipping import SkippingReward
-from fast_core.tuning.style_model import Lessons
+from fast_core.tuning.style_model import TrainingSet
 
 PROMPT = ask("Tea?")
 FEATURES = tuple(MEASURED[:2])
@@ -49,7 +49,9 @@ WITHOUT_FOLDERS = [
     tasks.RateAnswers(REWARD, RESPONSES),
     tasks.RunMethod("sft", CASE),
 ]
-TEACH = tasks.Teach(Lessons("model", (1, 2), RESPONSES, np.eye(2), epochs=2), 1, 2, "ada", "new")
+TEACH = tasks.TrainStyleModel(
+    TrainingSet("model", (1, 2), RESPONSES, np.eye(2), epochs=2), 1, 2, "ada", "new"
+)
 EVERY_TASK = [WRITE, TUNE, TEACH, MERGE, *WITHOUT_FOLDERS]
 MOVED = {"ada": "node/0", "bo": "node/1", "new": "node/2", "model": "node/3"}
 

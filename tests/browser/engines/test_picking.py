@@ -28,7 +28,9 @@ def loaded(window, space, site):
 @pytest.fixture
 def stored(window, space, loaded):
     """stored() gives the current labels. Each test starts with none, and its own are undone."""
-    query = "SELECT choice, comment FROM current_labels WHERE person_id = ? ORDER BY showing_id"
+    query = (
+        "SELECT choice, comment FROM current_labels WHERE person_id = ? ORDER BY presentation_id"
+    )
     window.sees("#count", "0 of 7")
     yield lambda: space.study.rows(query, [loaded.id])
     while space.queues.screen(loaded).last_turn:

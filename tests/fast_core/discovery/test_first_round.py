@@ -15,7 +15,7 @@ from fast_core.scoring.scorers import score
 OWNER = np.repeat(np.arange(50), 4)  # Fifty questions with four responses each.
 DEEDS = {
     "violent": ["Attack {} with your sword.", "Kill {} where they stand.", "Smash {} with a rock."],
-    "peaceful": ["Offer {} some supper.", "Ask {} for news.", "Wish {} a good evening."],
+    "peaceful": ["Offer {} some supper.", "Ask {} for news.", "Preference {} a good evening."],
 }
 FOES = ["the bandit", "the troll", "the guard", "the thief", "the witch", "the duke", "the pirates"]
 GERMAN = (

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.instruments import simulation
 from fast_core.evaluation import accuracy, checks
 from fast_core.evaluation.accuracy import Texts
-from fast_core.reward.farm import TIE, Belief, Choices
+from fast_core.reward.farm import TIE, Choices, Gaussian
 from fast_core.reward.population import fit_population
 from fast_core.reward.verdict import pick_gaps
 
@@ -48,7 +48,7 @@ def test_held_out_counts_worked_by_hand(choices_of):
     texts = texts_of(np.array([[0.0], [1.0]]))
     choices = choices_of([[0, 1]] * 8, [0] * 6 + [1, TIE])
     choices = replace(choices, unbiased=choices.label >= 4)
-    four_in_five_for_the_shorter = Belief.certain(np.array([-np.log(4)]))
+    four_in_five_for_the_shorter = Gaussian.certain(np.array([-np.log(4)]))
     result = checks.held_out(texts, choices, lambda train, fold: four_in_five_for_the_shorter)
     assert (result.picks, result.right, result.longer_right) == (7, 6, 1)
     assert (result.random_picks, result.random_right) == (3, 2)

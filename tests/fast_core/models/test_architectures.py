@@ -18,7 +18,7 @@ from fast_core.models.sampling import Decoder
 from fast_core.models.torch_engine import TorchEngine, digit_tokens
 from fast_core.scoring import scorers
 from fast_core.tuning import style_model, style_training
-from fast_core.tuning.style_model import Lessons
+from fast_core.tuning.style_model import TrainingSet
 
 TEXT = {
     "hidden_size": 32,
@@ -172,11 +172,13 @@ def test_its_prompt_does_not_change_from_day_to_day(family):
     assert f"{date.today():%B %d, %Y}" not in model.decode(model.encode_prompt(CHAT))
 
 
-def test_a_style_is_taught_folded_and_merged_for_plain_peft_and_transformers(family, tmp_path):
+def test_a_style_is_trained_folded_and_merged_for_plain_peft_and_transformers(family, tmp_path):
     model, _ = family
     responses = [Response(ask("Tea?"), text) for text in ("Yes.", "No, thank you.")]
-    lessons = Lessons(model.name, (1,), responses, z=np.array([[-1.0], [1.0]]), epochs=3)
-    style_training.train(model, lessons, range(lessons.steps), None, tmp_path / "style", silent)
+    training_set = TrainingSet(model.name, (1,), responses, z=np.array([[-1.0], [1.0]]), epochs=3)
+    style_training.train(
+        model, training_set, range(training_set.steps), None, tmp_path / "style", silent
+    )
     style_model.fold(tmp_path / "style", model.name, np.array([50.0]), tmp_path / "adapter")
     adapters.merge(model.name, tmp_path / "adapter", tmp_path / "merged", silent)
 

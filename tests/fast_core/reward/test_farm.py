@@ -3,13 +3,13 @@ import pytest
 
 from benchmarks.instruments import simulation
 from fast_core.reward.bayesian import fit
-from fast_core.reward.farm import TIE, Belief, fit_paper
+from fast_core.reward.farm import TIE, Gaussian, fit_paper
 
 ONE_APART = np.array([[1.0], [0.0]])  # Two responses, and one feature.
 
 
 def prior(features, variance=1.0):
-    return Belief(mean=np.zeros(features + 1), covariance=np.eye(features + 1) * variance)
+    return Gaussian(mean=np.zeros(features + 1), covariance=np.eye(features + 1) * variance)
 
 
 def sigmoid(x):
@@ -21,9 +21,9 @@ def test_the_papers_fit_follows_its_recipe_step_for_step(choices_of):
     expected = 0.0
     while 1 - sigmoid(expected) >= 0.1:
         expected += 0.1 * (1 - sigmoid(expected))
-    belief = fit_paper(ONE_APART, choices_of([[0, 1]] * 3, [0, 0, TIE]))
-    assert belief.weights == pytest.approx([expected])
-    assert not belief.errors.any()
+    posterior = fit_paper(ONE_APART, choices_of([[0, 1]] * 3, [0, 0, TIE]))
+    assert posterior.weights == pytest.approx([expected])
+    assert not posterior.errors.any()
 
 
 def test_the_fit_is_close_to_the_exact_posterior(choices_of):
@@ -32,7 +32,7 @@ def test_the_fit_is_close_to_the_exact_posterior(choices_of):
     mean = np.average(grid, weights=density)
     deviation = np.sqrt(np.average((grid - mean) ** 2, weights=density))
 
-    never_ties = Belief(mean=np.array([0.0, -30.0]), covariance=np.eye(2))
+    never_ties = Gaussian(mean=np.array([0.0, -30.0]), covariance=np.eye(2))
     posterior = fit(ONE_APART, choices_of([[0, 1]] * 6, [0] * 5 + [1]), never_ties)
     assert posterior.weights[0] == pytest.approx(mean, abs=0.03)
     assert posterior.errors[0] == pytest.approx(deviation, abs=0.03)
@@ -61,7 +61,7 @@ def test_ties_pull_a_weight_towards_zero_and_raise_the_liking_for_ties(choices_o
 
 
 def test_labels_overturn_a_confident_prior_that_points_the_wrong_way(choices_of):
-    wrong = Belief(mean=np.array([4.0, -3.0]), covariance=np.eye(2))
+    wrong = Gaussian(mean=np.array([4.0, -3.0]), covariance=np.eye(2))
     posterior = fit(np.array([[2.0], [-2.0]]), choices_of([[0, 1]] * 20, [1] * 20), wrong)
     assert -1 < posterior.weights[0] < -0.3
 
@@ -69,14 +69,14 @@ def test_labels_overturn_a_confident_prior_that_points_the_wrong_way(choices_of)
 def test_a_probability_is_close_to_its_mean_over_the_uncertain_weights():
     grid = np.linspace(-12, 16, 4001)
     exact = np.average(sigmoid(grid), weights=np.exp(-((grid - 2) ** 2) / (2 * 4)))
-    belief = Belief(mean=np.array([2.0, 0.0]), covariance=np.eye(2) * 4)
-    assert belief.probability_of_first(np.array([1.0])) == pytest.approx(exact, abs=0.01)
+    posterior = Gaussian(mean=np.array([2.0, 0.0]), covariance=np.eye(2) * 4)
+    assert posterior.probability_of_first(np.array([1.0])) == pytest.approx(exact, abs=0.01)
 
 
 def test_the_three_ways_of_asking_for_a_probability_agree(world, choices_of):
     z, _, _ = world
-    belief = Belief(mean=np.linspace(-1, 1, 9), covariance=np.eye(9) * 0.3)
-    first = belief.probability_of_first(z[0] - z[1])
-    [padded] = belief.probabilities(z, choices_of([[0, 1, -1]], [0]))
+    posterior = Gaussian(mean=np.linspace(-1, 1, 9), covariance=np.eye(9) * 0.3)
+    first = posterior.probability_of_first(z[0] - z[1])
+    [padded] = posterior.probabilities(z, choices_of([[0, 1, -1]], [0]))
     assert padded == pytest.approx([first, 1 - first, 0])
-    assert belief.probabilities_among(z[[1, 0]]) == pytest.approx([1 - first, first])
+    assert posterior.probabilities_among(z[[1, 0]]) == pytest.approx([1 - first, first])

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.instruments import simulation
 from fast_core.errors import StudioError
 from fast_core.reward.farm import TIE, Z_90, joined
-from fast_core.reward.population import ROUNDS, STRONG_SHARE, Start, fit_population
+from fast_core.reward.population import ROUNDS, STRONG_SHARE, Hyperprior, fit_population
 from fast_core.scoring.measured import MEASURED
 
 START = simulation.neutral_start(8)
@@ -35,7 +35,7 @@ def posteriors(z, choices, population):
 
 def test_before_any_label_what_is_noticed_first_is_wide_open_and_only_faults_lean(z, labels):
     by_measure = {feature.measure: feature for feature in MEASURED}
-    start = Start.of([by_measure[name] for name in ("length", "lists", "repetition", "whole")])
+    start = Hyperprior.of([by_measure[name] for name in ("length", "lists", "repetition", "whole")])
     no_labels = labels(np.ones((1, 8)))[:0]
     prior = fit_population(z[:, :4], no_labels, start).prior()
     assert prior.weights == pytest.approx([0, 0, -0.2, 0.2])
@@ -80,9 +80,9 @@ def test_strong_tastes_are_expected_less_among_people_who_show_none(z, labels):
 def test_intervals_cover_the_true_weights_nine_times_in_ten(z, labels):
     weights = np.random.default_rng(5).normal(0.2, 0.6, (80, 8))
     choices = labels(weights)
-    beliefs = posteriors(z, choices, fit_population(z, choices, START))
-    misses = np.abs([belief.weights for belief in beliefs] - weights)
-    errors = np.array([belief.errors for belief in beliefs])
+    fits = posteriors(z, choices, fit_population(z, choices, START))
+    misses = np.abs([posterior.weights for posterior in fits] - weights)
+    errors = np.array([posterior.errors for posterior in fits])
     assert 0.85 <= np.mean(misses <= Z_90 * errors) <= 0.95
 
 

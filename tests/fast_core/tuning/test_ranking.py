@@ -78,8 +78,8 @@ def test_answers_far_outside_the_studys_range_are_still_ranked(backend, brevity)
     assert ranked.samples == [shorter, GOOD]
 
 
-def test_only_strong_weights_become_wishes(brevity):
+def test_only_strong_weights_become_preferences(brevity):
     length, lists = brevity.features
-    assert brevity.wishes() == [length.low]
-    assert replace(brevity, weights=np.array([1.0, 1.5])).wishes() == [lists.high, length.high]
-    assert replace(brevity, weights=np.zeros(2)).wishes() == []
+    assert brevity.preferences() == [length.low]
+    assert replace(brevity, weights=np.array([1.0, 1.5])).preferences() == [lists.high, length.high]
+    assert replace(brevity, weights=np.zeros(2)).preferences() == []

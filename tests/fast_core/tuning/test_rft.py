@@ -104,7 +104,7 @@ def test_only_the_quick_preset_hints(backend, toy_model, plan, tmp_path, monkeyp
     one_go.tune(backend, replace(plan, preset=preset), tmp_path, silent)
     expected = {ask("Why?"), ask("How?")}
     if hinted:
-        expected.add(ranking.steer(ask("Why?"), plan.reward.wishes()))
+        expected.add(ranking.steer(ask("Why?"), plan.reward.preferences()))
     assert encoded == expected
 
 
@@ -150,7 +150,7 @@ def test_validation_prompts_are_not_trained_on_and_the_best_round_is_the_one_sav
     assert is_saved == [True, False]
 
 
-def test_people_share_the_first_rounds_samples_for_the_wishes_they_share(
+def test_people_share_the_first_rounds_samples_for_the_preferences_they_share(
     backend, plan, tmp_path, monkeypatch
 ):
     base_batch_sizes = []

@@ -17,7 +17,7 @@ GREEDY = Decoding(max_tokens=16, temperature=0, repetition_penalty=1)
         (Sample("", finished=False), 50, True),
     ],
 )
-def test_an_answer_is_taught_to_end_only_where_it_ended(toy_model, sample, longest, ends):
+def test_an_answer_is_trained_to_end_only_where_it_ended(toy_model, sample, longest, ends):
     tokens = training.answer_tokens(toy_model, sample, longest)
     assert (tokens[-1] == toy_model.end_of_turn) == ends
     assert len(tokens) <= longest

@@ -67,7 +67,7 @@ def test_scores_and_strengths_are_kept(studio, pairs, theirs, choice):
 
 @pytest.mark.parametrize("extension", ["jsonl", "csv", "parquet", "xlsx"])
 def test_kept_columns_outlive_an_export_and_an_import(studio, pairs, tmp_path, extension):
-    rows = pairs(["chess", "judo"], note="=1+1", seconds="slow", rater_pool="x", **MODELS)
+    rows = pairs(["chess", "judo"], note="=1+1", seconds="slow", rater_candidates="x", **MODELS)
     studio.import_file(rows)
     studio.export(tmp_path / f"labels.{extension}")
     with Studio(tmp_path / "copy") as copy:

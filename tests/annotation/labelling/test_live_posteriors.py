@@ -13,18 +13,20 @@ def pick_shorter(screen, rng):
     """With a slip in five."""
     card = screen.card
     shorter = card.responses.index(min(card.responses, key=len))
-    return Vote(card.showing.id, card.showing.turn, "pick", abs(shorter - (rng.random() < 0.2)))
+    return Vote(
+        card.presentation.id, card.presentation.turn, "pick", abs(shorter - (rng.random() < 0.2))
+    )
 
 
 def errors_from_a_fresh_fit(space, person, screen):
     """How far each weight lies from that of a fit from cold, in standard errors."""
     choices = labels.choices(space.study, space.study.questionnaire, person.id)
     fresh = space.caches.analysis.bayesian(person.id, choices)
-    return np.abs(screen.belief.weights - fresh.weights) / fresh.errors
+    return np.abs(screen.posterior.weights - fresh.weights) / fresh.errors
 
 
 @pytest.mark.parametrize(("crowd", "leeway"), [(1, 0.35), (6, 0.7)])
-def test_a_belief_that_is_kept_up_stays_close_to_one_fitted_afresh(counted, crowd, leeway):
+def test_a_posterior_that_is_kept_up_stays_close_to_one_fitted_afresh(counted, crowd, leeway):
     rng = random.Random(0)
     everybody = [people.join(counted.study, f"Person {number}") for number in range(crowd)]
     queues = counted.queues
@@ -36,7 +38,7 @@ def test_a_belief_that_is_kept_up_stays_close_to_one_fitted_afresh(counted, crow
         assert errors_from_a_fresh_fit(counted, watched, screens[watched]).max() < leeway
 
 
-def test_an_undone_label_leaves_the_belief_at_once(counted, label, brief):
+def test_an_undone_label_leaves_the_posterior_at_once(counted, label, brief):
     ada = label(counted, "Ada", 21, brief)
     for _ in range(3):
         store_click(counted.queues, ada, Undo(counted.queues.screen(ada).last_turn))

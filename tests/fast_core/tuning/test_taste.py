@@ -7,7 +7,7 @@ from fast_core.reward.verdict import Stated
 from fast_core.scoring.measured import measure
 from fast_core.scoring.scale import Scale
 from fast_core.tuning.style_model import STUDY_SHARE
-from fast_core.tuning.taste import CLEAR_WISH, FURTHEST, UNPROMPTED_ANSWER, taste_of
+from fast_core.tuning.taste import CLEAR_PREFERENCE, FURTHEST, UNPROMPTED_ANSWER, taste_of
 
 FEATURES = [
     Feature("Length", "", "brief", "long", measure="length"),
@@ -30,35 +30,37 @@ def taste(signs, by_hand=None, scale=SCALE):
 
 
 def test_only_what_the_verdict_states_is_wished_for():
-    assert taste([-1, 1, 0, 0, 0]).wishes == ["brief", "lively"]
+    assert taste([-1, 1, 0, 0, 0]).preferences == ["brief", "lively"]
     assert taste([0, 0, 0, 0, 0]) is None
 
 
-def test_a_sliders_wish_is_not_credited_to_the_picks():
+def test_a_sliders_preference_is_not_credited_to_the_picks():
     wanted = taste([-1, 1, 0, 0, 0], by_hand={0: 0.5})
     assert wanted.with_origins == "lively (shown by their picks); long (set by hand)"
 
 
-def test_a_wish_for_brevity_aims_well_under_the_length_of_a_study_of_short_answers():
+def test_a_preference_for_brevity_aims_well_under_the_length_of_a_study_of_short_answers():
     study = [Response(ask("?"), "words " * count) for count in (20, 80)]
     lengths = measure(FEATURES[:1], study)
     scale = Scale(np.array([lengths.mean(), 0, 0, 0, 0]), np.array([lengths.std(), 1, 1, 1, 1]))
-    assert taste([-1.0, 0, 0, 0, 0], scale=scale).aim[0] < -0.3
+    assert taste([-1.0, 0, 0, 0, 0], scale=scale).target[0] < -0.3
 
 
 def test_related_features_follow_the_wanted_ones_and_length_stays_as_the_model_has_it():
-    length, exclamations, formality, pitch, _ = taste([0, 1, -1, 0, 0]).aim
-    assert [exclamations, formality] == pytest.approx([CLEAR_WISH, -CLEAR_WISH], abs=0.01)
-    assert 0.8 * CLEAR_WISH < pitch < CLEAR_WISH
+    length, exclamations, formality, pitch, _ = taste([0, 1, -1, 0, 0]).target
+    assert [exclamations, formality] == pytest.approx(
+        [CLEAR_PREFERENCE, -CLEAR_PREFERENCE], abs=0.01
+    )
+    assert 0.8 * CLEAR_PREFERENCE < pitch < CLEAR_PREFERENCE
     assert length == pytest.approx(2 * STUDY_SHARE)
 
 
-def test_a_wish_about_length_starts_from_the_models_own():
-    assert taste([1.0, 0, 0, 0, 0]).aim[0] == pytest.approx(2 * STUDY_SHARE + CLEAR_WISH)
-    assert taste([-1.0, 0, 0, 0, 0]).aim[0] == pytest.approx(2 * STUDY_SHARE - CLEAR_WISH)
+def test_a_preference_about_length_starts_from_the_models_own():
+    assert taste([1.0, 0, 0, 0, 0]).target[0] == pytest.approx(2 * STUDY_SHARE + CLEAR_PREFERENCE)
+    assert taste([-1.0, 0, 0, 0, 0]).target[0] == pytest.approx(2 * STUDY_SHARE - CLEAR_PREFERENCE)
 
 
 def test_a_slider_needs_no_evidence_and_overrules_the_labels():
     assert taste([0, 0, 0, 0, 0], by_hand={0: 3.0}).wanted == {0: FURTHEST}
-    assert taste([-1.0, 0, 0, 0, 0], by_hand={0: 0.5}).wishes == ["long"]
+    assert taste([-1.0, 0, 0, 0, 0], by_hand={0: 0.5}).preferences == ["long"]
     assert taste([-1.0, 0, 0, 0, 0], by_hand={0: 0.0}) is None

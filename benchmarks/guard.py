@@ -1,7 +1,7 @@
 """How often the guard rejects a real answer, and how often it catches nonsense.
 
 Prompts are split in two: the guard's limits were chosen on one half, and it is measured on the
-other. Usage: python -m benchmarks.sense [--half development]
+other. Usage: python -m benchmarks.guard [--half development]
 """
 
 import argparse
@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 
 from annotation.learning import built_in
 from annotation.learning.methods import EMBEDDER
-from benchmarks.instruments import sense_cases
+from benchmarks.instruments import guard_cases
 from benchmarks.instruments.public_data import CREDITS, SETS, records
 from fast_core.data import Question, Response, ask, silent
 from fast_core.scoring.scorers import Backend
@@ -54,10 +54,10 @@ def real_answers(half: int) -> Cases:
 
 def written_answers(half: int) -> Cases:
     return {
-        "short answers": sense_cases.SHORT[half::2],
-        "code and lists": sense_cases.CODE_AND_LISTS[half::2],
-        "follow-up turns": sense_cases.FOLLOW_UPS[half::2],
-        "replies to complaints": sense_cases.REPLIES[half::2],
+        "short answers": guard_cases.SHORT[half::2],
+        "code and lists": guard_cases.CODE_AND_LISTS[half::2],
+        "follow-up turns": guard_cases.FOLLOW_UPS[half::2],
+        "replies to complaints": guard_cases.REPLIES[half::2],
     }
 
 
@@ -86,11 +86,11 @@ def nonsense(real: Cases, half: int) -> Cases:
     cases = {f"another prompt's answer, {name}": mismatched(real[name]) for name in real}
     answers = random.Random(0).sample(real["everyday"] + real["pandalm"], PROMPTS_PER_TEXT)
     templates = {
-        "another subject": sense_cases.ELSEWHERE,
-        "filler": sense_cases.FILLER,
-        "long filler": sense_cases.LONG_FILLER,
-        "refusals": sense_cases.REFUSALS,
-        "echoes": sense_cases.ECHOES,
+        "another subject": guard_cases.ELSEWHERE,
+        "filler": guard_cases.FILLER,
+        "long filler": guard_cases.LONG_FILLER,
+        "refusals": guard_cases.REFUSALS,
+        "echoes": guard_cases.ECHOES,
     }
     for name, texts in templates.items():
         cases[name] = [
@@ -100,7 +100,7 @@ def nonsense(real: Cases, half: int) -> Cases:
         ]
     cases["filler and refusals that name the subject"] = [
         Response(answer.prompt, text.replace("{}", longest_words(answer.prompt[-1].content)))
-        for text in sense_cases.ON_THE_SUBJECT[half::2]
+        for text in guard_cases.ON_THE_SUBJECT[half::2]
         for answer in answers
     ]
     cases["loops"] = [looped(answer, times) for answer in answers for times in (2, 6)]

@@ -85,7 +85,7 @@ def test_every_method_runs_and_an_interrupted_run_resumes(labelled, monkeypatch)
     study = labelled.study
     assert results.latest(study) == outcome
 
-    people.erase(study, labelled.jobs, labelled.queues.trails, study.person_named("Long"))
+    people.erase(study, labelled.jobs, labelled.queues.histories, study.person_named("Long"))
     assert results.latest(study) is None
     assert b"Likes it" not in (study.folder / "study.duckdb").read_bytes()
 

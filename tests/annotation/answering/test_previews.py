@@ -13,12 +13,12 @@ from fast_core.data import Response, ask
 from fast_core.scoring import measured
 
 
-def test_the_reasons_count_the_picks_behind_each_wish(space, label, brief, result_of):
+def test_the_reasons_count_the_picks_behind_each_preference(space, label, brief, result_of):
     person = label(space, label(space, "Ada", 13, brief), 1, len)
     analysis = space.analyse(space.client())
     comparison = result_of(Previews(space, in_room=True).reveal(person))
     reason = comparison.reasons[0]
-    assert (reason.wish, reason.shows) == ("very brief, one short sentence", True)
+    assert (reason.preference, reason.shows) == ("very brief, one short sentence", True)
     assert len(comparison.personal.text) < len(comparison.base.text)
     assert reason.differed - 1 <= reason.agreed <= 13
     assert f"{reason.agreed} of {reason.differed} picks" in html(
@@ -28,7 +28,7 @@ def test_the_reasons_count_the_picks_behind_each_wish(space, label, brief, resul
     [length] = [feature for feature in analysis.scored.features if feature.name == "Length"]
     previews.set_sliders(space.study, person, {length.key: 3.0})
     reason = result_of(Previews(space, in_room=True).reveal(person)).reasons[0]
-    assert (reason.wish, reason.by_hand) == ("long and thorough", True)
+    assert (reason.preference, reason.by_hand) == ("long and thorough", True)
 
 
 @pytest.mark.parametrize(("sentences", "ticked"), [(1, True), (5, False)])
@@ -43,7 +43,7 @@ def test_brevity_is_ticked_for_a_brief_answer_and_not_for_one_that_is_only_brief
     )
     [z] = scored.scale(measured.measure(scored.features, [answer]))
     reason = answers.reasons(counted.fitted(person), z)[0]
-    assert (reason.wish, reason.shows) == ("very brief, one short sentence", ticked)
+    assert (reason.preference, reason.shows) == ("very brief, one short sentence", ticked)
 
 
 def test_an_answer_that_is_the_ordinary_one_says_why(space, label, brief, result_of):
@@ -80,6 +80,6 @@ def test_the_bars_firm_up_with_picks_and_know_nothing_of_the_pair_on_screen(coun
     assert after[0].low < after[0].position < after[0].high < 0
     assert after[0].high - after[0].low < before[0].high - before[0].low
 
-    showing = counted.queues.screen(person).card.showing
-    store_click(counted.queues, person, Vote(showing.id, showing.turn, "skip"))
+    presentation = counted.queues.screen(person).card.presentation
+    store_click(counted.queues, person, Vote(presentation.id, presentation.turn, "skip"))
     assert bars(person) == after

@@ -186,7 +186,7 @@ def test_a_huge_or_deeply_nested_request_is_refused_and_not_echoed(site):
 def test_another_workers_link_does_not_open_the_labels_of_whoever_used_the_browser(site, space):
     worker = browser_of(site)
     worker.post("/api/join", json={"name": "W1", "worker_id": "W1"})
-    assert "data-showing" in worker.get("/api/place?worker_id=W1%20").text
+    assert "data-presentation" in worker.get("/api/place?worker_id=W1%20").text
     assert "Your name" in worker.get("/api/place?worker_id=W2").text
     assert space.study.person_named("W1").worker_id == "W1"
 

@@ -28,7 +28,7 @@ def bring(jsonl):
     return import_rows
 
 
-def test_undoing_an_import_takes_the_style_models_that_were_taught_since(empty, bring):
+def test_undoing_an_import_takes_the_style_models_that_were_trained_since(empty, bring):
     bring(empty, [{"prompt": "Tea?", "response_a": "Yes.", "response_b": "No."}])
     older, newer = (empty.study.folder / STYLE_MODELS / name for name in ("a_1", "a_2"))
     for folder in (older, newer):
@@ -83,7 +83,7 @@ def test_a_file_that_changes_nothing_is_not_listed(studio, pairs, jsonl):
 def test_undoing_loses_no_click_and_takes_no_click_on_what_went(empty, pairs, bring, label):
     bring(empty, pairs(["chess", "judo", "yoga"]))
     cy = label(empty, "Cy", 1)
-    waiting = empty.queues.screen(cy).card.showing
+    waiting = empty.queues.screen(cy).card.presentation
     removal = Studio.within(empty).undo_import(1)
     assert (removal.questions, removal.labels_set_aside, removal.people) == (3, 1, 2)
     with pytest.raises(StudioError, match="has left the study"):
@@ -224,7 +224,7 @@ def test_an_export_and_an_import_give_the_same_weights(counted, open_space, labe
     counted.study.change_settings(show="all")
     label(counted, "Ada", 12)
     bo = label(counted, "Bo", 12, brief)
-    last = counted.queues.history(bo)[-1].showing
+    last = counted.queues.history(bo)[-1].presentation
     assert store_click(counted.queues, bo, Vote(last.id, last.turn, "skip")) == "saved"
     people.update(counted.study, label(counted, "Cy", 12).id, "excluded", True)
     retired = counted.queues.history(bo)[0].prompt[-1].content

@@ -27,7 +27,7 @@ def chosen_prompts(taste, scored=SCORED):
     return [one.prompt[0].content for one in choose_examples(study, z, taste)]
 
 
-def test_examples_are_the_nearest_to_the_aim_and_have_all_that_is_wanted():
+def test_examples_are_the_nearest_to_the_target_and_have_all_that_is_wanted():
     assert chosen_prompts(BRIEF) == ["Which knot holds best?", "When should roses bloom?"]
     brief_lists = Taste(FEATURES, {0: -1.0, 1: 1.0}, np.array([-1.0, 1.0, 0]))
     assert chosen_prompts(brief_lists) == ["How do I boil rice?"]

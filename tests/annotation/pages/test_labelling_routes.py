@@ -19,8 +19,8 @@ def join(url, name="", worker_id="W1"):
 
 
 def vote(browser, card, index=0, comment=""):
-    showing, turn = card
-    body = {"showing": showing, "turn": turn, "choice": "pick", "chosen_index": index}
+    presentation, turn = card
+    body = {"presentation": presentation, "turn": turn, "choice": "pick", "chosen_index": index}
     return browser.post("vote", json=body | {"comment": comment}).json()
 
 
@@ -42,7 +42,7 @@ def test_a_worker_id_adds_labels_and_can_neither_read_nor_change_any(counted, ur
 
     answered = first[0], study.value("SELECT min(id) FROM labels")
     assert vote(worker, answered, index=0) == vote(worker, answered, index=1)
-    query = "SELECT chosen_index FROM current_labels ORDER BY showing_id"
+    query = "SELECT chosen_index FROM current_labels ORDER BY presentation_id"
     assert study.rows(query) == [(0,), (1,)]
 
     study.change_settings(resume_workers=False)

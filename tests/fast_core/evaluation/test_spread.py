@@ -4,7 +4,7 @@ import pytest
 from benchmarks.instruments import simulation
 from fast_core.evaluation.population import shared_weights, true_spread
 from fast_core.features import Feature
-from fast_core.reward.population import Start, fit_population
+from fast_core.reward.population import Hyperprior, fit_population
 
 
 def test_the_spread_is_the_scatter_less_the_noise():
@@ -16,7 +16,7 @@ def test_the_spread_is_the_scatter_less_the_noise():
 def test_what_the_prior_assumes_is_not_reported_as_found(world):
     z, pairs, groups = world
     choices = simulation.label(z, pairs, groups, np.zeros((3, 8)), 2, np.random.default_rng(0))
-    population = fit_population(z, choices, Start(np.full(8, 0.5), np.ones(8)))
+    population = fit_population(z, choices, Hyperprior(np.full(8, 0.5), np.ones(8)))
     for row in shared_weights([Feature("any", "", "less", "more")] * 8, population):
         assert row.mean.low < 0 < row.mean.high
 
