@@ -66,8 +66,12 @@ def _small_study(folder: Path) -> None:
 def _first_format(new: Path, old: Path) -> None:
     """Write a study's labels again, as the first format stored them."""
     with closing(study.Study(new)) as source:
-        tables = ("people", "questions", "responses", "response_sets", "presentations", "labels")
+        tables = ("people", "questions", "responses", "response_sets")
         contents = {table: source.table(f"FROM {table}") for table in tables}
+        contents["showings"] = source.table("FROM presentations")
+        contents["labels"] = source.table(
+            "SELECT * RENAME presentation_id AS showing_id FROM labels"
+        )
     with (
         patch.object(study, "migrations", return_value=study.migrations()[:1]),
         closing(study.Study(old, create=True)) as target,

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from fast_core.data import content_id
 from storage import people, scratch
+from storage.batches import Label
 from storage.database import Cursor, insert
 from storage.files.rows import as_name
-from storage.importing import Label
 from storage.scratch import remove
 from storage.study import ADAPTERS, BACKUPS, CHECKPOINTS, LOGS, STYLE_MODELS, Erasure, Study
 

@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from fast_core.data import Row, content_id
 from storage import edits, erasing, metadata, people
+from storage.batches import Label
 from storage.database import Cursor, insert
 from storage.files.rows import as_name
-from storage.importing import Label
 from storage.labels import IN_APP
 from storage.study import now
 

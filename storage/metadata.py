@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from fast_core.data import Columns, Metadata, Row
+from storage.batches import Item
+from storage.files.conversations import parsed
 from storage.files.metadata import MODEL
-from storage.files.questions import parsed
-from storage.importing import Item
 from storage.study import Study
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False)

@@ -4,6 +4,7 @@ A person's folder holds what they asked for, the run as it was planned, the fold
 starts from, and its last finished round. Each appears whole or not at all.
 """
 
+import json
 import shutil
 import uuid
 from dataclasses import dataclass, replace
@@ -61,7 +62,8 @@ class Checkpoints:
     def request(self) -> Request | None:
         """What the person's unfinished job was asked for, if they have one."""
         try:
-            return wire.loads(self._request_file.read_bytes())
+            # Only its values are read: the file also names the class, which was once elsewhere.
+            return Request(*json.loads(self._request_file.read_bytes())["dataclass"][-1])
         except (FileNotFoundError, ValueError):  # A power cut can leave it empty.
             return None
 

@@ -22,7 +22,7 @@ from fast_core.features import CONTENT, Feature, packed, statement, with_unique_
 from fast_core.scoring import probes
 from storage import features
 from storage.features import FROM_FILE, FeatureSet
-from storage.files.questions import parsed
+from storage.files.conversations import parsed
 from storage.metadata import MetadataColumns
 
 MOST_TAGS = 24

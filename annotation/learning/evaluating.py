@@ -24,7 +24,7 @@ from fast_core.evaluation.population import (
 from fast_core.reward.farm import Choices
 from fast_core.scoring.scale import within_prompts
 from storage import exporting, people
-from storage.importing import UNNAMED
+from storage.batches import UNNAMED
 from storage.people import Person
 
 NEWCOMER = -1  # In place of the id of somebody who is not in the study.

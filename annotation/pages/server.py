@@ -108,8 +108,10 @@ def build(site: Site) -> Gate:
     app = FastAPI(openapi_url=None, lifespan=_lifespan)
     for error in (StudioError, RequestValidationError):
         app.add_exception_handler(error, gate.error_response)
-    for routes in (app_routes, labelling_routes, app_routes, chat_routes):
-        app.include_router(routes.router(site))
+    app.include_router(app_routes.router(site))
+    app.include_router(app_routes.download_router(site))
+    app.include_router(labelling_routes.router(site))
+    app.include_router(chat_routes.router(site))
     for path, page in PAGES.items():
         blocks = page(site).queue(default_concurrency_limit=None)
         blocks._queue.sleep_when_free = QUEUE_POLL_SECONDS

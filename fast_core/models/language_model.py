@@ -21,7 +21,7 @@ from fast_core.errors import StudioError
 from fast_core.models.adapters import CONFIG_FILE, WEIGHTS_FILE, LowRank, Mixture
 from fast_core.models.device import MemoryBudget
 from fast_core.models.engine import CutsToFit
-from fast_core.models.loaded import Recent
+from fast_core.models.recent import Recent
 from fast_core.models.targets import target_modules
 
 MARK = "MARK"

@@ -1,13 +1,12 @@
 """The models of one process, each loaded when it is first needed."""
 
 import copy
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from huggingface_hub import try_to_load_from_cache
@@ -20,6 +19,7 @@ from fast_core.models.downloading import Quantised
 from fast_core.models.engine import Engine, EngineFacts, Server
 from fast_core.models.language_model import LanguageModel
 from fast_core.models.llama_cpp_process import SLOTS
+from fast_core.models.recent import Recent
 from fast_core.models.torch_engine import MOST_ROWS, TorchEngine
 
 if TYPE_CHECKING:  # Each takes seconds to import, so it waits until it is needed.
@@ -30,35 +30,6 @@ if TYPE_CHECKING:  # Each takes seconds to import, so it waits until it is neede
 Model = TypeVar("Model")
 CACHED_TEXTS = 10_000
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
-
-
-class Recent:
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._kept: OrderedDict[Hashable, Any] = OrderedDict()  # The longest unused first.
-
-    def values(self, keys: Sequence[Hashable], compute: Callable[[list[int]], Iterable]) -> list:
-        """Return a value for each key, computing those that are not kept in one call.
-
-        `compute` is given one index into `keys` for each distinct key that is missing.
-        """
-        values = {key: self._kept[key] for key in keys if key in self._kept}
-        missing = {key: index for index, key in enumerate(keys) if key not in values}
-        if missing:
-            values.update(zip(missing, compute(list(missing.values())), strict=True))
-        for key, value in values.items():
-            self._kept[key] = value
-            self._kept.move_to_end(key)
-        while len(self._kept) > self._size:
-            self._kept.popitem(last=False)
-        return [values[key] for key in keys]
-
-    def forget(self, keys: Iterable[Hashable]) -> None:
-        for key in keys:
-            self._kept.pop(key, None)
-
-    def clear(self) -> None:
-        self._kept.clear()
 
 
 def _on_disk(name: str) -> bool:

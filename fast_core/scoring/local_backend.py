@@ -10,7 +10,8 @@ import numpy as np
 from fast_core.data import Decoding, Rated, Report, Response, ask, response_id
 from fast_core.features import Feature
 from fast_core.models.engine import Server, as_much_as_fits
-from fast_core.models.loaded import Models, Recent
+from fast_core.models.loaded import Models
+from fast_core.models.recent import Recent
 from fast_core.scoring.scorers import MODEL_SCORERS
 
 CACHED_RATINGS = 200_000

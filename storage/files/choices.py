@@ -11,7 +11,7 @@ from typing import Any
 from fast_core.data import Choice, Columns
 from fast_core.errors import StudioError
 from storage.files.columns import RESPONSE, Layout, field_of, own_name, response_columns
-from storage.files.questions import as_id, as_text, parsed
+from storage.files.conversations import as_id, as_text, parsed
 from storage.files.table import BadRow, Table, compact, quote
 
 Label = tuple[Choice | None, int | None]  # The choice and, for a pick, the response's position.

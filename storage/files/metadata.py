@@ -8,7 +8,7 @@ from functools import lru_cache
 from fast_core.data import MAX_WORKER_ID, Columns, Metadata
 from storage.files.choices import FALSE, TRUE, choice_key
 from storage.files.columns import KEPT_PREFIX, PERSON, RESPONSE, Layout, column_flag, side_of
-from storage.files.questions import as_id, parsed
+from storage.files.conversations import as_id, parsed
 from storage.files.table import BadRow, Record, Table, check_text, compact, is_blank, plain, quote
 
 MODEL = "model"  # The name under which a response's model is kept, whatever its column was called.

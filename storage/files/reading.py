@@ -12,8 +12,8 @@ from fast_core.errors import StudioError
 from fast_core.features import Feature, Scorer
 from fast_core.scoring.measured import RULES
 from storage.files.columns import KEPT_PREFIX, check_field
+from storage.files.conversations import parsed
 from storage.files.formats import SAVE_AGAIN, open_table
-from storage.files.questions import parsed
 from storage.files.readers import PLAIN, flatten
 from storage.files.rows import ARRANGEMENTS, RowReader
 from storage.files.table import BadRow, Record, Table, check_text, compact, is_blank, quote

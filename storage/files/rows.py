@@ -30,8 +30,9 @@ from storage.files.columns import (
     no_column,
     set_aside,
 )
+from storage.files.conversations import as_id, as_text, parsed
 from storage.files.metadata import Keeper, best_score_name, is_set, stem
-from storage.files.questions import QuestionReader, as_id, as_text, parsed
+from storage.files.questions import QuestionReader
 from storage.files.table import (
     BadRow,
     Record,

@@ -17,8 +17,8 @@ import pyarrow as pa
 from fast_core.data import Columns, Metadata, Prompt, Row
 from fast_core.errors import StudioError
 from storage.files.columns import KEPT_PREFIX
+from storage.files.conversations import may_hold_turns
 from storage.files.metadata import ID_NAMES, MODEL
-from storage.files.questions import may_hold_turns
 from storage.files.reading import is_left_unread
 from storage.files.table import MAX_SHEET_ROWS, NOTES, Record, compact, plain, quote
 

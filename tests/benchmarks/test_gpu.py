@@ -13,12 +13,12 @@ for package in ("cachetools", "datasets", "duckdb", "gradio", "openai", "pydanti
 
 from benchmarks import gpu
 from benchmarks.instruments import plain
-from fast_core.tuning.style import training_set
+from fast_core.tuning import style_model
 
 gpu.STUDY_PROMPTS = 2
 plain.FEATURES = 4
-training_set.EPOCHS = 1
-training_set.BATCH_SIZE = 8
+style_model.EPOCHS = 1
+style_model.BATCH_SIZE = 8
 decoding = replace(gpu.PAPER.decoding, max_tokens=8)
 small = replace(gpu.PAPER, rounds=1, epochs=1, plain_samples=2, decoding=decoding)
 parts = gpu.Parts(sys.argv[1], Path(sys.argv[2]), small)

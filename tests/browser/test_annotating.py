@@ -135,10 +135,10 @@ def test_a_double_press_a_second_tab_a_taken_name_and_a_late_comment(
     second_tab = visit(url, context=page.context)
     second_tab.page.get_by_label("Your name").fill("Ada again")
     page.get_by_label("Your name").fill("bo")
-    ada.click("Hyperprior")
+    ada.click("Start")
     ada.sees("#refusal", "already called bo")
     ada.join("Ada")
-    second_tab.click("Hyperprior")
+    second_tab.click("Start")
     second_tab.sees("#saved", "already joined as Ada.")
     second_tab.page.close()
 

@@ -77,7 +77,7 @@ def test_a_worker_is_handed_over_changes_device_and_is_handed_back(empty, site, 
     study.change_settings(resume_workers=False)  # So that the id is not what saves them.
     page.route("**/api/join", lose_the_reply, times=1)
     page.get_by_label("I have read this").check()
-    worker.click("Hyperprior")
+    worker.click("Start")
     worker.sees("#count", "0 of 2")
     expect(page.locator("#forming")).to_have_count(0)
     worker.label(1)
@@ -115,7 +115,7 @@ def test_a_frame_in_another_site_keeps_its_person_or_says_that_it_cannot(site, v
     page = visit(platform.url).page
     frame = page.frame_locator("iframe")
     frame.get_by_label("Your name").fill("Ada")
-    frame.get_by_role("button", name="Hyperprior").click()
+    frame.get_by_role("button", name="Start").click()
     frame.locator("#labelling[aria-busy=false] #pick-0").click()
     expect(frame.locator("#count")).to_have_text("1 of 12")
     frame.get_by_role("tab", name="Your taste").click()
@@ -131,7 +131,7 @@ def test_a_frame_in_another_site_keeps_its_person_or_says_that_it_cannot(site, v
 
     page.route("**/api/join", refuse_the_cookie)
     frame.get_by_label("Your name").fill("Bo")
-    frame.get_by_role("button", name="Hyperprior").click()
+    frame.get_by_role("button", name="Start").click()
     own_tab = frame.get_by_role("link", name="Carry on in a tab of its own")
     expect(own_tab).to_be_visible()
     bo = site.study.person_named("Bo")

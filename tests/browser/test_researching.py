@@ -185,6 +185,22 @@ def test_settings_keep_what_is_typed_and_undo_no_later_change(empty, serve, visi
     assert (empty.study.settings.open, empty.study.settings.consent) == (False, "Half a sent")
 
 
+# In the very frame in which the box appears, as a slow browser lets a person do.
+TYPE_AS_THE_FOLD_OPENS = """(text) => new Promise((done) => {
+  const holding = (tag, words) =>
+    [...document.querySelectorAll(tag)].find((one) => one.textContent.includes(words));
+  const watcher = new MutationObserver(() => {
+    const box = holding("label", "Encoding")?.querySelector("input, textarea");
+    if (!box) return;
+    watcher.disconnect();
+    box.value = text;
+    done(box.dispatchEvent(new Event("input", { bubbles: true })));
+  });
+  watcher.observe(document.body, { childList: true, subtree: true });
+  holding("button", "Correct how it is read").click();
+})"""
+
+
 def test_an_upload_names_its_encoding_and_a_typed_one_overrides_it(
     empty, serve, visit, tmp_path, monkeypatch
 ):
@@ -202,9 +218,8 @@ def test_an_upload_names_its_encoding_and_a_typed_one_overrides_it(
     boss.sees("#preview", "It’s £3 for ½ a pot.")
     boss.sees("#preview", "Windows-1252")
 
-    boss.click("Correct how it is read")
+    boss.page.evaluate(TYPE_AS_THE_FOLD_OPENS, "klingon")
     encoding = boss.page.get_by_label("Encoding")
-    encoding.fill("klingon")
     boss.sees("#preview", "klingon")
     expect(boss.page.get_by_role("button", name="Import", exact=True)).to_be_disabled()
     encoding.fill("cp1250")

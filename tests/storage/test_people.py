@@ -2,11 +2,10 @@ from contextlib import closing
 
 import pytest
 
-from storage import labels, people, settings
+from storage import people, settings
 from storage import study as study_module
-from storage.labels import Label
 from storage.people import Completion
-from storage.study import Study
+from storage.study import Study, now
 
 
 @pytest.fixture
@@ -25,9 +24,17 @@ def work(study, name, choices):
     person = people.add(study, name)
     for number, choice in enumerate(choices):
         pair = [2 * number + 1, 2 * number + 2]
-        presentation = labels.show(study, {person.id: (pair, "random")})[person.id]
+        [(shown,)] = study.rows(
+            "INSERT INTO showings (person_id, set_id, response_ids, reason, shown_at) "
+            "VALUES (?, ?, ?, 'random', ?) RETURNING id",
+            [person.id, number, pair, now()],
+        )
         if choice:
-            labels.add(study, {person.id: (presentation, Label(choice))})
+            study.write(
+                "INSERT INTO labels (person_id, showing_id, choice, comment, created_at) "
+                "VALUES (?, ?, ?, '', ?)",
+                [person.id, shown, choice, now()],
+            )
 
 
 def test_an_upgrade_keeps_each_consent_and_invents_no_time(old):
@@ -46,8 +53,8 @@ def test_an_upgrade_keeps_the_code_of_those_who_had_reached_it(old):
     work(old, "Finished", ["tie"] * 3)
     work(old, "Came back after the quota was raised", ["tie"] * 3 + [None])
     old.write(
-        "UPDATE presentations SET shown_at = shown_at + INTERVAL 1 HOUR "
-        "WHERE id = (SELECT max(id) FROM presentations)"
+        "UPDATE showings SET shown_at = shown_at + INTERVAL 1 HOUR "
+        "WHERE id = (SELECT max(id) FROM showings)"
     )
     work(old, "Under way", ["tie", "tie", None])
     work(old, "Skipped to the end", ["tie"] + ["skip"] * 5)

@@ -84,13 +84,13 @@ def test_nothing_that_a_study_does_touches_the_other_files(tmp_path, open_space,
 
 def test_an_older_studys_own_files_move_under_its_folder(tmp_path):
     zipfile.ZipFile(OLD_STUDY).extractall(tmp_path)
-    request = b'{"dataclass": ["annotation.answering.adapters", "Request", ["quick", null]]}\n'
+    request = b'{"dataclass": ["annotation.answering.checkpoints", "Request", ["quick", null]]}\n'
     earlier_backup = (Path(__file__).parent / "formats/format-4.zip").read_bytes()
     more = {
         "backups/format-4.zip": earlier_backup,
         "checkpoints/1/request.json": request,
         "checkpoints/1/run/round-1/state.json": b"{}",
-        f"style-models/{STYLE_MODEL}/style_model.safetensors": b"TrainedStyleModel",
+        f"style-models/{STYLE_MODEL}/style_model.safetensors": b"Trained",
     }
     write(tmp_path, more | {"checkpoints/1/model.pt": b"Somebody else's", "erasing": b""})
     ours = not_the_studys(tmp_path)

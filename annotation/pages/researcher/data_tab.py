@@ -252,14 +252,19 @@ def build(site: Site, tab: gr.Tab) -> None:
     def follow_form(
         before: tuple, paths: Uploads, meant: str, typed: str, skip: bool, *chosen: str
     ) -> dict:
-        """One listener draws every preview, or a slow one could land on top of a later one."""
+        """Previews are drawn one at a time, or a slow one could land on top of a later one."""
         if not paths:
             return {preview: "", button: gr.Button(interactive=False), listed: ([], ())}
         updates = {}
         is_new = paths != before[0]
         if is_new:
+            # Only what is set is cleared. Gradio holds an update for a folded box until it opens,
+            # and would then write it over the first thing that is typed.
+            set_by_hand = zip(
+                (meanings, encoding, skip_bad), (meant, typed, skip), ("", "", False), strict=True
+            )
+            updates = {box: empty for box, value, empty in set_by_hand if value}
             meant, typed, skip, chosen = "", "", False, (GUESS,) * len(columns)
-            updates = {meanings: meant, encoding: typed, skip_bad: skip}
         header = _header(paths, typed)
         if is_new or header != before[1]:  # The columns' names follow the encoding.
             names = [GUESS, IGNORE, *header]
@@ -291,16 +296,9 @@ def build(site: Site, tab: gr.Tab) -> None:
         message = " ".join([imported.summary, *imported.notes])
         return note(ON_THIS_TAB.reword(message)), None, gr.Button(interactive=False)
 
-    changes = [
-        upload.upload,
-        upload.delete,
-        upload.clear,
-        *(control.change for control in controls),
-    ]
-    on(
-        changes,
-        follow_form,
-        [listed, upload, *controls],
-        [listed, preview, button, corrections, *controls],
-    )
+    # The lists fire on `input` alone. Filling them would otherwise start more previews.
+    changes = [upload.upload, upload.delete, upload.clear]
+    changes += [meanings.change, encoding.change, skip_bad.change, *(one.input for one in columns)]
+    drawn = [listed, preview, button, corrections, *controls]
+    on(changes, follow_form, [listed, upload, *controls], drawn, concurrency_limit=1)
     press(button, import_file, [upload, *controls], [preview, upload, button])

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from fast_core.errors import StudioError
 from storage.files.columns import field_of, listed
+from storage.files.conversations import as_conversation
 from storage.files.formats import as_record
-from storage.files.questions import as_conversation
 from storage.files.readers import data_sets, labelling_tools
 from storage.files.table import Record, Table
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from storage.files.choices import as_score
 from storage.files.columns import KEPT_PREFIX, LABEL_FIELDS, find_layout
-from storage.files.questions import as_texts, parsed
+from storage.files.conversations import as_texts, parsed
 from storage.files.table import Record, Table, without
 
 

@@ -17,7 +17,7 @@ from storage.files.columns import (
     response_columns,
     set_aside,
 )
-from storage.files.questions import as_id, as_text, parsed
+from storage.files.conversations import as_id, as_text, parsed
 from storage.files.table import BadRow, Record, Table, compact, is_blank, quote, without
 
 # A task's own data fills none of these.

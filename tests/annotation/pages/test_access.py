@@ -14,6 +14,7 @@ import pytest
 from annotation.labelling.people import join
 from annotation.pages import address, annotator, app_routes, labelling_routes, room, server
 from annotation.pages.access import LABELLING_ONLY, NEEDED
+from annotation.pages.researcher.page import page as researcher_page
 from storage import people
 from storage.people import researcher
 
@@ -134,7 +135,7 @@ def test_only_the_researcher_gets_the_researchers_routes_and_pages(site, space, 
 
 def test_handlers_check_the_role(site, ada, change):
     as_annotator = {site.cookie("annotator"): ada.secret, site.cookie("researcher"): ada.secret}
-    for blocks in (researcher.page(site), room.page(site)):
+    for blocks in (researcher_page(site), room.page(site)):
         assert_every_handler_says(NEEDED["researcher"], blocks, {})
         assert_every_handler_says(NEEDED["researcher"], blocks, as_annotator)
     blocks = annotator.page(site)

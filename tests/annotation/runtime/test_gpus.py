@@ -26,7 +26,7 @@ LISTING = "GPU-a1, NVIDIA H100 80GB HBM3\nGPU-b2, NVIDIA T400\nGPU-c3, NVIDIA H1
 def test_the_cards_are_those_named_or_else_those_like_the_first(
     monkeypatch, driver, visible, expected
 ):
-    monkeypatch.setattr(worker, "QUERY", [sys.executable, "-c", driver])
+    monkeypatch.setattr(worker, "GPU_QUERY", [sys.executable, "-c", driver])
     monkeypatch.delenv(worker.VISIBLE, raising=False)
     if visible is not None:
         monkeypatch.setenv(worker.VISIBLE, visible)

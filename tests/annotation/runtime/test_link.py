@@ -7,8 +7,8 @@ import threading
 from annotation.runtime.worker import Link
 
 ECHO = """
-from annotation.runtime import link
-connection = link.connect()
+from annotation.runtime import worker
+connection = worker.connect()
 connection.send_bytes(connection.recv_bytes()[::-1])
 """
 

@@ -160,6 +160,7 @@ def test_rows_of_a_batch_go_on_as_they_would_alone_when_one_leaves(family):
     model, _ = family
     texts = [model.encode_prompt(prompt) for prompt in (ask("Why?"), CHAT, ask("How so, then?"))]
     decoder = Decoder(model, texts, [None] * 3)
+    decoder.read_prompts()
     decoder.keep([0, 2])
     logits = decoder.step(torch.tensor([7, 9], device=model.device)).float()
     alone = [logits_of(model.network, [*texts[0], 7]), logits_of(model.network, [*texts[2], 9])]

@@ -1,4 +1,4 @@
-from fast_core.models.loaded import Recent
+from fast_core.models.recent import Recent
 
 
 def test_only_what_is_missing_is_computed_and_the_longest_unused_is_forgotten():

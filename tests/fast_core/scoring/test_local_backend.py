@@ -30,7 +30,7 @@ def judged(backend, monkeypatch):
         return real_rate(model, features, responses, report)
 
     backend.clear_caches()
-    monkeypatch.setattr(scorers, "rate", rate)
+    monkeypatch.setattr(scorers, "judge_with", rate)
     return calls
 
 
