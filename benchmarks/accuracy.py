@@ -1,48 +1,37 @@
-"""Held-out accuracy on the public label sets with default settings, as `evaluate` prints it.
+"""Held-out accuracy on the public sets in which people judge quality, with the default settings.
 
-The defaults were chosen on half of each set's groups. `--untouched` keeps only the other half.
+The defaults were chosen on half of each set's groups. Only the other half's labels are used here.
 """
 
 import argparse
-import tempfile
-import time
-from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from annotation import Studio, importing
 from annotation.cli import terminal
-from annotation.runtime.client import Options
-from annotation.workspace import Workspace
+from annotation.learning import evaluating
 from benchmarks.instruments import public_data
+from benchmarks.instruments.studies import opened
 from fast_core.data import content_id
 from fast_core.evaluation.accuracy import METHODS, SIZES, Result
 from storage.files import read_rows
 
 
-def evaluate(name: str, flags: argparse.Namespace) -> list[Result]:
-    rows = read_rows(public_data.path(name)).rows
-    if flags.untouched:
-        rows = tuple(row for row in rows if content_id(row.group) % 2)
-    options = Options(embedder=flags.embedder)
-    results: list[Result] = []
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Workspace(Path(folder), options, create=True)) as space,
-    ):
-        importing.add_rows(space, rows)
-        for seed in range(flags.seeds):
-            space.study.change_settings(seed=seed)
-            space.analyse(space.client())
-            started = time.perf_counter()
-            evaluation = Studio.within(space).evaluate()
-            seconds = time.perf_counter() - started
-            print(f"\n{name}, in {seconds:.1f} s\n{terminal.accuracies(evaluation)}", flush=True)
+def evaluate(name: str, studies: Path, seeds: int) -> list[Result]:
+    with opened(studies, name, read_rows(public_data.path(name)).rows) as space:
+        client = space.client()
+        analysis = space.analyse(client)
+        questionnaire = analysis.scored.questionnaire
+        untouched = np.array([content_id(group) % 2 == 1 for group in questionnaire.group_names])
+        choices = analysis.choices[untouched[questionnaire.owner[analysis.choices.shown[:, 0]]]]
+        results: list[Result] = []
+        for seed in range(seeds):
+            half = replace(analysis, choices=choices, seed=seed)
+            evaluation = evaluating.evaluate(space.study, client, half)
+            print(f"\n{name}\n{terminal.accuracies(evaluation)}", flush=True)
             results += evaluation.results
-        if flags.population:
-            print(terminal.population(Studio.within(space).population()), flush=True)
     return results
 
 
@@ -61,16 +50,12 @@ def summarise(title: str, results: list[Result]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--untouched", action="store_true")
-    parser.add_argument("--population", action="store_true", help="print each set's findings too")
-    parser.add_argument("--embedder")
-    parser.add_argument(
-        "--seeds", type=int, default=1, help="average over so many draws of the five splits"
-    )
+    parser.add_argument("--studies", type=Path, default=Path("benchmark-studies"), help="kept here")
+    parser.add_argument("--seeds", type=int, default=3, help="draws of the five splits")
     flags = parser.parse_args()
     threadpool_limits(1)
     print(public_data.CREDITS)
-    by_set = {name: evaluate(name, flags) for name in public_data.SETS}
+    by_set = {name: evaluate(name, flags.studies, flags.seeds) for name in public_data.SETS}
     pooled = []
     for name, results in by_set.items():
         summarise(name, results)

@@ -197,21 +197,6 @@ def _predict(name: str, analysis: Analysis, sizes: tuple[int, ...]) -> None:
         print(f"{name}, {result.labels} labels, {result.method}: {per_cent(result.accuracy)}")
 
 
-def quality(studies: Path) -> None:
-    """The sets in which people judged quality, with three draws of the splits."""
-    print(public_data.CREDITS)
-    methods = {key: accuracy.METHODS[key] for key in (accuracy.OURS, accuracy.LONGER)}
-    for name in public_data.SETS:
-        with opened(studies, name, read_rows(public_data.path(name)).rows) as space:
-            analysis = space.analyse(space.client())
-            print(*analysis.scored.feature_set.notes[1:], analysis.scored.scored_by)
-            for seed in range(3):
-                [ours, _], _ = accuracy.evaluate(
-                    analysis.scored.texts, analysis.counted, sizes=[16], seed=seed, methods=methods
-                )
-                print(f"{name}, 16 labels, seed {seed}: {per_cent(ours.accuracy)}", flush=True)
-
-
 def large(studies: Path) -> None:
     """Each response joins the start of one free-time response to the end of another."""
     rows = Tagged("free-time").rows
@@ -228,9 +213,7 @@ def large(studies: Path) -> None:
         print(*feature_set.notes, *(f.rated_by for f in feature_set.features if f.fitted_to))
 
 
-PARTS = {
-    part.__name__: part for part in (naming, second_round, answering, predicting, quality, large)
-}
+PARTS = {part.__name__: part for part in (naming, second_round, answering, predicting, large)}
 
 
 def main() -> None:

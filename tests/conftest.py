@@ -65,6 +65,15 @@ SLOW_PATHS = [
     "test_defaults.py",
     "test_faults.py",
     "test_packaging.py",
+    "promises",
+    "annotation/learning/test_content.py",
+    "annotation/operations/test_report.py",
+    # These make many studies, at a second or more each.
+    "annotation/labelling/test_rules.py",
+    "annotation/operations/test_editing.py",
+    "annotation/test_notebook.py",
+    "storage/test_backups.py",
+    "storage/test_read_only.py",
     # These take seconds to import, for Gradio, Ray or torch.
     "annotation/pages/test_access.py",
     "annotation/runtime/test_cluster.py",

@@ -73,10 +73,13 @@ def worker_of(site):
     return browser
 
 
-def statuses_of(site, browser, *modules):
+ROUTERS = (app_routes.router, app_routes.download_router, labelling_routes.router)
+
+
+def statuses_of(site, browser, *routers):
     statuses = {}
-    for module in modules:
-        for route in module.router(site).routes:
+    for router in routers:
+        for route in router(site).routes:
             [method] = route.methods
             path = re.sub(r"{\w+}", "1", route.path)
             with browser.stream(method, path, json={}) as reply:
@@ -99,7 +102,7 @@ def assert_every_handler_says(words, blocks, cookies):
 
 
 def test_a_stranger_gets_only_the_open_routes(site):
-    statuses = statuses_of(site, browser_of(site), app_routes, labelling_routes, app_routes)
+    statuses = statuses_of(site, browser_of(site), *ROUTERS)
     assert {path: status for path, status in statuses.items() if status != 403} == OPEN_ROUTES
     assert {"/api/vote", "/api/adapter.zip", "/api/command", "/enter/1"} <= set(statuses)
 
@@ -108,7 +111,7 @@ def test_a_worker_id_opens_the_vote_and_no_other_route(site):
     [(name, value)] = worker_of(site).cookies.items()
     browser = httpx.Client(base_url=site.url, headers={"cookie": f"{name}={value}"})
     assert browser.get(f"/enter/{value}").status_code == 403
-    statuses = statuses_of(site, browser, app_routes, labelling_routes, app_routes)
+    statuses = statuses_of(site, browser, *ROUTERS)
     opened = {path: status for path, status in statuses.items() if status != 403}
     assert opened == OPEN_ROUTES | {"/api/vote": 422}
 
@@ -116,7 +119,7 @@ def test_a_worker_id_opens_the_vote_and_no_other_route(site):
 def test_only_the_researcher_gets_the_researchers_routes_and_pages(site, space, ada):
     forger = httpx.Client(base_url=site.url, cookies={site.cookie("researcher"): ada.secret})
     for browser in (browser_of(site), browser_of(site, ada), forger):
-        downloads = statuses_of(site, browser, app_routes)
+        downloads = statuses_of(site, browser, app_routes.download_router)
         del downloads["/api/adapter.zip"]  # An annotator's own.
         assert set(downloads.values()) == {403}
         for page in ("research", "room"):
