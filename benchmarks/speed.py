@@ -16,7 +16,6 @@ from annotation.workspace import Workspace
 from benchmarks import room
 from benchmarks.instruments import public_data
 from fast_core.data import Row
-from storage.files import write_records
 
 PRESSES = 100
 PEOPLE = 1_000
@@ -38,7 +37,7 @@ LAST_CHARTS = {"Person": "#waterfall", "Everyone": "#side-by-side", "Features": 
 def join(browser: Browser, url: str) -> Page:
     page = browser.new_page()
     page.goto(url)
-    page.fill("#name", "Benchmark")
+    page.fill("#name", f"Benchmark {time.monotonic_ns()}")  # A name can join only once.
     page.keyboard.press("Enter")
     page.wait_for_selector("#pair")
     return page
@@ -132,19 +131,9 @@ def import_and_label(browser: Browser, file: Path, rows: int, study: Path) -> No
     started = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True)
     print(f"import of {rows:,} rows: {time.perf_counter() - started:.1f} s", flush=True)
-    with room.app(study) as app:
+    with room.app(study, "--discovery", "catalogue") as app:  # The default would take ten minutes.
         room.wait_for_features(app.url)
         press_keys(join(browser, app.url), app.url, f"{rows:,} rows")
-
-
-def tenfold(records: list[dict]) -> list[dict]:
-    """Copy records with new people and prompts. The texts recur, which spares only the embedder."""
-    copies = []
-    for number in range(10):
-        for record in records:
-            renamed = {key: f"{record[key]} {number}" for key in ("annotator", "prompt", "group")}
-            copies.append(record | renamed)
-    return copies
 
 
 def main() -> None:
@@ -156,11 +145,8 @@ def main() -> None:
         add_people(scratch / "built-in")
         researcher_pages(browser, scratch / "built-in")
 
-        records = public_data.records("arguments")
-        copies = tenfold(records)
-        write_records(scratch / "tenfold.jsonl.gz", copies)
-        import_and_label(browser, public_data.path("arguments"), len(records), scratch / "once")
-        import_and_label(browser, scratch / "tenfold.jsonl.gz", len(copies), scratch / "tenfold")
+        rows = len(public_data.records("arguments"))
+        import_and_label(browser, public_data.path("arguments"), rows, scratch / "arguments")
 
 
 if __name__ == "__main__":
