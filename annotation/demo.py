@@ -12,9 +12,9 @@ from annotation.learning import person_fit, steps
 from annotation.learning.analysis import Analysis, Scored
 from annotation.learning.person_fit import Fitted
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Jobs
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Row, ask
 from fast_core.errors import StudioError

@@ -14,8 +14,9 @@ import psutil
 
 from annotation.learning import methods
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient, ModelHost, Options
 from annotation.runtime.jobs import Jobs
+from annotation.runtime.options import Options
+from annotation.runtime.worker import ModelClient, ModelHost
 from fast_core.data import Report
 from fast_core.errors import StudioError
 from fast_core.features import Feature

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from annotation.learning import evaluating, profiles
 from annotation.learning.analysis import Analysis, Scored
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from annotation.workspace import Workspace
 from fast_core.data import Metadata, prompt_text
 from fast_core.errors import StudioError

@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from annotation.learning import built_in, feature_sets, methods
-from annotation.runtime.client import Options
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from fast_core.data import Row
 from fast_core.features import Feature
+from fast_core.scoring.scorers import MODEL_SCORERS
 from storage import importing, people
 from storage.files import Reading, read_rows, read_together
 from storage.files.columns import listed
@@ -138,13 +139,19 @@ def import_built_in(space: Workspace, rows: Sequence[Row], name: str) -> Importe
     return Imported(added, ("Its texts are model-written, and its labels model-labelled.",))
 
 
+def _says_how_to_score(feature: Feature) -> bool:
+    """Whether it names its model, or a scorer that takes none."""
+    takes_none = feature.by_classifier and not MODEL_SCORERS[feature.scorer].model
+    return bool(feature.model) or feature.scorer == "measured" or takes_none
+
+
 def import_reading(space: Workspace, reading: Reading, source: str, options: Options) -> Imported:
     """Add what was read from a file. The options choose a scorer for features that name none."""
     study = space.study
     method = methods.beside((), options, study.settings.seed)
     was_built_in = set(study.questionnaire.authors) == {BUILT_IN}
     features = [
-        feature if feature.model or feature.scorer == "measured" else method.assign(feature)
+        feature if _says_how_to_score(feature) else method.assign(feature)
         for feature in reading.features
     ]
     added = add_rows(space, reading.rows, source=source, features=features)

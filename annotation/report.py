@@ -19,8 +19,8 @@ from annotation.learning import evaluating, feature_history, profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.evaluating import Findings
 from annotation.learning.person_fit import Fitted, corrections_by_column
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.errors import StudioError
 from fast_core.evaluation.groups import Tastes
 from fast_core.text import words

@@ -45,10 +45,10 @@ from annotation.learning.second_round import discover_again
 from annotation.learning.steps import Fit, Scoring
 from annotation.notebook import Rows
 from annotation.runtime import remote
-from annotation.runtime.client import File, ModelClient, Options, model_name
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.options import File, Options, model_name
 from annotation.runtime.remote import OperationCall
-from annotation.runtime.worker import Priority
+from annotation.runtime.worker import ModelClient, Priority
 from annotation.workspace import Workspace
 from fast_core.data import Message, Report, Response, ask, silent
 from fast_core.errors import StudioError

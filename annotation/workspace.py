@@ -14,10 +14,10 @@ from annotation.learning import steps
 from annotation.learning.analysis import Analysis, Caches
 from annotation.learning.person_fit import Fitted
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient, ModelHost, Options
 from annotation.runtime.jobs import STOPPED, Jobs
 from annotation.runtime.live_study import LiveStudy
-from annotation.runtime.worker import Priority
+from annotation.runtime.options import Options
+from annotation.runtime.worker import ModelClient, ModelHost, Priority
 from fast_core.data import Progress, Report, silent
 from fast_core.errors import Cancelled
 from storage.people import Person

@@ -9,7 +9,7 @@ import numpy as np
 
 from annotation.learning import built_in
 from annotation.learning.backend import CachingBackend
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from benchmarks.instruments.studies import opened
 from fast_core.data import Response
 

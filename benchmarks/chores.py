@@ -14,7 +14,7 @@ from annotation import Studio, importing
 from annotation.importing import FileToImport
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from benchmarks import room
 from benchmarks.instruments.studies import store_click

@@ -23,7 +23,7 @@ from annotation.answering import answers
 from annotation.answering.answers import ROUTES
 from annotation.learning import built_in
 from annotation.runtime import tasks
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from benchmarks.instruments import facts
 from fast_core.comparison.judging import COUNTS

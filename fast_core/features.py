@@ -68,7 +68,7 @@ class Feature:
 
     @property
     def by_classifier(self) -> bool:
-        """Whether that model is a small one of the scorer's own, and not the language model."""
+        """Whether its scorer brings its own model, if any, and does not use the language model."""
         return self.judged and self.scorer != "judge"
 
     @property

@@ -22,7 +22,7 @@ from annotation import importing
 from annotation.answering import answers, candidates
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from annotation.runtime.worker import Worker
 from annotation.workspace import Workspace
 from benchmarks.instruments.studies import store_click
@@ -171,7 +171,7 @@ def kept_worker(tmp_path_factory):
 @pytest.fixture
 def lent_worker(kept_worker, monkeypatch):
     """Make `Studio` and the command line use the kept worker, where each would start its own."""
-    monkeypatch.setattr("annotation.runtime.client.Worker", lambda *_: kept_worker)
+    monkeypatch.setattr("annotation.runtime.worker.Worker", lambda *_: kept_worker)
 
 
 @pytest.fixture(scope="session")

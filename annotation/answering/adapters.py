@@ -18,8 +18,8 @@ from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
 from annotation.learning.person_fit import Fitted, corrections_by_column, with_corrections
 from annotation.runtime import tasks, wire
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Progress, Report, content_id
 from fast_core.errors import StudioError
 from fast_core.tuning.planning import TuningPlan, plan_tuning

@@ -15,9 +15,9 @@ from annotation.answering.style_models import StyleModel
 from annotation.learning.backend import CachingBackend
 from annotation.learning.person_fit import NO_TASTE, Fitted
 from annotation.runtime import tasks, wire
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.wire import Event
+from annotation.runtime.worker import ModelClient
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Drafts, Progress, Prompt, Report, Response, Sample, ask
 from fast_core.errors import StudioError, Unavailable

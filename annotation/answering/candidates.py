@@ -8,8 +8,8 @@ import numpy as np
 from annotation.learning import built_in, steps
 from annotation.learning.analysis import Caches, Scored
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Decoding, Prompt, prompt_text, within
 from fast_core.tuning import prompting
 from fast_core.tuning.guard import Ruling

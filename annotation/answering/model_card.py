@@ -20,8 +20,8 @@ from annotation.learning.analysis import Analysis
 from annotation.learning.person_fit import Fitted
 from annotation.learning.profiles import Weight
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from annotation.workspace import Workspace
 from fast_core.assets import ASSETS
 from fast_core.errors import StudioError

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Message, Prompt, Response
 from fast_core.errors import StudioError
 from fast_core.tuning.guard import Fault

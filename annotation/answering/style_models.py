@@ -10,8 +10,8 @@ from pathlib import Path
 
 from annotation.learning.analysis import Scored
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Progress, content_id
 from fast_core.errors import StudioError
 from fast_core.tuning.style_model import (

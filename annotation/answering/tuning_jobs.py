@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from annotation.answering import adapters, model_card
 from annotation.answering.adapters import Checkpoints, Request
 from annotation.learning.person_fit import require_labels
-from annotation.runtime.client import ModelClient
 from annotation.runtime.jobs import Running
-from annotation.runtime.worker import Priority
+from annotation.runtime.worker import ModelClient, Priority
 from annotation.workspace import Workspace
 from fast_core.data import Notice, Report
 from fast_core.errors import StudioError

@@ -16,14 +16,14 @@ from annotation import Studio
 from annotation.cli import terminal
 from annotation.cli.commands import COMMANDS, Flag, argument, choice
 from annotation.cli.terminal import note, say
-from annotation.runtime.client import SCORERS, Options
+from annotation.runtime.options import SCORERS, Options
 from fast_core.errors import StudioError
 from fast_core.models.engine import KEY_VARIABLE
 
 MODEL_FLAGS = [
     argument("--model", "language model: a hub name or a folder", "NAME"),
     argument("--embedder", "sentence-transformer for newly discovered features", "NAME"),
-    choice("--scorer", SCORERS, "what rates newly discovered features"),
+    choice("--scorer", SCORERS, "what rates features that are discovered or added"),
     choice("--discovery", ["catalogue", "model"], "what proposes features"),
     argument("--server", f"an OpenAI-compatible API; its key is in {KEY_VARIABLE}", "URL"),
     argument("--server-model", "the server's model: it discovers, judges, samples", "NAME"),

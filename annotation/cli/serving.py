@@ -15,7 +15,7 @@ from annotation.cli.terminal import ProgressBar, note, say
 from annotation.pages import address, server
 from annotation.pages.access import Site
 from annotation.runtime import remote
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from fast_core.errors import StudioError
 from storage import people

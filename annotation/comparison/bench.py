@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from annotation.learning.analysis import Analysis
-from annotation.runtime.client import ModelClient
+from annotation.runtime.worker import ModelClient
 from fast_core.comparison.plans import Cost, Pick, Plan, Setting, Split, as_picks
 from fast_core.data import Progress, Response, content_id, response_id
 from fast_core.evaluation.accuracy import Texts

@@ -11,9 +11,8 @@ from annotation.comparison.generating import Contest
 from annotation.comparison.results import FINGERPRINT, Predicted, Results
 from annotation.learning import built_in
 from annotation.learning.analysis import Analysis
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
-from annotation.runtime.worker import Priority
+from annotation.runtime.worker import ModelClient, Priority
 from annotation.workspace import Workspace
 from fast_core.comparison.judging import Persona
 from fast_core.comparison.plans import (

@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Progress, Rated, Report, Response, content_id, part_of, response_id
 from fast_core.errors import Cancelled, StudioError
 from fast_core.features import Feature, Scorer

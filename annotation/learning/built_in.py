@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from annotation.runtime.client import File
+from annotation.runtime.options import File
 from fast_core.assets import ASSETS
 from fast_core.comparison.judging import Persona
 from fast_core.data import Prompt, Question, Response, Row, ask

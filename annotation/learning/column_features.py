@@ -14,8 +14,8 @@ import numpy as np
 
 from annotation.learning import methods
 from annotation.learning.backend import CachingBackend
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Rated, content_id, response_id
 from fast_core.errors import StudioError
 from fast_core.features import CONTENT, Feature, packed, statement, with_unique_names

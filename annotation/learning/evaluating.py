@@ -8,8 +8,8 @@ import numpy as np
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
 from annotation.learning.person_fit import require_labels
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy, match_name
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Progress, Report, Response, Row
 from fast_core.errors import StudioError
 from fast_core.evaluation import accuracy, groups, population

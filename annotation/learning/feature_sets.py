@@ -13,8 +13,8 @@ import numpy as np
 
 from annotation.learning import feature_history, methods, steps
 from annotation.learning.backend import CachingBackend
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.discovery import first_round
 from fast_core.discovery.first_round import stock
 from fast_core.errors import StudioError
@@ -261,6 +261,8 @@ def edit(study: LiveStudy, client: ModelClient, name: str | None, wording: Wordi
         new = aligned(old, new, feature_history.first_wording(history, old), embed)
         by_words = old.by_classifier or (old.fitted_to and not old.has_fixed_scores)
         if by_words and new.ends != old.ends:
+            if old.by_classifier and not client.options.scorer:  # It keeps its scorer.
+                client = replace(client, options=replace(client.options, scorer=old.scorer))
             new = _with_scorer(study, client, new, current)
         _check_distinct(new, current[:column] + current[column + 1 :])
         current[column] = new if new.key == old.key else replace(new, source="researcher")

@@ -7,7 +7,7 @@ import numpy as np
 
 from annotation.learning import built_in
 from annotation.learning.backend import CachingBackend
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from fast_core.data import Progress, Question, Rated, response_id
 from fast_core.discovery import first_round
 from fast_core.discovery.first_round import Method

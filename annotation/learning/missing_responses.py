@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import product
 
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Decoding, Prompt, Report, Row, part_of, prompt_text
 from fast_core.errors import StudioError
 from fast_core.text import counted

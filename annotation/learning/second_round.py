@@ -14,8 +14,8 @@ from annotation.learning import methods, steps
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
 from annotation.learning.person_fit import Fitted
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.discovery import first_round, proposals
 from fast_core.errors import StudioError
 from fast_core.features import Feature, with_unique_names

@@ -8,8 +8,8 @@ import numpy as np
 from annotation.learning import feature_history, methods, missing_responses
 from annotation.learning.analysis import Analysis, Caches, Scored
 from annotation.learning.backend import CachingBackend
-from annotation.runtime.client import ModelClient
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Progress, Question, Response
 from fast_core.discovery import first_round
 from fast_core.errors import StudioError, Unavailable

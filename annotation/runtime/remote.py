@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 
 from annotation.runtime import wire
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from annotation.runtime.wire import Event, Failed, Finished
 from fast_core.data import Report
 from fast_core.errors import StudioError

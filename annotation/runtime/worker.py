@@ -1,4 +1,4 @@
-"""The web process's end of the model workers: start one for each GPU, call it, notice its death."""
+"""The web process's end of the model workers: it starts them, sends them tasks, and waits."""
 
 import itertools
 import os
@@ -9,19 +9,23 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
-from annotation.runtime import wire
+from annotation.runtime import tasks, wire
+from annotation.runtime.options import Options
 from annotation.runtime.tasks import Task
 from annotation.runtime.wire import Event, Failed, Finished
-from fast_core.data import Progress, Report
+from fast_core.data import Machine, Progress, Report, silent
 from fast_core.errors import StudioError
-from fast_core.models.engine import Server
+from fast_core.models.engine import EngineFacts, Server
+
+if TYPE_CHECKING:
+    from annotation.runtime.cluster import Cluster
 
 ADDRESS_VARIABLE = "FAST_STUDIO_WORKER_ADDRESS"
 KEY_VARIABLE = "FAST_STUDIO_WORKER_KEY"
@@ -262,3 +266,101 @@ class Workers:
     def close(self) -> None:
         for worker in self._calls:
             worker.close()
+
+
+def _cluster(address: str) -> "Cluster":
+    try:
+        from annotation.runtime.cluster import Cluster
+    except ImportError:
+        raise StudioError(
+            '--ray needs Ray. Install it with `pip install ".[ray]"` in the checkout.'
+        ) from None
+    return Cluster(address)
+
+
+def _local_workers(log: Path, scratch: Path) -> Worker | Workers:
+    gpus = cards()
+    environment = {"TMPDIR": str(scratch)}
+    return Workers(log, gpus, environment) if len(gpus) > 1 else Worker(log, environment)
+
+
+class ModelHost:
+    """The local workers or a Ray cluster, and what it has said about itself so far."""
+
+    def __init__(self, log: Path, scratch: Path, ray_address: str | None = None) -> None:
+        self.worker = _cluster(ray_address) if ray_address else _local_workers(log, scratch)
+        self.machine: Machine | None = None
+        self.engines: dict[Options, EngineFacts] = {}  # The one that answers under each.
+
+    def close(self) -> None:
+        self.worker.close()
+
+
+@dataclass(frozen=True)
+class ModelClient:
+    """One caller's use of the host: which models, how urgently, and where progress goes."""
+
+    host: ModelHost
+    options: Options
+    report: Report = silent
+    priority: Priority = Priority.SHARED
+    person: int | None = None  # Whose typed prompt it is.
+
+    def run(self, task: tasks.Task[Result], report: Report | None = None) -> Result:
+        """Run a task in the worker and wait for its result."""
+        priority = Priority.INSTANT if task.instant else self.priority
+        call = Call(task, int(priority), self.options.server, self.person)
+        return self.host.worker.call(call, report or self.report)
+
+    def for_job(self, report: Report, priority: Priority = Priority.SHARED) -> Self:
+        """The same models, for a job that reports to its own log and not to this caller."""
+        return replace(self, report=report, priority=priority)
+
+    @property
+    def without_server(self) -> Self:
+        return replace(self, options=replace(self.options, server=None))
+
+    @property
+    def machine(self) -> Machine:
+        if self.host.machine is None:
+            self.host.machine = self.run(tasks.DescribeMachine())
+        return self.host.machine
+
+    @property
+    def engine(self) -> EngineFacts:
+        """The engine that answers: the server's if there is one, or else this machine's."""
+        options = self.options
+        if options not in self.host.engines:
+            name = "" if options.server else options.model or self.machine.default_model
+            self.host.engines[options] = self.engine_of(name)
+        return self.host.engines[options]
+
+    def engine_of(self, model: str) -> EngineFacts:
+        return self.run(tasks.DescribeEngine(model))
+
+    @property
+    def model(self) -> str:
+        """The language model that discovers, judges and writes with no adapter."""
+        return self.engine.name
+
+    @property
+    def tuned_model(self) -> str:
+        """The language model that adapters are trained for."""
+        return self.without_server.engine.adapts or self.machine.tuned_model
+
+    @property
+    def other_tuned_model(self) -> str:
+        """The same if the engine that answers cannot run its adapters, and otherwise empty."""
+        return "" if self.engine.adapts == self.tuned_model else self.tuned_model
+
+    def device_of(self, model: str) -> str:
+        return self.engine_of(model).device
+
+    @property
+    def model_and_device(self) -> str:
+        return f"{self.model} on {self.device_of(self.model)}"
+
+    @property
+    def capable(self) -> bool:
+        """Whether `model` is taken to be strong enough to judge features."""
+        return bool(self.options.server) or self.machine.capable

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from annotation import importing
 from annotation.labelling.queues import Click, Outcome, Queues
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from benchmarks.instruments.memory import peak_memory
 from fast_core.data import Row

@@ -114,10 +114,10 @@ def by_judge(
 
 @dataclass(frozen=True)
 class ModelScorer:
-    """A scorer whose model reads each response anew for each feature. It runs in the worker."""
+    """A scorer that reads each response anew for each feature. It runs in the worker."""
 
     rate: Callable[["Models", Sequence[Feature], Sequence[Response], Report], Rated]
-    model: str  # The judge has none of its own: it is whichever language model is in use.
+    model: str  # Empty if it needs none. The judge is given whichever language model is in use.
     true_above: float  # The score from which a statement counts as true of a response.
 
 

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from annotation import importing
 from annotation.answering import previews
 from annotation.learning import built_in
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from fast_core.data import Question
 
 pytestmark = pytest.mark.usefixtures("no_researcher")

@@ -76,7 +76,7 @@ def _settings_tab(site: Site, tab: gr.Tab) -> None:
         )
     with gr.Row():
         fields["quota"] = gr.Number(
-            label="Labels a person",
+            label="Labels per person",
             info="0 asks for everything. A quota hides profiles.",
             precision=0,
         )

@@ -16,7 +16,7 @@ from annotation.display.templates import html
 from annotation.labelling import people
 from annotation.learning.person_fit import Fitted
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
+from annotation.runtime.worker import ModelClient
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Progress, ask, silent
 from fast_core.errors import Cancelled, StudioError

@@ -7,7 +7,7 @@ from annotation.answering import answers, candidates
 from annotation.answering.answers import DECODING, Answerer
 from annotation.learning.person_fit import Fitted
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
+from annotation.runtime.worker import ModelClient
 from fast_core.data import Sample, ask
 from fast_core.errors import StudioError
 from fast_core.models.engine import EngineFacts

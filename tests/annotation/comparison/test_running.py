@@ -12,7 +12,7 @@ from annotation.labelling import people
 from annotation.learning import built_in
 from annotation.learning.backend import CachingBackend
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
+from annotation.runtime.worker import ModelClient
 from fast_core.comparison.baselines import BASELINES
 from fast_core.comparison.judging import Persona
 from fast_core.comparison.plans import METHODS, PLANS

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from annotation import Studio, StudioError, importing
 from annotation.learning import built_in, steps
 from annotation.runtime import tasks
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from fast_core.data import Question, Row, ask
 from fast_core.errors import Cancelled
 from storage import features

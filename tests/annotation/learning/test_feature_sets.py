@@ -6,8 +6,11 @@ import pytest
 from annotation import Studio
 from annotation.learning import feature_sets, profiles, steps
 from annotation.learning.feature_sets import Wording
+from annotation.runtime import options
+from annotation.runtime.options import Options
 from fast_core.errors import StudioError
-from fast_core.features import Feature
+from fast_core.features import SCORER_VERSIONS, Feature
+from fast_core.scoring.scorers import MODEL_SCORERS
 from storage import features
 from storage.profiles import history
 
@@ -193,3 +196,13 @@ def test_a_set_that_the_study_has_outgrown_stays_once_it_is_restored(counted):
     features.save(study, all_counts, ["Discovered on all."], responses=192)
     feature_sets.undo(study)
     assert steps.score(study, counted.caches, counted.client()).features == early.features
+
+
+def test_a_reworded_feature_keeps_a_scorer_that_is_not_the_default(counted, monkeypatch):
+    monkeypatch.setitem(MODEL_SCORERS, "other", replace(MODEL_SCORERS["entailment"], model=""))
+    monkeypatch.setitem(SCORER_VERSIONS, "other", 1)
+    monkeypatch.setattr(options, "SCORERS", [*options.SCORERS, "other"])
+    added = Feature("Wet", "Is it wet?", "dry", "wet", scorer="other")
+    features.save(counted.study, [*features.load(counted.study).features, added], [])
+    counted.options = Options()
+    assert edit(counted, "Wet", high="about water").features[-1].scorer == "other"

@@ -4,7 +4,7 @@ from annotation import Studio, StudioError
 from annotation.learning import built_in
 from annotation.learning.backend import JUDGE_CHUNK
 from annotation.runtime import tasks
-from annotation.runtime.client import ModelClient
+from annotation.runtime.worker import ModelClient
 from fast_core.models.engine import KEY_VARIABLE
 
 OLD_KEY = "sk-very-secret"

@@ -6,7 +6,7 @@ from annotation import importing
 from annotation.learning import methods, profiles, steps
 from annotation.learning.backend import CachingBackend
 from annotation.learning.person_fit import Fitted
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from fast_core.data import Row, ask
 from fast_core.scoring import judge_check
 from fast_core.scoring.judge_check import JudgeCheck

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 
 from annotation import Studio, importing
 from annotation.answering import tuning_jobs
-from annotation.runtime.client import Options
+from annotation.runtime.options import Options
 from annotation.workspace import Workspace
 from fast_core.data import Row, ask, silent
 from fast_core.errors import StudioError

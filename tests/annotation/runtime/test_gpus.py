@@ -7,8 +7,7 @@ import psutil
 import pytest
 
 from annotation.runtime import tasks, worker
-from annotation.runtime.client import ModelHost
-from annotation.runtime.worker import Call
+from annotation.runtime.worker import Call, ModelHost
 
 # As `nvidia-smi --query-gpu=uuid,name --format=csv,noheader` prints them.
 LISTING = "GPU-a1, NVIDIA H100 80GB HBM3\nGPU-b2, NVIDIA T400\nGPU-c3, NVIDIA H100 80GB HBM3"
