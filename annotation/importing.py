@@ -14,6 +14,7 @@ from annotation.workspace import Workspace
 from fast_core.data import Row
 from fast_core.features import Feature
 from fast_core.scoring.scorers import MODEL_SCORERS
+from fast_core.text import counted
 from storage import importing, people
 from storage.files import Reading, read_rows, read_together
 from storage.files.columns import listed
@@ -72,8 +73,9 @@ class Imported:
     def summary(self) -> str:
         added = self.added
         rows = (
-            f"Added {added.questions:,} questions, {added.responses:,} responses, "
-            f"{added.people:,} people and {added.labels:,} labels."
+            f"Added {counted(added.questions, 'question')}, "
+            f"{counted(added.responses, 'response')}, "
+            f"{counted(added.people, 'person', 'people')} and {counted(added.labels, 'label')}."
         )
         if not added.features:
             return rows

@@ -150,7 +150,7 @@ def test_a_researcher_corrects_an_upload_and_closes_the_study(
     page.get_by_label("What the labels mean").fill("0=a, 1=b")
     boss.sees("#preview", "response 1")
     page.get_by_role("button", name="Import", exact=True).dblclick(delay=60)
-    boss.sees("#preview", "1 people and 1 labels")
+    boss.sees("#preview", "1 person and 1 label")
     ada = visit(site.url).join("Ada")
     ada.sees("#pair", "Tea?")
 

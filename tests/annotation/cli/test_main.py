@@ -34,7 +34,7 @@ def test_a_broken_file_or_a_preview_leaves_no_study(run, jsonl, study, tmp_path)
     assert "line 2" in run("import", file, *study, status=1).lower()
     assert "no study" in run("fit", *study, status=1)
     assert not (tmp_path / "study").exists()
-    assert "1 labels" in run("import", file, "--skip-bad-rows", *study)
+    assert "1 label." in run("import", file, "--skip-bad-rows", *study)
 
 
 def test_bad_names_and_models_get_one_message_and_change_nothing(

@@ -31,7 +31,7 @@ def test_commands_go_through_a_running_app_and_a_kill_loses_no_label(run, jsonl,
         for _ in range(3):
             assert ada.vote()["saved"]
         assert json.loads(run("profile", "Ada", "--json", *study))["labels"] == 3
-        assert "1 labels" in run("import", jsonl(ROW), *study)
+        assert "1 label." in run("import", jsonl(ROW), *study)
         assert "nobody called" in run("profile", "Zed", *study, status=1)
         assert "Wrote 4 rows" in run("export", tmp_path / "live.csv", *study)
         run("score", *study)
