@@ -13,7 +13,7 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 
-from annotation import doctor, editing, exporting, importing, notebook, report
+from annotation import doctor, editing, exporting, importing, notebook
 from annotation.answering import model_card, rewards, style_models, tuning_jobs
 from annotation.answering.adapters import Tuning
 from annotation.answering.answers import Answer, Answerer
@@ -592,7 +592,7 @@ class Studio:
     @operation
     def report(self, path: File, *, replace: bool = False) -> None:
         """Write the study as one HTML file that needs nothing else."""
-        from annotation.report import write_report  # Plotly is slow to load.
+        from annotation import report  # Plotly is slow to load.
 
         destination = self._destination(path, replace)
         if Path(path).suffix.lower() not in ("", ".html", ".htm"):
@@ -600,4 +600,4 @@ class Studio:
         with self._or_copy() as studio:
             gathered = report.gather(studio._study, studio._client, studio._analysis())
         with Scratch(self._folder).publishing(destination, replace) as draft:
-            write_report(gathered, draft)
+            report.write_report(gathered, draft)

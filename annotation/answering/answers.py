@@ -377,10 +377,8 @@ def read_ahead(space: Workspace, person: Person) -> None:
     """Have an idle model read all of a person's prompt but the question, while they type that."""
     if space.answers_under_way.any() or space.jobs.active():
         return
-    with (
-        suppress(StudioError),
-        space.answers_under_way.one_more(person.id),
-    ):  # Asking will tell them.
+    # Any error is left for the question itself to show.
+    with suppress(StudioError), space.answers_under_way.one_more(person.id):
         client = space.client_of(person)
         answerer = Answerer(
             space.study, client, space.fitted(person), replace(DECODING, max_tokens=1)
