@@ -15,7 +15,7 @@ from fast_core.errors import StudioError
 from fast_core.evaluation import population
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.population import shared_weights
-from storage import exporting, people
+from storage import exporting, imported_feedback, people
 from storage.files import preference_records, row_record, write_records
 from storage.files.metadata import as_columns
 from storage.files.writing import with_kept
@@ -180,8 +180,11 @@ def records(space: Workspace, client: ModelClient, table: str) -> list[Record]:
             if table == "preferences":
                 left_out = {"excluded", "question_retired", "import_undone"}
                 return preference_records(row for row, about in rows if not left_out & about.keys())
+            private = imported_feedback.label_rows(study)
             ours = [row_record(row) | about for row, about in rows]
-            return with_kept(ours, [as_columns(row.kept or Metadata()) for row, _ in rows])
+            ours += [row_record(row) for row, _ in private]
+            kept = [as_columns(row.kept or Metadata()) for row, _ in rows]
+            return with_kept(ours, kept + [columns for _, columns in private])
         case "questions":
             with study.importing:
                 questions = exporting.question_rows(study, study.questionnaire)

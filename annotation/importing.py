@@ -77,6 +77,11 @@ class Imported:
             f"{counted(added.responses, 'response')}, "
             f"{counted(added.people, 'person', 'people')} and {counted(added.labels, 'label')}."
         )
+        if added.ratings or added.statements:
+            rows += (
+                f" Also added {counted(added.ratings, 'rating')} "
+                f"and {counted(added.statements, 'statement')}."
+            )
         if not added.features:
             return rows
         features = f"The study now has the file's {added.features} features."

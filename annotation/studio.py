@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 from annotation import doctor, editing, exporting, importing, notebook
 from annotation.answering import model_card, rewards, style_models, tuning_jobs
 from annotation.answering.adapters import Tuning
-from annotation.answering.answers import Answer, Answerer
+from annotation.answering.answers import Answerer
 from annotation.answering.rewards import GuardedReward, Ratings
 from annotation.answering.style_models import TrainedStyleModel
+from annotation.answering.writing import Answer
 from annotation.comparison import running
 from annotation.comparison.results import Results
 from annotation.comparison.running import Request
@@ -176,11 +177,12 @@ class Studio:
         """Find a person, and refuse one with no labels before any slow step is run for them."""
         person = self._study.person_named(name)
         require_labels(self._study, person)
+        importing.add_everyday(self._open())  # Feedback alone has no features to be read by.
         return person
 
     def _fitted(self, name: str) -> Fitted:
         person = self._with_labels(name)
-        return Fitted.of(self._study, self._analysis(), person)
+        return self._open().caught_up(self._client, person)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -458,7 +460,10 @@ class Studio:
     @operation
     def prompt(self, name: str, *, examples: bool = False) -> str:
         """A system prompt with the person's taste, to give to any assistant."""
-        return self._fitted(name).system_prompt(examples)
+        fitted = self._fitted(name)
+        if not fitted.statements:
+            fitted.require_taste()
+        return fitted.system_prompt(examples)
 
     def reward(self, name: str) -> GuardedReward:
         """The person's reward as it stands now, as a function for a trainer such as TRL's."""
@@ -497,7 +502,7 @@ class Studio:
             raise StudioError("The prompt has no messages. Give a text, or at least one message.")
         person = self._with_labels(name)
         urgent = replace(self._client, priority=Priority.TYPED, person=person.id)
-        fitted = Fitted.of(self._study, self._open().analyse(urgent), person)
+        fitted = self._open().caught_up(urgent, person)
         return Answerer(self._study, urgent, fitted).write(turns, route)[0]
 
     @operation

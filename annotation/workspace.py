@@ -10,8 +10,9 @@ from pathlib import Path
 
 from annotation.labelling.limits import AnswersUnderWay, Clicks
 from annotation.labelling.queues import Queues
-from annotation.learning import steps
+from annotation.learning import private_features, steps
 from annotation.learning.analysis import Analysis, Caches
+from annotation.learning.feedback_queue import FeedbackQueue
 from annotation.learning.person_fit import Fitted
 from annotation.runtime import tasks
 from annotation.runtime.jobs import STOPPED, Jobs
@@ -46,6 +47,7 @@ class Workspace:
         self.caches = Caches(give_way=self.clicks.give_way)
         self.queues = Queues(self.study, self.caches)
         self.answers_under_way = AnswersUnderWay()
+        self.feedback_queue = FeedbackQueue()
 
     def client(self, report: Report = silent, priority: Priority = Priority.SHARED) -> ModelClient:
         def unless_stopping(progress: Progress) -> None:
@@ -70,11 +72,31 @@ class Workspace:
 
     def fitted(self, person: Person) -> Fitted:
         """A person's fit for a page, which must not wait for a model."""
-        return Fitted.of(self.study, self.caches.ready(), person)
+        return self.fitted_so_far(person).with_evidence(self.study)
+
+    def fitted_so_far(self, person: Person) -> Fitted:
+        """The same, even if they have taught it nothing. Slow work on their feedback follows."""
+        fitted = Fitted.so_far(self.study, self.caches.ready(), person)
+        if private_features.is_behind(fitted.feedback, self.options):
+            self.feedback_queue.add(person.id)
+        return fitted
+
+    def caught_up(self, client: ModelClient, person: Person) -> Fitted:
+        """A person's fit for a caller who waits for every step, and for all their feedback."""
+        analysis = self.analyse(client)
+        private_features.catch_up(self.study, client, analysis.scored, person.id)
+        return Fitted.of(self.study, analysis, person)
+
+    def _learn_from_feedback(self, person_id: int, report: Report) -> None:
+        with self.caches.preparing(report):  # The study's own features come first.
+            scored = self.caches.scored
+        if scored:
+            client = self.client(report, Priority.IDLE)
+            private_features.catch_up(self.study, client, scored, person_id)
 
     @contextmanager
     def fitted_in_turn(self, person: Person) -> Iterator[Fitted]:
-        """The same for the person's own page. These compete with clicks, so they take turns."""
+        """A fit for the person's own page. These compete with clicks, so they take turns."""
         with self.clicks.fitting(person.id):
             yield self.fitted(person)
 
@@ -104,7 +126,8 @@ class Workspace:
         fitting.start()
         try:
             self.prepare_ahead(self.client())
-            yield
+            with self.feedback_queue.running(self._learn_from_feedback):
+                yield
         finally:
             self.jobs.interrupt()  # Before the commands that follow them are cut off, and cancel.
             self.caches.ahead_of_need = False

@@ -16,7 +16,8 @@ import httpx
 import numpy as np
 
 from annotation.answering import answers
-from annotation.answering.answers import Answerer, Writing
+from annotation.answering.answers import Answerer
+from annotation.answering.writing import Writing
 from annotation.runtime import tasks
 from annotation.workspace import Workspace
 from benchmarks import llama_server, tastes

@@ -24,7 +24,7 @@ import numpy as np
 import psutil
 
 from annotation import Studio, importing
-from annotation.answering.answers import Writing
+from annotation.answering.writing import Writing
 from annotation.workspace import Workspace
 from benchmarks import crowd, room
 from benchmarks.instruments import facts

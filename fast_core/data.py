@@ -9,10 +9,12 @@ from typing import Literal
 import numpy as np
 
 Choice = Literal["pick", "tie", "both_bad", "skip"]
+FeedbackKind = Literal["edit", "retry", "pick", "thumb", "rating", "statement"]
 
 MAX_NAME = 60
 MAX_WORKER_ID = 128
 MAX_COMMENT = 2_000
+MAX_STATEMENT = 500
 # Unicode calls these letters and symbols, but they are drawn as empty space.
 _FILLERS = "\u115f\u1160\u3164\uffa0\u2800"
 
@@ -57,6 +59,39 @@ class Row:
     comment: str = ""
     kept: Metadata | None = field(default=None, compare=False)
     withdrawn: bool = False  # It takes its person's label back, and has none.
+    private: FeedbackKind | None = None  # If set, it is its person's feedback, and no question.
+    rating: float | None = None  # Of its only response.
+
+    @property
+    def is_feedback(self) -> bool:
+        """Whether it is private, and says something. One that says nothing is not stored."""
+        says = self.choice not in (None, "skip") or self.rating is not None
+        return bool(self.private) and not self.withdrawn and (says or self.private == "statement")
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    """What a person made of answers in a conversation of their own. It is private to them.
+
+    Several answers are compared with each other, and a single one with the person's usual rating.
+    A statement has only its prompt, which holds the person's words.
+    """
+
+    kind: FeedbackKind
+    prompt: Prompt
+    answers: tuple[str, ...] = ()
+    ratings: tuple[float, ...] = ()  # One for each answer. More is better.
+
+    @classmethod
+    def preferring(cls, kind: FeedbackKind, prompt: Prompt, better: str, worse: str) -> "Feedback":
+        return cls(kind, prompt, (better, worse), (1.0, 0.0))
+
+    @property
+    def key(self) -> int:
+        """What it is about. Later feedback about the same takes its place."""
+        rated = zip(self.answers, self.ratings, strict=True)
+        about = [answer for answer, rating in rated if self.kind != "edit" or not rating]
+        return content_id(self.kind, question_id(self.prompt), *sorted(about))
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,21 @@ class StudioError(Exception):
     """Something the user can put right. The message names the cause and the way out."""
 
     status = 400  # Over HTTP.
+    param: str | None = None  # The field of a request that is at fault, if one is.
+
+
+class BadField(StudioError):
+    def __init__(self, param: str, problem: str) -> None:
+        super().__init__(f"{param}: {problem}")
+        self.param = param
+
+
+class NotFound(StudioError):
+    status = 404
+
+
+class Conflict(StudioError):
+    status = 409
 
 
 class Unavailable(StudioError):

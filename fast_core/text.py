@@ -51,6 +51,17 @@ def whole_sentences(sample: Sample) -> str:
     return prefixes[-1]
 
 
+def from_first_difference(texts: Sequence[str]) -> list[str]:
+    """The texts less the sentences that they all start with. Each keeps at least its last one."""
+    split = [sentences(text) for text in texts]
+    shared = 0
+    while all(shared + 1 < len(one) and one[shared] == split[0][shared] for one in split):
+        shared += 1
+    if len(texts) < 2 or not shared:
+        return list(texts)
+    return [" ".join(one[shared:]) for one in split]
+
+
 def trigrams(tokens: Sequence[str]) -> list[tuple[str, ...]]:
     """Every run of three words, in order."""
     return list(zip(tokens, tokens[1:], tokens[2:], strict=False))

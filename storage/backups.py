@@ -34,7 +34,7 @@ from storage.study import (
 @dataclass(frozen=True)
 class Contents:
     people: int
-    labels: int  # Every one ever given, changes of mind included.
+    labels: int  # Every one ever given, changes of mind and feedback included.
     adapters: int
 
     def __str__(self) -> str:
@@ -44,7 +44,7 @@ class Contents:
 def contents(study: Study) -> Contents:
     return Contents(
         people=study.value("SELECT count(*) FROM people WHERE role = 'annotator'"),
-        labels=study.value("SELECT count(*) FROM labels"),
+        labels=sum(study.value(f"SELECT count(*) FROM {name}") for name in ("labels", "feedback")),
         adapters=study.value("SELECT count(*) FROM adapters"),
     )
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from fast_core.data import content_id
 from storage import people, scratch
-from storage.batches import Label
 from storage.database import Cursor, insert
 from storage.files.rows import as_name
 from storage.scratch import remove
@@ -59,23 +58,32 @@ def _note_rows(cursor: Cursor, person_id: int) -> None:
                CASE WHEN s.row_id IS NULL THEN strftime(l.created_at, '%Y-%m-%dT%H:%M:%S') END
         FROM labels l JOIN presentations s ON s.id = l.presentation_id
         JOIN people p ON p.id = l.person_id
-        WHERE p.id = ? AND (s.row_id IS NULL OR p.origin = 'imported')
+        WHERE p.id = ? AND (s.row_id IS NULL OR p.origin IN ('imported', 'api'))
         """,
         [person_id],
     )
     rows = cursor.fetchall()
     digests = {content_id(as_name(name), set_id, time or "") for name, set_id, time in rows if name}
+    cursor.execute(
+        "SELECT DISTINCT coalesce(imported_as, name), key FROM feedback "
+        "JOIN people p ON p.id = person_id WHERE p.id = ?",
+        [person_id],
+    )
+    digests |= {content_id(as_name(name), key, "") for name, key in cursor.fetchall()}
     insert(cursor, "erased", {"digest": sorted(digests)})
 
 
-def erased_among(cursor: Cursor, labels: Iterable[Label]) -> list[str]:
-    """The names under which these labels are an erased person's."""
+def erased_among(cursor: Cursor, rows: Iterable[tuple[str, int, str]]) -> list[str]:
+    """The names under which these rows are an erased person's.
+
+    Each is a name, the id of what was judged, and the time of its click if it has one.
+    """
     digests = {digest for (digest,) in cursor.execute("SELECT digest FROM erased").fetchall()}
     names = {
-        label.name
-        for label in (labels if digests else ())
-        for time in {"", label.clicked_at}
-        if content_id(label.name, label.item.set_id, time) in digests
+        name
+        for name, judged, clicked_at in (rows if digests else ())
+        for time in {"", clicked_at}
+        if content_id(name, judged, time) in digests
     }
     return sorted(names)
 

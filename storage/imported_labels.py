@@ -31,6 +31,9 @@ class LabelCounts:
     withdrawn: int = 0  # Stored labels that withdrawn rows took back.
     outdated: int = 0  # Rows that a later click in the app overrules.
     excluded: int = 0  # People.
+    ratings: int = 0  # New feedback on single answers, which is no label.
+    statements: int = 0
+    private: int = 0  # New labels, ratings and statements that only their person sees.
     erased: list[str] = field(default_factory=list)  # Names whose rows were left out.
     renamed: dict[str, str] = field(default_factory=dict)  # New people whose name was taken.
 
@@ -60,7 +63,9 @@ def add(
         for label in (labels if clicks else ())
         for person, _ in clicks.get(label.click, ())
     }
-    counts.erased = erasing.erased_among(cursor, (one for one in labels if one.name not in in_app))
+    counts.erased = erasing.erased_among(
+        cursor, (one.click for one in labels if one.name not in in_app)
+    )
     if erased := set(counts.erased):
         labels = [label for label in labels if label.name not in erased]
     given = [label for label in labels if label.row.choice]
@@ -119,12 +124,20 @@ def _clicks(cursor: Cursor) -> _Clicks:
 def _imported_people(cursor: Cursor, origin: people.Origin) -> dict[str, _Owner]:
     """People by what their files called them or, failing that, by what an export calls them."""
     cursor.execute(
-        "SELECT id, name, imported_as FROM people WHERE origin = ? AND imported_as IS NOT NULL",
-        [origin],
+        "SELECT id, name, imported_as FROM people "
+        "WHERE (origin = 'simulated') = ? AND imported_as IS NOT NULL",
+        [origin == "simulated"],
     )
     owners = {name: _Owner(person, key) for person, name, key in cursor.fetchall()}
     by_key = {owner.key: owner for owner in owners.values()}
     return owners | {as_name(key): owner for key, owner in by_key.items()} | by_key
+
+
+def people_called(cursor: Cursor, names: Iterable[str], counts: LabelCounts) -> dict[str, int]:
+    """The id of everybody whom a file can name, after adding any of these who is new."""
+    known = _imported_people(cursor, "imported")
+    _insert_people(cursor, (name for name in names if name not in known), "imported", counts)
+    return {name: owner.id for name, owner in _imported_people(cursor, "imported").items()}
 
 
 def _insert_people(
@@ -132,8 +145,9 @@ def _insert_people(
 ) -> None:
     taken = people.names(cursor)
     unique = {name: people.unique_name(name, taken) for name in dict.fromkeys(names)}
-    counts.people = size = len(unique)
-    counts.renamed = {name: shown for name, shown in unique.items() if name != shown}
+    size = len(unique)
+    counts.people += size
+    counts.renamed |= {name: shown for name, shown in unique.items() if name != shown}
     columns = {
         "name": list(unique.values()),
         "imported_as": list(unique),

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fast_core.data import Row
 from fast_core.features import Feature
-from storage import edits, features, imported_labels, metadata, people
+from storage import edits, features, imported_feedback, imported_labels, metadata, people
 from storage.batches import Batch, gather
 from storage.database import Cursor, insert
 from storage.imported_labels import LabelCounts
@@ -44,7 +44,8 @@ def add_rows(
 
     With a `source` to name it by, the import goes on record and can be undone.
     """
-    batch = gather(rows, edits.wordings(study))
+    private = [row for row in rows if row.is_feedback]
+    batch = gather([row for row in rows if not row.private], edits.wordings(study))
     current = features.load(study) if feature_set else None
     if current and current.features == tuple(feature_set):
         feature_set = ()
@@ -60,6 +61,8 @@ def add_rows(
             features=len(feature_set),
             **vars(imported_labels.add(cursor, batch.labels, origin, number)),
         )
+        if private:
+            imported_feedback.add(cursor, private, number, added)
         if source and number:
             _insert_statements(cursor, number, batch)
             version = None
@@ -167,11 +170,12 @@ def _insert_statements(cursor: Cursor, number: int, batch: Batch) -> None:
 
 def _record(cursor: Cursor, number: int, source: str, added: Added, version: int | None) -> bool:
     """Put an import on record, unless it only repeats earlier ones, and say whether it is."""
-    changes = added.labels + added.withdrawn + added.excluded + added.features
+    changes = added.labels + added.private + added.withdrawn + added.excluded + added.features
     if changes or added.changes_questions or _keeps_more(cursor, number):
+        labels = added.labels + added.ratings + added.statements
         cursor.execute(
             "INSERT INTO imports VALUES (?, ?, ?, ?, ?, ?, ?, false)",
-            [number, source, added.questions, added.responses, added.labels, version, now()],
+            [number, source, added.questions, added.responses, labels, version, now()],
         )
         return True
     cursor.execute("DELETE FROM import_items WHERE import_id = ?", [number])

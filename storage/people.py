@@ -14,7 +14,7 @@ from fast_core.errors import StudioError
 from storage.database import Cursor, fetch_records
 from storage.study import Study, now
 
-Origin = Literal["joined", "imported", "simulated"]
+Origin = Literal["joined", "imported", "api", "simulated"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Person:
 
 COLUMNS = "id, name, secret, role, origin, worker_id, room, excluded, name_hidden"
 CONSENT_FIELDS = ("annotator", "worker_id", "consent", "agreed_at")
-_Directory = dict[tuple[Literal["id", "secret", "worker_id"], object], Person]
+_Directory = dict[tuple[Literal["id", "secret", "worker_id", "name"], object], Person]
 # Every request asks who is calling, so a study's people are held here.
 _directories: WeakKeyDictionary[Study, _Directory] = WeakKeyDictionary()
 _filling = threading.Lock()
@@ -101,16 +101,19 @@ def add(
     room: int = 1,
     secret: str | None = None,
 ) -> Person:
+    in_files = name if origin == "api" else None  # A file's rows by that name are theirs.
     with study.transaction() as cursor:
-        if role == "annotator" and _is_taken(cursor, name):
+        # A product's ids may differ in case alone. Its caller has looked for the exact one.
+        if role == "annotator" and origin != "api" and _is_taken(cursor, name):
             raise StudioError(
                 f"Somebody here is already called {name}. If that is you, open your own link, or "
                 "ask the researcher for a new one. If not, add an initial or choose another name."
             )
         cursor.execute(
-            "INSERT INTO people (name, secret, role, origin, worker_id, room, created_at) "
-            f"VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING {COLUMNS}",
-            [name, secret or new_secret(), role, origin, worker_id, room, now()],
+            "INSERT INTO people "
+            "(name, secret, role, origin, imported_as, worker_id, room, created_at) "
+            f"VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING {COLUMNS}",
+            [name, secret or new_secret(), role, origin, in_files, worker_id, room, now()],
         )
         [record] = fetch_records(cursor)
         person = Person(**record, consent=consent)
@@ -136,6 +139,8 @@ def _entries(everybody: Iterable[Person]) -> _Directory:
     entries: _Directory = {}
     for person in everybody:
         entries["id", person.id] = entries["secret", person.secret] = person
+        if person.role == "annotator":
+            entries["name", person.name] = person
         if person.worker_id and person.origin == "joined":
             entries["worker_id", person.worker_id] = person
     return entries
@@ -153,8 +158,9 @@ def annotators(study: Study) -> list[Person]:
 
 
 def by_file_name(study: Study) -> dict[str, int]:
-    """Imported people's ids, by what their files call them."""
-    return dict(study.rows("SELECT imported_as, id FROM people WHERE origin = 'imported'"))
+    """The ids of the people whom a file can name, by what it calls them."""
+    query = "SELECT imported_as, id FROM people WHERE origin IN ('imported', 'api')"
+    return dict(study.rows(query))
 
 
 def researcher(study: Study) -> Person:
@@ -164,10 +170,7 @@ def researcher(study: Study) -> Person:
 
 
 def chat_key(study: Study, renew: bool = False) -> str:
-    """The key to everybody's model.
-
-    It is not the researcher's secret, so a product that holds it can read no label.
-    """
+    """The key to `/v1`. It is not the researcher's secret, and opens none of their pages."""
     query = "SELECT key FROM chat_key"
     if not renew and (key := study.value(query)):
         return key
@@ -181,6 +184,11 @@ def chat_key(study: Study, renew: bool = False) -> str:
 
 def by_secret(study: Study, secret: str) -> Person | None:
     return _directory(study).get(("secret", secret))
+
+
+def by_name(study: Study, name: str) -> Person | None:
+    """The annotator with exactly this name."""
+    return _directory(study).get(("name", name))
 
 
 def by_worker_id(study: Study, worker_id: str) -> Person | None:

@@ -188,6 +188,13 @@ class Study(Database):
                 f"to write its file afresh. It has {free / 1e6:,.0f}. Make room, and try again."
             )
 
+    def rewrite_later(self) -> None:
+        """Have deleted rows leave the file at the next erasure, or when it is next opened."""
+        try:
+            (self.folder / ERASING).touch()
+        except OSError as error:
+            raise NotSaved(error) from error
+
     @contextmanager
     def erasing(self) -> Iterator[Erasure]:
         """Open a transaction whose deleted rows leave the file too.
@@ -196,10 +203,7 @@ class Study(Database):
         study finishes the work.
         """
         self.check_room_to_erase()
-        try:
-            (self.folder / ERASING).touch()
-        except OSError as error:
-            raise NotSaved(error) from error
+        self.rewrite_later()
         files: list[Path] = []
         with self.transaction() as cursor:
             yield Erasure(cursor, files)
@@ -259,6 +263,7 @@ _FAULTS = {
         "(SELECT unnest(response_ids) AS id FROM presentations WHERE reason <> 'check') "
         "ANTI JOIN responses USING (id)"
     ),
+    "pieces of feedback belong to nobody": "feedback ANTI JOIN people p ON p.id = person_id",
     "responses belong to no question": "responses ANTI JOIN questions q ON q.id = question_id",
     "label ids are used twice": "(SELECT id FROM labels GROUP BY id HAVING count(*) > 1)",
 }

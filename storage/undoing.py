@@ -13,7 +13,7 @@ import pyarrow as pa
 from fast_core.data import content_id
 from fast_core.errors import StudioError
 from fast_core.features import Feature, with_unique_names
-from storage import edits, erasing, features, people
+from storage import edits, erasing, features, feedback, people
 from storage.database import Cursor
 from storage.features import FeatureSet
 from storage.questions import BUILT_IN
@@ -300,9 +300,16 @@ _PLAN = {
     "going_presentations": """
         SELECT id FROM going_labels UNION (FROM presenting_them EXCEPT SELECT id FROM labelled)
     """,
+    "going_feedback": """
+        SELECT person_id, digest FROM feedback
+        GROUP BY ALL HAVING bool_and(coalesce(import_id, 0) = $number)
+    """,
     "going_people": """
-        SELECT person_id AS id FROM import_labels GROUP BY 1 HAVING bool_and(import_id = $number)
-        EXCEPT SELECT person_id FROM labelled
+        SELECT person_id AS id FROM (
+            SELECT person_id, import_id FROM import_labels
+            UNION SELECT person_id, coalesce(import_id, 0) FROM feedback
+        ) GROUP BY 1 HAVING bool_and(import_id = $number)
+        EXCEPT SELECT person_id FROM labelled EXCEPT SELECT id FROM people WHERE origin = 'api'
     """,
 }
 _CHANGES = (
@@ -339,7 +346,7 @@ def _plan(cursor: Cursor, past: PastImport) -> Removal:
         questions=count("going_questions"),
         responses=count("going_responses"),
         people=len(person_ids),
-        labels=labels,
+        labels=labels + count("going_feedback"),
         adapters=count("adapters WHERE person_id IN (FROM going_people)"),
         edits=past.edits,
         features=past.features,
@@ -375,6 +382,7 @@ def undo(study: Study, number: int) -> Removal:
             edits.take_back(cursor, number)
             for change in _CHANGES:
                 cursor.execute(change)
+            feedback.delete(cursor, "import_id = $1", [number])
             erasing.remove_people(study, erasure, removal.person_ids)
             erasing.remove_undone_texts(cursor)
             cursor.execute("DELETE FROM import_items WHERE import_id = ?", [number])

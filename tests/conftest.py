@@ -66,6 +66,7 @@ SLOW_PATHS = [
     "test_faults.py",
     "test_packaging.py",
     "promises",
+    "annotation/api",
     "annotation/learning/test_content.py",
     "annotation/operations/test_report.py",
     # These make many studies, at a second or more each.
@@ -266,11 +267,11 @@ def serve(request, monkeypatch):
 
     with ExitStack() as running:
 
-        def start(space, url=None, port=0, demo=False):
+        def start(space, url=None, port=0, demo=False, origins=()):
             listener = running.enter_context(address.listen("127.0.0.1", port))
             local = address.local_url(*listener.getsockname())
             public = url(local) if url else local
-            return running.enter_context(server.running(space, listener, public, demo))
+            return running.enter_context(server.running(space, listener, public, demo, origins))
 
         start.stop = running.close
         yield start
@@ -299,6 +300,7 @@ class Faulty(ThreadingHTTPServer):
         self.hung_up = threading.Semaphore(0)  # Counts the callers who left during that wait.
         self.rambles = False  # Whether it goes on writing during that wait.
         self.reader = None  # From a request's text to its whole reply, in place of the ratings.
+        self.message = None  # The whole of every reply, such as a call of a tool.
         self.requests = []
         self.revoked_keys = set()
         self.keys = set()
@@ -384,10 +386,12 @@ class FaultyHandler(BaseHTTPRequestHandler):
         self.wfile.write(b"data: [DONE]\n\n")
 
     def event(self, **chunk):
-        self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+        self.wfile.write(f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n".encode())
 
     def choice(self, request):
         text = request["messages"][-1]["content"]
+        if self.server.message:
+            return {"message": self.server.message, "finish_reason": "tool_calls"}
         if self.server.reader:
             message = {"role": "assistant", "content": self.server.reader(text)}
             return {"message": message, "finish_reason": "stop"}

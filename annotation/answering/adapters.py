@@ -16,7 +16,12 @@ from annotation.answering import style_models
 from annotation.answering.style_models import StyleModel
 from annotation.learning import profiles
 from annotation.learning.analysis import Analysis
-from annotation.learning.person_fit import Fitted, corrections_by_column, with_corrections
+from annotation.learning.person_fit import (
+    Fitted,
+    corrections_by_column,
+    label_ids,
+    with_corrections,
+)
 from annotation.runtime import tasks, wire
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import ModelClient
@@ -24,7 +29,6 @@ from fast_core.data import Progress, Report, content_id
 from fast_core.errors import StudioError
 from fast_core.tuning.planning import TuningPlan, plan_tuning
 from fast_core.tuning.presets import PRESETS, REFINING_PRESETS, Round, Tuned, TuningProgress
-from storage import labels
 from storage import profiles as stored
 from storage.people import Person
 from storage.profiles import Adapter
@@ -225,9 +229,10 @@ def _resumed_or_new_run(
     scored = analysis.scored
     refines = preset in REFINING_PRESETS
     style_model = style_models.wanted(study, scored, client.tuned_model) if refines else None
-    if style_model and Fitted.of(study, analysis, person).taste:
+    if style_model and Fitted.of(study, analysis, person).without_private().taste:
         style_models.train(study, client, style_model)
-    fitted = Fitted.of(study, analysis, person)  # They may have labelled more meanwhile.
+    # They may have labelled more meanwhile.
+    fitted = Fitted.of(study, analysis, person).without_private()
     taste, weights = fitted.taste, fitted.weights
     saved = Checkpoints(study, person.id)
     key = _run_key(study, client, fitted, preset, style_model)
@@ -289,7 +294,7 @@ def _run_key(
         analysis.scored.feature_set.version,
         len(analysis.scored.scores),
         analysis.method,
-        fitted.choices.label.tolist(),
+        fitted.label_ids,
         sorted(stored.corrections(study, person_id).items()),
     )
 
@@ -333,9 +338,7 @@ def describe(study: LiveStudy, person: Person, adapter: Adapter) -> Tuning:
     sliders_moved = wanted.tolist() != adapter.weights
     if sliders_moved:
         changes.append("the sliders have moved")
-    tuned_on = np.isin(
-        labels.choices(study, study.questionnaire, person.id).label, profile.label_ids
-    )
+    tuned_on = np.isin(label_ids(study, person.id), profile.label_ids)
     run = adapter.run
     return Tuning(
         folder=str(study.adapter_folder(adapter.id)),

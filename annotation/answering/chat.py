@@ -7,14 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from annotation.answering import answers
-from annotation.answering.answers import Answer, Answerer, Writing
-from annotation.learning.person_fit import require_labels
+from annotation.answering.answers import Answerer
+from annotation.answering.writing import Answer, Recipe, Writer, Writing
+from annotation.learning.person_fit import Fitted
 from annotation.runtime import wire
 from annotation.runtime.wire import Failed, Finished
+from annotation.runtime.worker import Priority
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Prompt, Report
 from fast_core.errors import Unavailable
-from storage.people import Person
+
+NOBODY = 0  # No person has this id.
+UNKNOWN_HOW = "This study has no such user, so this is the base model's answer"
 
 
 @dataclass(frozen=True)
@@ -51,22 +55,26 @@ def safe_to_send(draft: str, stops: Sequence[str]) -> str:
 
 
 def pieces(
-    space: Workspace, person: Person, prompt: Prompt, options: ChatOptions
+    space: Workspace, fitted: Fitted | None, prompt: Prompt, options: ChatOptions
 ) -> Generator[tuple[str, Answer], None, None]:
-    """Yield each new stretch of text with the answer as it stands. The last answer is final."""
-    require_labels(space.study, person)
+    """Yield each new stretch of text with the answer as it stands. The last answer is final.
+
+    With no fit, it is the plain answer for somebody unknown. All of those share one limit.
+    """
     answers.check_prompt(prompt)
-    fitted = space.fitted(person)
     seed = secrets.randbits(31) if options.seed is None else options.seed % 2**63
+    person_id = fitted.person.id if fitted else NOBODY
 
     def write(report: Report) -> list[Answer]:
-        client = space.client_of(person, report)
-        return Answerer(space.study, client, fitted, options.decoding, seed).write(
-            prompt, options.route
-        )
+        client = replace(space.client(report, Priority.TYPED), person=person_id)
+        if fitted is None:
+            plain = Recipe("base", UNKNOWN_HOW, client.model, prompt)
+            return Writer(client, options.decoding, seed).write(prompt, [plain])
+        answerer = Answerer(space.study, client, fitted, options.decoding, seed)
+        return answerer.write(prompt, options.route)
 
     sent = 0
-    with space.answers_under_way.one_more(person.id), closing(wire.events(write)) as events:
+    with space.answers_under_way.one_more(person_id), closing(wire.events(write)) as events:
         for event in events:
             if isinstance(event, Failed):
                 raise Unavailable(event.message)

@@ -27,9 +27,7 @@ from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
 from fast_core.features import Feature
 from fast_core.text import as_markdown
-from fast_core.tuning import prompting
 from fast_core.tuning.style_model import WEIGHTS_FILE
-from storage import labels
 from storage import profiles as stored
 from storage.people import Person
 from storage.profiles import Adapter
@@ -136,8 +134,7 @@ def _can_fold(study: LiveStudy, client: ModelClient, analysis: Analysis, person:
         return False
     if style_models.trained(study, analysis.scored, client.tuned_model) is None:
         return False
-    has_labels = len(labels.choices(study, analysis.scored.questionnaire, person.id)) > 0
-    return has_labels and Fitted.of(study, analysis, person).taste is not None
+    return Fitted.so_far(study, analysis, person).without_private().taste is not None
 
 
 def _any_style_model(study: LiveStudy) -> bool:
@@ -174,14 +171,14 @@ def _folded(
     if style_model is None or not style_model.ready:
         reason = style_models.why_not_ready(style_model)
         raise StudioError(f"{nothing_yet}, and {reason}. Tune first.")
-    fitted = Fitted.of(study, analysis, person)
+    fitted = Fitted.of(study, analysis, person).without_private()
     taste = fitted.require_taste()
     features = analysis.scored.features
     learned, corrected = fitted.posterior.weights, fitted.weights
     model = style_model.training_set.model
     provenance = _Provenance(
         person=person.name,
-        labels=len(fitted.choices),
+        labels=len(fitted.label_ids),
         method=analysis.method,
         feature_set=analysis.scored.feature_set.version,
         weights=profiles.weights_of(features, learned, fitted.posterior.errors),
@@ -287,8 +284,7 @@ def write(
         if merged:
             adapter, copy = copy, parts / "model"
             client.run(tasks.Merge(download.model, str(adapter), str(copy)))
-            taste = Fitted.of(study, analyse(), person).taste
-            system_prompt = prompting.system_prompt(taste.preferences) if taste else ""
+            system_prompt = Fitted.of(study, analyse(), person).without_private().system_prompt()
             (copy / "Modelfile").write_text(modelfile(copy, system_prompt), "utf-8")
         (copy / "README.md").write_text(_card(download, copy, merged), "utf-8")
         (copy / "profile.json").write_text(profile_json, "utf-8")

@@ -15,8 +15,9 @@ from itertools import takewhile
 from typing import TypeVar
 
 from annotation.answering import answers, candidates
-from annotation.answering.answers import Comparison, KeptAnswers
-from annotation.learning.person_fit import NO_TASTE, WAY_OUT, Fitted
+from annotation.answering.answers import Comparison
+from annotation.answering.writing import KeptAnswers
+from annotation.learning.person_fit import NO_TASTE, WAY_OUT, Fitted, require_labels
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.wire import Event, Finished
 from annotation.workspace import Workspace
@@ -50,7 +51,7 @@ class Slider:
 
 def sliders(fitted: Fitted) -> list[Slider]:
     """Choose the features that get a slider, and return them strongest first."""
-    features = fitted.scored.features
+    features = fitted.features
     learned, values = fitted.posterior.weights, fitted.weights
     hints = {answer.hint for answer in fitted.scored.candidates}
 
@@ -75,13 +76,14 @@ def sliders(fitted: Fitted) -> list[Slider]:
     ]
 
 
-def set_sliders(study: LiveStudy, person: Person, changes: Mapping[int, float]) -> None:
-    """Set weights by hand, each by its feature's key."""
-    if not all(abs(weight) <= SLIDER_LIMIT for weight in changes.values()):
+def set_sliders(study: LiveStudy, person: Person, changes: Mapping[int, float | None]) -> None:
+    """Set weights by hand, each by its feature's key. None goes back to what was learned."""
+    if not all(abs(weight or 0) <= SLIDER_LIMIT for weight in changes.values()):
         raise StudioError(f"A weight must lie between -{SLIDER_LIMIT:g} and {SLIDER_LIMIT:g}.")
     with study.person_locks[person.id]:
-        earlier = profiles.corrections(study, person.id)
-        profiles.set_corrections(study, person.id, {**earlier, **changes})
+        weights = {**profiles.corrections(study, person.id), **changes}
+        by_hand = {key: weight for key, weight in weights.items() if weight is not None}
+        profiles.set_corrections(study, person.id, by_hand)
 
 
 def reset_sliders(study: Study, person: Person) -> None:
@@ -127,6 +129,7 @@ class Previews:
                 result = work(partial(_from_candidates, fitted))
             yield Finished(result)
         else:
+            require_labels(self._space.study, person)
             yield Progress("Starting")
             yield from answers.streamed(
                 self._space, person, lambda own: work(replace(own, kept=self._kept).compare)
@@ -203,5 +206,5 @@ class Previews:
 
 
 def _from_candidates(fitted: Fitted, prompt: Prompt) -> Comparison:
-    both = answers.from_candidates(fitted, candidates.pick(fitted.scored, prompt, fitted.weights))
+    both = answers.from_candidates(fitted, prompt)
     return both if fitted.taste else Comparison(prompt, both.base, both.base, [], [])

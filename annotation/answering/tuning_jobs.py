@@ -41,7 +41,8 @@ def start(
 
     def work(job_report: Report) -> adapters.Tuning:
         job_client = client.for_job(job_report, Priority.TUNING)
-        return adapters.tune(study, job_client, space.analyse(job_client), person, request.preset)
+        analysis = space.caught_up(job_client, person).analysis
+        return adapters.tune(study, job_client, analysis, person, request.preset)
 
     saved = Checkpoints(study, person.id)
     with study.person_locks[person.id]:

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -31,11 +32,28 @@ MODEL_FLAGS = [
 ]
 
 
+def _origin(text: str) -> str:
+    """An origin as a browser sends it."""
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no origin. Write one like https://example.org"
+        )
+    return text.rstrip("/").lower()
+
+
 def _address_flags(host: str) -> list[Flag]:
     return [
         argument("--host", "the address to listen on (default: %(default)s)", "HOST", default=host),
         argument("--port", "default: %(default)s", "PORT", type=int, default=7860),
         argument("--public-url", "where people reach the app, prefix included", "URL"),
+        argument(
+            "--allow-origin",
+            "a site whose scripts may call /v1; repeat it for more",
+            "ORIGIN",
+            action="append",
+            default=[],
+            type=_origin,
+        ),
     ]
 
 
@@ -78,6 +96,7 @@ def _run(flags: Namespace) -> None:
             host=flags.host,
             port=flags.port,
             public_url=flags.public_url,
+            origins=flags.allow_origin,
             is_demo=flags.command == "demo",
         )
         return

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 import webbrowser
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -22,7 +23,14 @@ from storage import people
 
 
 def serve(
-    folder: Path, options: Options, *, host: str, port: int, public_url: str | None, is_demo: bool
+    folder: Path,
+    options: Options,
+    *,
+    host: str,
+    port: int,
+    public_url: str | None,
+    origins: Sequence[str],
+    is_demo: bool,
 ) -> None:
     if app := remote.running_app(folder):
         raise StudioError(
@@ -42,7 +50,7 @@ def serve(
         if is_demo:
             _prepare_demo(space)
         importing.add_everyday(space)
-        site = stack.enter_context(server.running(space, listener, url, is_demo))
+        site = stack.enter_context(server.running(space, listener, url, is_demo, origins))
         gc.freeze()  # Or every full collection walks all that was imported, while people wait.
         gc.set_threshold(20_000)
 

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from annotation.answering.adapters import Tuning
 from annotation.editing import StoredQuestion
 from annotation.learning.evaluating import Evaluation, Findings
-from annotation.learning.profiles import Profile, Weight
+from annotation.learning.profiles import CHOICES, Profile, Weight, sources
 from annotation.learning.steps import Scoring
 from fast_core.data import Notice, Progress, Row, prompt_text
 from fast_core.evaluation.accuracy import Estimate
@@ -157,9 +157,11 @@ def _interval(weight: Weight) -> str:
 
 
 def weights(profile: Profile) -> str:
-    rows = [("feature", "weight", "90% interval", "prefers")]
+    rows = [("feature", "weight", "90% interval", "prefers", "evidence")]
     for weight in profile.named_weights:
-        rows.append((weight.feature, f"{weight.weight:+.2f}", _interval(weight), weight.prefers))
+        name = f"{weight.feature} (private)" if weight.private else weight.feature
+        figures = f"{weight.weight:+.2f}", _interval(weight)
+        rows.append((name, *figures, weight.prefers, sources(weight.evidence)))
     verdict = profile.verdict
     held_out = profile.held_out
     if held_out.picks:
@@ -171,7 +173,10 @@ def weights(profile: Profile) -> str:
     for liking in profile.likes:
         others = f", along with {', '.join(liking.along_with)}" if liking.along_with else ""
         verdict += f"\nLikes: {liking.prefers} ({liking.feature}{others})"
-        verdict += f", in {liking.agreed} of the {liking.differed} picks where it differed"
+        choices = CHOICES[liking.source]
+        verdict += f", in {liking.agreed} of the {liking.differed} {choices} where it differed"
+    for statement in profile.statements:
+        verdict += f"\nIn their own words: {statement.text}"
     for preference in profile.set_by_hand:
         verdict += f"\nSet by hand: {preference}"
     for text in profile.typical_picks:

@@ -9,6 +9,7 @@ import segno
 from markupsafe import Markup
 
 from annotation.display.markup import direction, excerpt, rich
+from annotation.learning.profiles import CHOICES, sources
 from fast_core.assets import ASSETS
 from fast_core.data import MAX_COMMENT, MAX_NAME, prompt_text
 from fast_core.features import predicate
@@ -41,6 +42,7 @@ _environment.filters |= {
     "direction": lambda text: direction(text) or "auto",
     "counted": counted,
     "predicate": predicate,
+    "sources": sources,
     "qr": _qr,
     "url_part": lambda text: quote(text, safe=""),
     "prompt_text": prompt_text,
@@ -48,7 +50,7 @@ _environment.filters |= {
     "signed": "{:+.2f}".format,
     "number": lambda number: f"{number:,.1f}".removesuffix(".0"),
 }
-_environment.globals |= {"MAX_COMMENT": MAX_COMMENT, "MAX_NAME": MAX_NAME}
+_environment.globals |= {"MAX_COMMENT": MAX_COMMENT, "MAX_NAME": MAX_NAME, "CHOICES": CHOICES}
 # Wraps a macro whose arguments are texts or numbers, and which is drawn at every click.
 _environment.globals["remembered"] = lru_cache(maxsize=2_048)
 

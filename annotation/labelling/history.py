@@ -48,6 +48,10 @@ PEOPLE_HELD = 2_000
 NOT_SHOWN = "Not saved: that pair was not shown to you, or has left the study. Reload the page."
 
 
+class NotShown(StudioError):
+    param = "pair"
+
+
 class Items:
     """Rows of `shown` are in the study's fixed order: every question before any comes again."""
 
@@ -192,7 +196,7 @@ class Histories:
             if presentation.id == presentation_id:
                 return presentation
         if history.position(presentation_id) is None:
-            raise StudioError(NOT_SHOWN)
+            raise NotShown(NOT_SHOWN)
         [presentation] = labels.presentations(self._study, person_id, presentation_id)
         return presentation
 

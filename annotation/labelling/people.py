@@ -42,7 +42,7 @@ class AlreadyJoined(StudioError):
         self.person = person
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """Drop line breaks, and the characters that could rewrite a terminal or reverse a table."""
 
     def is_safe(character: str) -> bool:
@@ -55,7 +55,7 @@ def _one_line(text: str) -> str:
 
 def clean_worker_id(worker_id: str) -> str:
     """A worker id as it is stored, from the one in a link."""
-    worker_id = _one_line(worker_id)
+    worker_id = one_line(worker_id)
     if len(worker_id) > MAX_WORKER_ID:
         raise StudioError(
             f"The worker id in your link is over {MAX_WORKER_ID} characters. Ask for a new link."
@@ -92,7 +92,7 @@ def join(
     their browser sends again if the reply is lost. Their secret comes from it, so they join once.
     """
     settings = study.settings
-    name = _one_line(name)
+    name = one_line(name)
     worker_id = clean_worker_id(worker_id)
     secret = hashlib.sha256(attempt.encode()).hexdigest()[:32] if attempt else people.new_secret()
     with study.joining:
@@ -158,8 +158,8 @@ def erase(study: LiveStudy, jobs: Jobs, histories: Histories, person: Person) ->
             study.mark_changed()
     log.info("Erased person %d.", person.id)
     return (
-        f"Erased {person.name}: their labels, profiles and adapters are gone from the study's "
-        "files for good. Your own backups and exports still hold them."
+        f"Erased {person.name}: their labels, feedback, profiles and adapters are gone from the "
+        "study's files for good. Your own backups and exports still hold them."
     )
 
 

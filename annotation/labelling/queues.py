@@ -16,7 +16,7 @@ from annotation.learning.analysis import Caches
 from annotation.learning.person_fit import at_a_glance
 from annotation.runtime.live_study import LiveStudy
 from fast_core.data import MAX_COMMENT, Choice
-from fast_core.errors import StudioError
+from fast_core.errors import BadField, StudioError
 from storage import labels, people
 from storage.database import NotSaved
 from storage.labels import Label, Presentation
@@ -41,7 +41,7 @@ class Vote:
             raise StudioError(f"Not saved: a comment can have at most {MAX_COMMENT} characters.")
         allowed = range(len(presentation.response_ids)) if self.choice == "pick" else [None]
         if self.chosen_index not in allowed:
-            raise StudioError("Not saved: that choice does not match the responses shown.")
+            raise BadField("choice", "it does not match the responses shown, and was not saved.")
         same_answer = (self.choice, self.chosen_index) == (
             presentation.choice,
             presentation.chosen_index,
@@ -198,7 +198,7 @@ class Queues:
             fit = fits[person.id]
             screen = replace(screen, posterior=fit.posterior, scored=scored)
             if not standing.settings.plain:
-                bars = at_a_glance(scored, fit.posterior, fit.likings)
+                bars = at_a_glance(scored.features, scored.covariance, fit.posterior, fit.likings)
                 screen = replace(screen, bars=bars, settled=fit.settled)
             fitted[person] = standing, screen
         return fitted

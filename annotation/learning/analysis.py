@@ -1,7 +1,7 @@
 """What is known of a study at one moment, as immutable values, and the cache of the latest."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +21,7 @@ from fast_core.reward import farm
 from fast_core.reward.farm import Choices, Gaussian, joined
 from fast_core.reward.population import Hyperprior, Population
 from fast_core.reward.verdict import Stated, stated_likings
-from fast_core.scoring import scorers
+from fast_core.scoring import measured, scorers
 from fast_core.scoring.scale import Scale, covariance_within_prompts
 from fast_core.tuning.guard import GuardResult
 from fast_core.tuning.planning import COVARIANCE_RESPONSES, ScoredResponses
@@ -141,9 +141,16 @@ class Scored:
         return covariance_within_prompts(self.z[rows], self.questionnaire.owner[rows])
 
     @cached_property
-    def steerable(self) -> np.ndarray:
-        """Which features a taste can be made of."""
-        return np.array([steerable(feature) for feature in self.features])
+    def spare_counts(self) -> list[Feature]:
+        """The counts that the study lacks. A person's own conversations may vary in them."""
+        asked = list(compress(self.questionnaire.responses, self.questionnaire.asked))
+        used = {feature.measure for feature in self.features}
+        names = {feature.name.casefold() for feature in self.features}
+        return [
+            count
+            for count in measured.for_language_of(asked)
+            if steerable(count) and count.measure not in used and count.name.casefold() not in names
+        ]
 
     @cached_property
     def named(self) -> np.ndarray:
@@ -153,9 +160,8 @@ class Scored:
         """The verdict on one person's labels."""
         return stated_likings(self.features, self.z, choices)
 
-    def reward_model(self, weights: np.ndarray, hints: Sequence[str] | None = None) -> RewardModel:
-        stated = None if hints is None else tuple(hints)
-        return RewardModel(self.features, self.scale, weights, self.embedder, stated)
+    def reward_model(self, weights: np.ndarray) -> RewardModel:
+        return RewardModel(self.features, self.scale, weights, self.embedder)
 
 
 @dataclass(frozen=True)
@@ -211,15 +217,12 @@ class Analysis:
             return choices
         return replace(choices, group=choices.shown.sum(axis=1, where=choices.present))
 
-    def bayesian(self, person_id: int, choices: Choices, fold: int | None = None) -> Gaussian:
-        population = self.population if fold is None else self._priors_by_fold[fold]
-        return population.fit(self.scored.z, choices, person_id)
-
     def fit(self, person_id: int, choices: Choices, fold: int | None = None) -> Gaussian:
         """Fit a person by the study's method. Their labels may be newer than this prior."""
         if self.method == "paper":
             return farm.fit_paper(self.scored.z, choices)
-        return self.bayesian(person_id, choices, fold)
+        population = self.population if fold is None else self._priors_by_fold[fold]
+        return population.fit(self.scored.z, choices, person_id)
 
     @cached_property
     def posteriors(self) -> dict[int, Gaussian]:

@@ -1,4 +1,4 @@
-"""The web process's `Backend`: it asks the worker only for what the study has not stored."""
+"""The web process's two `Backend`s, which pass their work to the model worker."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -142,7 +142,33 @@ def _run_side_by_side(
 
 
 @dataclass(frozen=True)
+class WorkerBackend:
+    """It stores nothing, so it is the one for people's own conversations."""
+
+    client: ModelClient
+
+    def score(self, features: Sequence[Feature], responses: Sequence[Response]) -> Rated:
+        return scorers.score(features, responses, self, self.client.report)
+
+    def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated:
+        return self.client.run(tasks.Embed(model, texts), report)
+
+    def judge(
+        self, features: Sequence[Feature], responses: Sequence[Response], report: Report
+    ) -> Rated:
+        return self.client.run(tasks.Judge(features, responses), report)
+
+    def choose(self, model: str, requests: Sequence[str], count: int, report: Report) -> np.ndarray:
+        return self.client.run(tasks.Choose(model, requests, count), report)
+
+    def complete(self, model: str, request: str, max_tokens: int, report: Report) -> str:
+        return self.client.run(tasks.Complete(model, request, max_tokens), report)
+
+
+@dataclass(frozen=True)
 class CachingBackend:
+    """It asks the worker only for what the study has not stored."""
+
     study: Study
     client: ModelClient
 

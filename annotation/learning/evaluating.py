@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from annotation.learning import private_features
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
-from annotation.learning.person_fit import require_labels
+from annotation.learning.person_fit import Fitted, require_labels
 from annotation.runtime.live_study import LiveStudy, match_name
 from annotation.runtime.worker import ModelClient
 from fast_core.data import Progress, Report, Response, Row
@@ -23,7 +24,7 @@ from fast_core.evaluation.population import (
 )
 from fast_core.reward.farm import Choices
 from fast_core.scoring.scale import within_prompts
-from storage import exporting, people
+from storage import exporting, feedback, people
 from storage.batches import UNNAMED
 from storage.people import Person
 
@@ -126,7 +127,8 @@ def predict(
     named: Mapping[str, Person | None],
 ) -> list[Prediction]:
     """Predict each row's choice. `named` comes from `annotators_of`."""
-    if not len(analysis.choices):
+    with_feedback = feedback.people_with_any(study)
+    if not (len(analysis.choices) or with_feedback):
         require_labels(study, next(filter(None, named.values())))
 
     scored = analysis.scored
@@ -143,6 +145,10 @@ def predict(
         choices = analysis.choices_of(person_id)
         posteriors[name] = analysis.fit(person_id, choices)
         label_counts[name] = len(choices)
+        if person and person.id in with_feedback:
+            private_features.catch_up(study, client, scored, person.id)
+            fitted = Fitted.so_far(study, analysis, person).without_private()
+            posteriors[name], label_counts[name] = fitted.posterior, len(fitted.label_ids)
 
     predictions = []
     for row, z, cut in zip(rows, z_by_row, cut_by_row, strict=True):

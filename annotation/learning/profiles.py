@@ -1,26 +1,31 @@
 """One person's profile: their weights, how far to trust them, and the labels behind them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
-from annotation.learning.person_fit import Fitted
+from annotation.learning.person_fit import IN_STUDY, Fitted, label_ids
 from annotation.runtime.live_study import LiveStudy
-from fast_core.data import Prompt
+from fast_core.data import Prompt, content_id
 from fast_core.errors import StudioError
 from fast_core.evaluation import checks
 from fast_core.evaluation.checks import HeldOut
 from fast_core.features import Feature, shares_by_name, with_unique_names
 from fast_core.reward.effects import SLIGHT_WEIGHT
-from fast_core.reward.farm import TIE, Z_90
-from fast_core.reward.verdict import Stated, pick_gaps
-from storage import features, labels, profiles
+from fast_core.reward.farm import Z_90
+from fast_core.reward.verdict import FEWEST_PICKS, Stated, tally
+from fast_core.text import counted
+from storage import features, profiles
 from storage.profiles import SavedProfile
 from storage.study import Study
 
 TYPICAL_PICKS = 3
+CHOICES = {"picks": "picks", "feedback": "pieces of feedback"}  # In words, by a liking's source.
+_SOURCES = {IN_STUDY: ("pick", ""), "pick": ("private pick", ""), "retry": ("retry", "retries")}
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,20 @@ class Weight:
 
 
 @dataclass(frozen=True)
+class PersonalWeight(Weight):
+    """A weight in a profile, with what stands behind it."""
+
+    private: bool  # Whether the feature was found in this person's own conversations.
+    evidence: dict[str, int]  # By where it came from, how often the feature noticeably differed.
+
+
+@dataclass(frozen=True)
+class Statement:
+    id: int
+    text: str
+
+
+@dataclass(frozen=True)
 class Liking:
     """A feature that the verdict states."""
 
@@ -52,12 +71,14 @@ class Liking:
     along_with: tuple[str, ...]  # The other features, which the labels cannot tell from it.
     agreed: int  # The picks that went this way,
     differed: int  # of those in which the feature noticeably differed.
+    source: str  # "picks" in the study, or "feedback" on their own conversations.
 
 
 @dataclass(frozen=True)
 class Profile:
     person: str
-    labels: int
+    labels: int  # Feedback included.
+    evidence: dict[str, int]  # The same, by where it came from.
     method: str
     others: int  # People whose labels made the prior.
     feature_set: int
@@ -67,21 +88,32 @@ class Profile:
     likes: tuple[Liking, ...]  # The surest first.
     typical_picks: tuple[str, ...]  # Only of a taste that no feature names.
     set_by_hand: tuple[str, ...]  # What their sliders ask for. No weight here is moved by them.
-    weights: tuple[Weight, ...]  # Largest first, and the nameless last.
+    statements: tuple[Statement, ...]  # In their own words.
+    weights: tuple[PersonalWeight, ...]  # Largest first, and the nameless last.
     warnings: tuple[str, ...]
     fingerprint: str
 
     @property
-    def named_weights(self) -> list[Weight]:
+    def named_weights(self) -> list[PersonalWeight]:
         return [weight for weight in self.weights if weight.named]
 
 
 @dataclass(frozen=True)
 class Evidence:
-    prompt: Prompt
-    picked: str
-    passed_over: tuple[str, ...]
+    """Feedback is private, so it comes with no text."""
+
+    source: str
     gap: float  # In standard deviations of the feature.
+    prompt: Prompt = ()
+    picked: str = ""
+    passed_over: tuple[str, ...] = ()
+
+
+def sources(evidence: Mapping[str, int]) -> str:
+    """Such as "3 picks, 1 edit"."""
+    return ", ".join(
+        counted(count, *_SOURCES.get(kind, (kind,))) for kind, count in evidence.items()
+    )
 
 
 def weights_of(
@@ -114,15 +146,38 @@ def _liking(described: Sequence[Feature], stated: Stated) -> Liking:
         along_with=tuple(described[column].name for column in stated.along_with),
         agreed=stated.agreed,
         differed=stated.differed,
+        source=stated.source,
     )
 
 
-def _verdict(is_named: bool, held_out: HeldOut) -> str:
-    if is_named:
+def _verdict(fitted: Fitted) -> str:
+    if fitted.likings:
         return "A clear taste was found."
-    if held_out.beats_guessing:
+    if fitted.held_out.beats_guessing:
         return "The picks follow a taste that no feature names."
-    return "No clear taste was found." if held_out.enough else "Too few choices to tell yet."
+    if fitted.held_out.enough or fitted.feedback.contrasts.informative >= FEWEST_PICKS:
+        return "No clear taste was found."
+    return "Too few choices to tell yet."
+
+
+def _personal_weights(fitted: Fitted) -> tuple[PersonalWeight, ...]:
+    posterior = fitted.posterior
+    column_of = {feature.name: column for column, feature in enumerate(fitted.features)}
+    differed = {source: tally(gaps)[1].tolist() for source, gaps in fitted.gaps.items()}
+    weights = []
+    for weight in weights_of(fitted.features, posterior.weights, posterior.errors):
+        column = column_of[weight.feature]
+        evidence = {source: counts[column] for source, counts in differed.items() if counts[column]}
+        is_private = column >= len(fitted.scored.features)
+        weights.append(PersonalWeight(**vars(weight), private=is_private, evidence=evidence))
+    return tuple(weights)
+
+
+def _fingerprint(fitted: Fitted) -> str:
+    line = fitted.analysis.fingerprint_with(fitted.person, fitted.choices)
+    if entries := fitted.feedback.entries:
+        line += f" feedback:{content_id([entry.digest for entry in entries]) % 16**8:08x}"
+    return line
 
 
 def _set_by_hand(described: Sequence[Feature], by_hand: Mapping[int, float]) -> tuple[str, ...]:
@@ -139,19 +194,27 @@ def describe(fitted: Fitted) -> Profile:
     typical = fitted.typical_picks(TYPICAL_PICKS) if fitted.has_unnamed_taste else {}
     return Profile(
         person=person.name,
-        labels=len(fitted.choices),
+        labels=len(fitted.label_ids),
+        evidence=dict(
+            Counter(
+                [IN_STUDY] * len(fitted.choices) + [one.kind for one in fitted.feedback.entries]
+            )
+        ),
         method=analysis.method,
         others=analysis.others(person.id),
         feature_set=scored.feature_set.version,
         scored_by=scored.scored_by,
-        verdict=_verdict(bool(fitted.likings), fitted.held_out),
+        verdict=_verdict(fitted),
         held_out=fitted.held_out,
-        likes=tuple(_liking(scored.features, one) for one in fitted.likings),
+        likes=tuple(_liking(fitted.features, one) for one in fitted.likings),
         typical_picks=tuple(typical),
-        set_by_hand=_set_by_hand(scored.features, fitted.by_hand),
-        weights=weights_of(scored.features, fitted.posterior.weights, fitted.posterior.errors),
+        set_by_hand=_set_by_hand(fitted.features, fitted.by_hand),
+        statements=tuple(
+            Statement(one.id, one.statement or "") for one in fitted.feedback.statements
+        ),
+        weights=_personal_weights(fitted),
         warnings=scored.warnings,
-        fingerprint=analysis.fingerprint_with(person, fitted.choices),
+        fingerprint=_fingerprint(fitted),
     )
 
 
@@ -162,12 +225,13 @@ def profile(study: LiveStudy, fitted: Fitted) -> Profile:
 
 
 def snapshot(fitted: Fitted) -> SavedProfile:
+    fitted = fitted.without_private()
     analysis, scored = fitted.analysis, fitted.scored
     return SavedProfile(
         person_id=fitted.person.id,
         feature_set=scored.feature_set.version,
         method=analysis.method,
-        label_ids=fitted.choices.label.tolist(),
+        label_ids=fitted.label_ids,
         others=analysis.others(fitted.person.id),
         weights=fitted.posterior.weights.tolist(),
         errors=fitted.posterior.errors.tolist(),
@@ -220,7 +284,7 @@ def saved_weights(study: Study, old: SavedProfile) -> tuple[Weight, ...]:
 def what_changed(study: LiveStudy, old: SavedProfile) -> list[str]:
     """Why a saved profile is out of date; empty if it is not."""
     changes = []
-    if labels.choices(study, study.questionnaire, old.person_id).label.tolist() != old.label_ids:
+    if label_ids(study, old.person_id) != old.label_ids:
         changes.append("the labels have changed")
     latest = features.load(study)
     if latest is not None and latest.version != old.feature_set:
@@ -232,29 +296,32 @@ def what_changed(study: LiveStudy, old: SavedProfile) -> list[str]:
 
 def evidence(
     fitted: Fitted, column: int, count: int = 3
-) -> tuple[list[Evidence], list[Evidence], tuple[int, int]]:
-    """The picks that most support a weight's sign, those most against it, and how many do each."""
-    picks = fitted.choices[fitted.choices.chosen != TIE]
+) -> tuple[list[Evidence], list[Evidence], tuple[Counter[str], Counter[str]]]:
+    """What most supports a weight's sign, what is most against it, and each side's sources."""
+    picks = fitted.choices.without_ties()
     responses = fitted.scored.questionnaire.responses
-    gaps = pick_gaps(fitted.scored.z, picks)[:, column]
+    sources = [source for source, gaps in fitted.gaps.items() for _ in gaps]
+    gaps = np.array([gap[column] for gaps in fitted.gaps.values() for gap in gaps])
     support = gaps if fitted.posterior.weights[column] >= 0 else -gaps
 
     def as_evidence(row: int) -> Evidence:
+        if sources[row] != IN_STUDY:
+            return Evidence(sources[row], float(gaps[row]))
         shown = [responses[place] for place in picks.shown[row] if place >= 0]
         picked = shown.pop(picks.chosen[row])
         passed_over = tuple(response.text for response in shown)
-        return Evidence(picked.prompt, picked.text, passed_over, float(gaps[row]))
+        return Evidence(IN_STUDY, float(gaps[row]), picked.prompt, picked.text, passed_over)
 
     def strongest(amounts: np.ndarray) -> list[Evidence]:
         return [as_evidence(row) for row in np.argsort(-amounts)[:count] if amounts[row] > 0]
 
-    counts = int((support > 0).sum()), int((support < 0).sum())
+    counts = Counter(compress(sources, support > 0)), Counter(compress(sources, support < 0))
     return strongest(support), strongest(-support), counts
 
 
 def explain(fitted: Fitted, first: int, second: int) -> tuple[dict[str, float], float]:
     """Each feature's share of R(first) - R(second), and the probability that first is picked."""
-    scored, posterior = fitted.scored, fitted.posterior
+    scored, posterior = fitted.scored, fitted.without_private().posterior
     difference = scored.z[first] - scored.z[second]
     shares = shares_by_name(scored.features, (difference * posterior.weights).tolist())
     return shares, float(posterior.probability_of_first(difference))

@@ -21,6 +21,7 @@ from starlette.responses import Response
 from annotation import Studio, demo
 from annotation.answering.previews import Previews
 from annotation.labelling.people import returning_worker
+from annotation.pages.voting import Voting
 from annotation.runtime import wire
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.wire import Event
@@ -77,6 +78,7 @@ class Site:
     url: str  # Where people reach the app, with no slash at the end.
     command_key: str
     demo: bool = False
+    origins: tuple[str, ...] = ()  # The other sites whose scripts may call /v1.
 
     @property
     def study(self) -> LiveStudy:
@@ -89,6 +91,10 @@ class Site:
     @cached_property
     def previews(self) -> Previews:
         return Previews(self.space, in_room=self.demo)
+
+    @cached_property
+    def voting(self) -> Voting:
+        return Voting(self.space)
 
     def streamed(self, operation: Callable[[Studio], Result]) -> Iterator[Event[Result]]:
         """Run an operation, and yield its progress and then how it ended."""

@@ -1,17 +1,19 @@
 """The page that everybody sees, in three places: Pick, Your taste and Your model."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import gradio as gr
 
-from annotation.answering import answers, previews, tuning_jobs
-from annotation.answering.answers import Comparison, Writing
+from annotation.answering import previews, tuning_jobs
 from annotation.answering.previews import BlindTest, Slider
+from annotation.answering.writing import Writing
 from annotation.display import person_charts
 from annotation.display.templates import asset, html
 from annotation.learning import feature_history, profiles
+from annotation.pages import ask_tab
 from annotation.pages.access import Site
+from annotation.pages.ask_tab import as_written
 from annotation.pages.widgets import (
     drawn,
     heading,
@@ -25,18 +27,11 @@ from annotation.pages.widgets import (
     status_line,
     stream_warning,
 )
-from annotation.runtime.wire import Event, Failed, Finished
-from fast_core.data import ask, prompt_text
+from annotation.runtime.wire import Failed, Finished
+from fast_core.data import prompt_text
 from fast_core.errors import Busy, StudioError, Unavailable
 from storage.answers import answer_trial
 from storage.people import Person
-
-ROUTES = [
-    ("Best available", ""),
-    ("My taste in the prompt", "steered"),
-    ("My adapter", "adapter"),
-    ("Best of 8", "best-of-n"),
-]
 
 CHARTED = 12
 
@@ -46,60 +41,6 @@ REFINING = (
     "profile ranks them, and what it learns from the best is kept only if it then does better on "
     "other prompts."
 )
-
-
-def as_written(
-    events: Iterable[Event[Comparison]], with_question: bool = False
-) -> Iterator[tuple[str, Comparison | None]]:
-    """Draw two answers as they grow. Once they are whole, their comparison comes too."""
-    drafted = False
-    for event in events:
-        if isinstance(event, Finished):
-            yield html("answers.compared", event.result, with_question), event.result
-        elif isinstance(event, Failed):
-            yield note(event.message), None
-        elif isinstance(event, Writing):
-            drafted = True
-            yield html("answers.drafts", event, with_question), None
-        elif not drafted:  # The answers stay up while they are scored.
-            yield html("answers.starting", event), None
-
-
-def _ask_tab(site: Site, tab: gr.Tab) -> None:
-    heading("Ask anything", "See the ordinary answer beside the one written your way.")
-    prompt = gr.Textbox(
-        label="Your question", placeholder="How do I get better at remembering names?", max_lines=8
-    )
-    button = gr.Button("Answer it both ways", variant="primary")
-    pair = panel(elem_id="answers")
-    with gr.Accordion("Details: other routes, and a chart", open=False):
-        route = gr.Radio(ROUTES, value="", label="Route", container=False)
-        chart = plot("differences")
-
-    @site.handler("annotator")
-    def compare_answers(person: Person, text: str, chosen_route: str) -> Iterator[tuple]:
-        events = answers.streamed(
-            site.space, person, lambda own: own.compare(ask(text), chosen_route)
-        )
-        yield html("answers.starting"), drawn(None)
-        for drawing, comparison in as_written(events):
-            yield (
-                drawing,
-                drawn(person_charts.differences(comparison.differences) if comparison else None),
-            )
-
-    @site.handler("annotator")
-    def read_ahead(person: Person) -> None:
-        answers.read_ahead(site.space, person)
-
-    on([tab.select, prompt.focus], read_ahead)
-    gr.on(
-        [button.click, prompt.submit],
-        compare_answers,
-        inputs=[prompt, route],
-        outputs=[pair, chart],
-        show_progress="hidden",
-    )
 
 
 def _taste_tab(site: Site, tab: gr.Tab) -> None:
@@ -136,7 +77,7 @@ def _taste_tab(site: Site, tab: gr.Tab) -> None:
             details: gr.Accordion(open=False),
             retry: gr.Timer(active=False),
         }
-        wanted_for = (person.id, profile.labels, fitted.taste and fitted.taste.preferences)
+        wanted_for = (person.id, profile.labels, fitted.system_prompt())
         if wanted_for != answered_for:
             events = site.previews.reveal(person)
             for drawing, comparison in as_written(events, with_question=True):
@@ -363,7 +304,7 @@ def _take_tab(site: Site, tab: gr.Tab) -> None:
     @site.handler("annotator", note)
     def show_prompt(person: Person) -> str:
         with space.fitted_in_turn(person) as fitted:
-            return html("taste.prompt", fitted.system_prompt() if fitted.taste else None)
+            return html("taste.prompt", fitted.system_prompt())
 
     def refused(error: StudioError) -> dict:
         return controls(running=False) | {status: note(error), curve: drawn(None), plotted: None}
@@ -397,7 +338,7 @@ def page(site: Site) -> gr.Blocks:
                 _taste_tab(site, tab)
             with gr.Tab("Your model", elem_id="model"), gr.Tabs(elem_id="parts"):
                 with gr.Tab("Ask", elem_id="ask") as tab:
-                    _ask_tab(site, tab)
+                    ask_tab.build(site, tab)
                 with gr.Tab("Adjust", elem_id="adjust") as tab:
                     _adjust_tab(site, tab)
                 with gr.Tab("Blind test", elem_id="blind") as tab:

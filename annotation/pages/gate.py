@@ -1,10 +1,7 @@
 """What every request passes through: the prefix, closed pages, a size limit, and refusals."""
 
-import logging
 import re
 
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -13,7 +10,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from annotation.display.templates import html
 from annotation.pages.access import NEEDED, Site
-from fast_core.errors import Busy, StudioError
 
 RESEARCHER_PAGES = re.compile(r"/(research|room)(/|$)")
 # Gradio has routes that upload, serve cached files and fetch URLs. The open page needs none.
@@ -21,7 +17,8 @@ OPEN_GRADIO_ROUTES = re.compile(
     r"/gradio_api/(queue/(join|data)|heartbeat/[\w-]+|info/?|app_id/?|cancel|reset/?)$"
 )
 LARGEST_OPEN_REQUEST = 1_000_000
-TOO_LARGE = f"A request can have at most {LARGEST_OPEN_REQUEST:,} bytes."
+LARGEST_CHAT_REQUEST = 20_000_000  # It may hold pictures, and is read only once its key is checked.
+TOO_LARGE = "A request can have at most {:,} bytes."
 HEADERS = [
     (b"content-security-policy", b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"),
     (b"referrer-policy", b"same-origin"),
@@ -29,11 +26,8 @@ HEADERS = [
     (b"x-accel-buffering", b"no"),  # Or nginx would hold back event streams.
 ]
 
-OPENAI_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
-log = logging.getLogger(__name__)
 
-
-def _bounded(receive: Receive) -> Receive:
+def _bounded(receive: Receive, most: int) -> Receive:
     """Count a body as it comes and refuse one too large, as a chunked one declares no length."""
     size = 0
 
@@ -41,8 +35,8 @@ def _bounded(receive: Receive) -> Receive:
         nonlocal size
         message = await receive()
         size += len(message.get("body", b""))
-        if size > LARGEST_OPEN_REQUEST:
-            raise HTTPException(413, TOO_LARGE)
+        if size > most:
+            raise HTTPException(413, TOO_LARGE.format(most))
         return message
 
     return counted
@@ -62,6 +56,10 @@ class Gate:
         path = scope["path"]
         if f"{path}/".startswith(f"{prefix}/"):
             path = path.removeprefix(prefix)
+        if path.startswith(
+            "/v1/users/"
+        ):  # Left encoded, or a slash in an id would change the route.
+            path = "/v1/users/" + scope["raw_path"].decode("latin-1").partition("/v1/users/")[2]
         scope = {**scope, "root_path": prefix, "path": prefix + path, "raw_path": None}
 
         async def send_with_headers(message: Message) -> None:
@@ -70,7 +68,8 @@ class Gate:
             await send(message)
 
         if not RESEARCHER_PAGES.match(path):  # Only a researcher uploads files.
-            receive = _bounded(receive)
+            is_chat = path == "/v1/chat/completions"
+            receive = _bounded(receive, LARGEST_CHAT_REQUEST if is_chat else LARGEST_OPEN_REQUEST)
         responder = await self._answer(Request(scope), path) or self.app
         await responder(scope, receive, send_with_headers)
 
@@ -79,9 +78,11 @@ class Gate:
         if path in ("", "/research", "/room"):
             query = f"?{request.url.query}" if request.url.query else ""
             return RedirectResponse(f"{self.site.prefix}{path}/{query}")
-        # A framed page's cookie goes with other sites' requests too. /v1 goes by its key instead.
+        if path.startswith("/v1/"):  # It goes by its key, and words its own refusals.
+            return None
+        # A framed page's cookie goes with other sites' requests too.
         is_foreign = request.headers.get("sec-fetch-site") == "cross-site"
-        if is_foreign and request.method == "POST" and not path.startswith("/v1/"):
+        if is_foreign and request.method == "POST":
             return PlainTextResponse("Another site may not post to this app.", 403)
         if RESEARCHER_PAGES.match(path):
             allowed = await run_in_threadpool(self.site.caller, request.cookies, "researcher")
@@ -91,38 +92,5 @@ class Gate:
         if path.startswith("/gradio_api") and not OPEN_GRADIO_ROUTES.match(path):
             return PlainTextResponse("Not found", 404)
         if int(request.headers.get("content-length", 0)) > LARGEST_OPEN_REQUEST:
-            return PlainTextResponse(TOO_LARGE, 413)
+            return PlainTextResponse(TOO_LARGE.format(LARGEST_OPEN_REQUEST), 413)
         return None
-
-
-def openai_error(message: str, status: int) -> dict:
-    kind = "server_error" if status >= 500 else OPENAI_TYPES.get(status, "invalid_request_error")
-    return {"error": {"message": message, "type": kind, "code": status}}
-
-
-def _first_problem(error: RequestValidationError) -> str:
-    """Name the field that is wrong. What was sent is never echoed: it may be huge."""
-    problem = error.errors()[0]
-    field = ".".join(map(str, problem["loc"][1:]))[:80]
-    return f"{field or 'The request'}: {problem['msg']}."
-
-
-def error_response(request: Request, error: Exception) -> Response:
-    """Answer a `StudioError`, or a request of the wrong shape."""
-    if isinstance(error, RequestValidationError):
-        message = _first_problem(error)
-        status = 422
-    else:
-        assert isinstance(error, StudioError)
-        message = str(error)
-        status = error.status
-    if status != 429 and not isinstance(error, Busy):  # A flood must not fill the log.
-        route = getattr(request.scope.get("route"), "path", "a request")
-        log.info("Refused %s with %d.", route, status)
-
-    message = message.encode(errors="replace").decode()
-    path = request.scope["path"].removeprefix(request.scope["root_path"])
-    if path.startswith("/v1/"):
-        status = 400 if status == 422 else status
-        return JSONResponse(openai_error(message, status), status)
-    return JSONResponse({"error": message}, status)

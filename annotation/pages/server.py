@@ -6,7 +6,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -23,12 +23,14 @@ from annotation.pages import (
     address,
     annotator,
     app_routes,
-    chat_routes,
-    gate,
+    embed_routes,
+    errors,
     labelling_routes,
     room,
 )
 from annotation.pages.access import Site
+from annotation.pages.api import app as api
+from annotation.pages.api.proxy import Proxy
 from annotation.pages.gate import Gate
 from annotation.pages.researcher.page import page as researcher_page
 from annotation.runtime import remote
@@ -82,6 +84,7 @@ def logging_to(folder: Path) -> Iterator[None]:
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     to_thread.current_default_thread_limiter().total_tokens = THREADS
     yield
+    await app.state.proxy.close()
 
 
 def _theme() -> gr.themes.Base:
@@ -107,11 +110,13 @@ def build(site: Site) -> Gate:
     os.environ["GRADIO_TEMP_DIR"] = str(site.study.scratch.uploads)
     app = FastAPI(openapi_url=None, lifespan=_lifespan)
     for error in (StudioError, RequestValidationError):
-        app.add_exception_handler(error, gate.error_response)
+        app.add_exception_handler(error, errors.for_a_page)
     app.include_router(app_routes.router(site))
     app.include_router(app_routes.download_router(site))
     app.include_router(labelling_routes.router(site))
-    app.include_router(chat_routes.router(site))
+    app.include_router(embed_routes.router(site))
+    app.state.proxy = Proxy()
+    app.mount("/v1", api.build(site, app.state.proxy))
     for path, page in PAGES.items():
         blocks = page(site).queue(default_concurrency_limit=None)
         blocks._queue.sleep_when_free = QUEUE_POLL_SECONDS
@@ -174,7 +179,11 @@ def _serving(site: Site, listener: socket.socket) -> Iterator[None]:
 
 @contextmanager
 def running(
-    space: Workspace, listener: socket.socket, url: str, is_demo: bool = False
+    space: Workspace,
+    listener: socket.socket,
+    url: str,
+    is_demo: bool = False,
+    origins: Sequence[str] = (),
 ) -> Iterator[Site]:
     """Serve the app from a thread for as long as the block lasts."""
     host, port = listener.getsockname()[:2]
@@ -183,7 +192,7 @@ def running(
         logging_to(space.study.folder),
     ):
         people.researcher(space.study)  # Made now, before two requests can race to.
-        site = Site(space, url, announced.key, is_demo)
+        site = Site(space, url, announced.key, is_demo, tuple(origins))
         with _serving(site, listener), space.working_ahead():
             tuning_jobs.resume(space)
             yield site

@@ -62,7 +62,7 @@ def script(site: Site, name: str) -> str:
     return f"const root = {site.prefix!r};\n{asset(name)}"
 
 
-def _maths_script(site: Site) -> str:
+def maths_script(site: Site) -> str:
     """`maths.js`, told where KaTeX is. Gradio ships and serves it, under names that change."""
     served = Path(gr.__file__).parent / "templates" / "frontend" / "assets"
     files = {
@@ -73,7 +73,7 @@ def _maths_script(site: Site) -> str:
 
 def masthead(site: Site, title: str) -> None:
     """The title. Its script renders the maths in the whole page."""
-    panel(html("parts.masthead", title), js_on_load=_maths_script(site))
+    panel(html("parts.masthead", title), js_on_load=maths_script(site))
 
 
 def status_line(site: Site, folded: bool = False) -> None:

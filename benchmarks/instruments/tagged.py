@@ -10,7 +10,7 @@ import numpy as np
 
 from annotation.learning.analysis import Analysis
 from benchmarks.instruments import public_data
-from fast_core.data import Row, ask
+from fast_core.data import Response, Row, ask
 from fast_core.reward.farm import Choices
 from fast_core.reward.population import fit_population
 from storage.people import Person
@@ -28,7 +28,12 @@ class Tagged:
 
     @cached_property
     def _records(self) -> list[dict]:
-        return [json.loads(line) for line in FILES[self.name].read_text("utf-8").splitlines()]
+        return [
+            json.loads(line)
+            for line in FILES.get(self.name, HERE / f"{self.name}.jsonl")
+            .read_text("utf-8")
+            .splitlines()
+        ]
 
     @cached_property
     def about(self) -> dict:
@@ -39,6 +44,14 @@ class Tagged:
     def rows(self) -> list[Row]:
         """What the product is given, which holds no tag."""
         return [Row(ask(one["prompt"]), tuple(one["responses"])) for one in self._records]
+
+    @property
+    def responses(self) -> list[Response]:
+        return [Response(row.prompt, text) for row in self.rows for text in row.responses]
+
+    def tagged_with(self, tag: str) -> np.ndarray:
+        """Which of `responses` have the tag."""
+        return np.array([tag in tags for one in self._records for tags in one["tags"]])
 
     def has(self, tag: str, analysis: Analysis) -> np.ndarray:
         tags_of = {

@@ -20,6 +20,7 @@ SHOWN_A_DIRECTION = 2
 WORDS_SHOWN = 24  # Of each response. A CPU reads about fifteen words a second.
 CHARACTERS_SHOWN = 240
 REPLY_TOKENS = 140
+TAG_TOKENS = 60
 MOST_A_REPLY = 12
 MOST_OPPOSITES = 8  # Each takes twice as long to score.
 MOST_TOPIC_WORDS = 3
@@ -59,6 +60,13 @@ def from_contrast(
     """Ask what sets one group of texts apart from another."""
     request = template("discover-contrast").format(liked=_listed(liked), disliked=_listed(disliked))
     return _distinct(statements(backend.complete(model, request, REPLY_TOKENS, report)))
+
+
+def in_common(texts: Sequence[str], model: str, backend: Backend, report: Report) -> list[Feature]:
+    """Ask for the topics that these texts share."""
+    shown = template("discover-texts").format(texts=_listed(texts))
+    reply = backend.complete(model, f"{shown}\n\n{template('discover-common')}", TAG_TOKENS, report)
+    return _distinct(topics(reply))
 
 
 def contrasting_rows(gaps: np.ndarray, seed: int) -> list[int]:

@@ -129,8 +129,18 @@ class Population:
         return Gaussian(mean, mu_covariance + personal + following)
 
     def fit(self, z: np.ndarray, choices: Choices, person: int | None = None) -> Gaussian:
-        """One person's posterior from these labels of theirs."""
-        return bayesian.fit(z, choices, self.prior(person), self.strong_share)
+        """One person's posterior from these labels of theirs.
+
+        Any columns of `z` past the study's are features that nobody else has labelled by.
+        """
+        prior = self.prior(person)
+        size = z.shape[1] + 1
+        shared = [*range(len(self.start.mean)), size - 1]
+        mean = np.zeros(size)
+        mean[shared] = prior.mean
+        covariance = np.eye(size) * (COMMON_LEVEL**2 + PERSONAL_LEVEL**2)
+        covariance[np.ix_(shared, shared)] = prior.covariance
+        return bayesian.fit(z, choices, Gaussian(mean, covariance), self.strong_share)
 
     def fit_each(
         self, z: np.ndarray, choices: Choices, report: Report = silent

@@ -1,4 +1,4 @@
-"""Which named features a person's own picks show that they like. All that states a taste asks here.
+"""Which named features a person's picks in the study show that they like.
 
 Each feature is a hypothesis: the person picks by it, and sometimes slips. Its rival is that they
 guess, or pick by the nameless patterns. A feature is stated if the picks are much likelier under
@@ -8,6 +8,7 @@ so nobody is told of a taste for being among people who have it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -43,6 +44,7 @@ class Stated:
     agreed: int  # The picks that went this way,
     differed: int  # of those in which the feature noticeably differed.
     along_with: tuple[int, ...]  # The features that the picks cannot tell from it.
+    source: Literal["picks", "feedback"] = "picks"
 
 
 def stated_likings(features: Sequence[Feature], z: np.ndarray, choices: Choices) -> list[Stated]:
@@ -56,7 +58,7 @@ def stated_likings(features: Sequence[Feature], z: np.ndarray, choices: Choices)
     columns = np.tile(np.flatnonzero(is_named), 2)
     signs = np.repeat([1, -1], is_named.sum())
     towards = options[:, columns] * signs
-    prior = np.array([_prior(features[column]) for column in columns])
+    prior = np.array([prior_odds(features[column]) for column in columns])
     prior /= prior.sum()
     agreed, differed = tally(pick_gaps(z, picks)[:, columns] * signs)
     is_open = agreed >= PLAIN_SHARE * np.maximum(differed, 1)
@@ -89,7 +91,7 @@ def stated_likings(features: Sequence[Feature], z: np.ndarray, choices: Choices)
     return found
 
 
-def _prior(feature: Feature) -> float:
+def prior_odds(feature: Feature) -> float:
     if feature.measure in WIDTHS:
         return CONSPICUOUS_PRIOR
     return MINOR_PRIOR if feature.measure else 1.0

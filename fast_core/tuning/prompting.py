@@ -21,23 +21,34 @@ def instructions(preferences: Sequence[str], which: str) -> str:
     return " ".join(sentences)
 
 
-def system_prompt(preferences: Sequence[str], examples: Sequence[Response] = ()) -> str:
-    text = template("taste").format(preferences=instructions(preferences, "every"))
+def system_prompt(
+    preferences: Sequence[str], examples: Sequence[Response] = (), statements: Sequence[str] = ()
+) -> str:
+    """A person's taste, any examples of it, and their own statements as they wrote them."""
+    parts = []
+    if preferences:
+        parts.append(template("taste").format(preferences=instructions(preferences, "every")))
     if examples:
         shown = [f"Question: {prompt_text(one.prompt)}\nAnswer: {one.text}" for one in examples]
-        text += "\n\n" + template("taste-examples").format(examples="\n\n".join(shown))
-    return text
+        parts.append(template("taste-examples").format(examples="\n\n".join(shown)))
+    if statements:
+        listed = "\n".join(f"- {statement}" for statement in statements)
+        parts.append(template("taste-statements").format(statements=listed))
+    return "\n\n".join(parts)
 
 
-def with_style(prompt: Prompt, preferences: Sequence[str]) -> Prompt:
+def with_style(
+    prompt: Prompt, preferences: Sequence[str], statements: Sequence[str] = ()
+) -> Prompt:
     """Put the preferences after the caller's own system prompt, and before the conversation.
 
     An engine keeps what it has read of a prompt's start, so it reads them once for each person.
     """
-    if not preferences:
+    if not (preferences or statements):
         return prompt
     opening = 0
     while opening < len(prompt) and prompt[opening].role == "system":
         opening += 1
-    instructions = [*(turn.content for turn in prompt[:opening]), system_prompt(preferences)]
+    ours = system_prompt(preferences, statements=statements)
+    instructions = [*(turn.content for turn in prompt[:opening]), ours]
     return (Message("system", "\n\n".join(instructions)), *prompt[opening:])

@@ -20,6 +20,7 @@ UNLABELLED: Label = (None, None)
 TRUE = ("1", "true", "yes", "x")
 FALSE = ("0", "false", "no", "")
 CODE = re.compile(r"[+-]?\d+([.,]\d+)?|true|false|yes|no")  # It could stand for either response.
+THUMB = re.compile(r"(?:thumbs?.?)?(?:(up|liked?|👍.?)|down|disliked?|👎.?)")
 _SIDE = f"(?:model|assistant|{RESPONSE})"
 _WORDS: dict[str, Label] = {
     "left|first": ("pick", 0),
@@ -180,9 +181,13 @@ def _score(value: str, name: str) -> Score:
     text = choice_key(value)
     if text in ("", "na", "n/a", "nan", "null", "none"):
         return None
+    if thumb := THUMB.fullmatch(text):
+        return 1.0 if thumb[1] else -1.0
     if not CODE.fullmatch(text) and not re.fullmatch(r"[+-]?\d*\.?\d+(e[+-]?\d+)?", text):
         raise BadRow(f"the score {quote(value)} is not a number.")
     score = float(text in TRUE) if text.isalpha() else float(text.replace(",", "."))
+    if not math.isfinite(score):
+        raise BadRow(f"the score {quote(value)} is too large.")
     return -score if "rank" in compact(name) else score
 
 

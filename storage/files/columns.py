@@ -49,6 +49,7 @@ NAMES = {
     "status": ("(assignment)?status", "(is|was)?(cancell?ed|withdrawn|discarded)"),
     "group": ("group(id)?",),
     "comment": ("comments?",),
+    "private": ("private",),
     "id": (),
 }
 FIELDS = (*list(NAMES)[:5], *(f"response_{side}" for side in "abcd"), *list(NAMES)[5:])

@@ -23,6 +23,7 @@ ID_NAMES = (
 SCORE_NAMES = (
     "overallscore", "overallrating", "overall", "score", "rating", "rank", "reward", "grade",
     "stars", "quality", "helpfulness", "ifchosen", "ischosen", "chosen", "selected", "preferred",
+    "thumb", "thumbs", "liked",
 )  # fmt: skip
 _ABOUT_QUESTION = re.compile(
     r"(question|prompt|instruction).+|qid|category|categories|topic|domain|dataset|subset|split"

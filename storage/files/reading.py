@@ -11,6 +11,7 @@ from fast_core.data import Row
 from fast_core.errors import StudioError
 from fast_core.features import Feature, Scorer
 from fast_core.scoring.measured import RULES
+from storage.files import private_rows
 from storage.files.columns import KEPT_PREFIX, check_field
 from storage.files.conversations import parsed
 from storage.files.formats import SAVE_AGAIN, open_table
@@ -101,13 +102,17 @@ class Reading:
 
     @property
     def people(self) -> int:
-        return len({row.annotator for row in self.rows if row.choice})
+        return len({row.annotator for row in self.rows if row.choice or row.is_feedback})
 
     @property
     def remarks(self) -> list[str]:
-        """What a preview and an import both say of all that gave no label."""
+        """What a preview and an import both say of the rows that are no ordinary label."""
         withdrawn = sum(row.withdrawn for row in self.rows)
+        private = sum(row.is_feedback for row in self.rows)
+        empty = sum(bool(row.private) for row in self.rows) - private
         remarks = {
+            "Private rows, which only their person will see": private and f"{private:,}",
+            "Private rows with no feedback, which are not stored": empty and f"{empty:,}",
             "Withdrawn rows, which give no label": withdrawn and f"{withdrawn:,}",
             "Rated answers with no other to compare": self.uncompared and f"{self.uncompared:,}",
             "Not read, but kept for exports": ", ".join(self.unread),
@@ -192,6 +197,8 @@ def _read_table(table: Table, skip_bad: bool | None) -> Reading:
     if not rows:
         raise StudioError(f"no row can be read. At {skipped[0]}")
     _withdraw(rows)
+    if "private" not in {*reader.layout, *table.columns} and private_rows.are_ratings(rows):
+        rows = [private_rows.marked(row, True, reader.rating_kind) for row in rows]
     check_unread(table, reader, rows)
     if name == PLAIN and "chosen" in reader.layout:
         name = "chosen and rejected responses"
@@ -208,7 +215,8 @@ def _read_table(table: Table, skip_bad: bool | None) -> Reading:
         ),
         passed_over=tuple(dict.fromkeys(table.passed_over)),
         skipped=tuple(skipped),
-        uncompared=reader.uncompared,
+        uncompared=reader.uncompared
+        - sum(row.is_feedback and row.rating is not None for row in rows),
     )
 
 

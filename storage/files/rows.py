@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from fast_core import data
-from fast_core.data import Columns, Message, Prompt, Row, ask
+from fast_core.data import Columns, FeedbackKind, Message, Prompt, Row, ask
 from fast_core.errors import StudioError
 from storage.files import choices
 from storage.files.choices import (
@@ -32,6 +32,7 @@ from storage.files.columns import (
 )
 from storage.files.conversations import as_id, as_text, parsed
 from storage.files.metadata import Keeper, best_score_name, is_set, stem
+from storage.files.private_rows import marked
 from storage.files.questions import QuestionReader
 from storage.files.table import (
     BadRow,
@@ -133,6 +134,9 @@ def row_for_each_response(table: Table) -> Table | None:
     layout = find_layout(table)
     unread = [name for name in table.header if name not in layout.values()]
     score = layout.get("score") or best_score_name(unread)
+    is_lone = "annotator" in layout and "response_b" not in layout and "choice" not in table.columns
+    if is_lone and not score:  # A label on a lone response is a thumb.
+        score = layout.pop("choice", "")
     is_off = "" in (table.columns.get("score"), table.columns.get("choice"))
     if (
         is_off
@@ -147,7 +151,7 @@ def row_for_each_response(table: Table) -> Table | None:
     shared = [
         column
         for field, column in layout.items()
-        if field in ("prompt", "system", "input", "history")
+        if field in ("prompt", "system", "input", "history", "private")
     ]
 
     def person_and_prompt(record: Record) -> object:
@@ -241,6 +245,7 @@ class RowReader:
         self._names: dict[object, str | None] = {}
         self._prompts: dict[str | Prompt, Prompt] = {}
         self.uncompared = 0  # Records with a score, and no other score to set it against.
+        self.rating_kind: FeedbackKind = "rating"  # Of those.
         self.scores: set[str] = set()  # The columns that have given labels as scores.
         self._find_columns()
 
@@ -307,17 +312,32 @@ class RowReader:
                     str(comment),
                     kept,
                     withdrawn,
+                    rating=self._rating(about[0]) if len(texts) == 1 else None,
                 )
             )
+        if "private" in layout:
+            return [marked(row, record.get(layout["private"]), self.rating_kind) for row in rows]
         return rows
+
+    def _score_name(self, about: list[Columns]) -> str:
+        if self._finds_scores and any(about):
+            return best_score_name([name for one in about for name in one])
+        return self._score
+
+    def _rating(self, about: Columns) -> float | None:
+        """The score of a response that has no other beside it."""
+        name = self._score_name([about])
+        rating = as_score(about.get(name), name)
+        is_word = rating is not None and not re.search(r"\d", as_text(about[name]))
+        if is_word or "thumb" in compact(name):
+            self.rating_kind = "thumb"
+        return rating
 
     def _labels(
         self, record: Record, texts: list[str], about: list[Columns]
     ) -> Iterable[tuple[Sequence[int], Label]]:
         layout = self.layout
-        score = self._score
-        if self._finds_scores and any(about):
-            score = best_score_name([name for one in about for name in one])
+        score = self._score_name(about)
         if (
             "ranking" in layout
             and not self._has_labels

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from fast_core.data import Row
 from fast_core.errors import StudioError
-from storage.files.choices import CODE, choice_key
+from storage.files.choices import CODE, THUMB, choice_key
 from storage.files.columns import KEPT_PREFIX, LABEL_FIELDS, PERSON, column_flag, listed
 from storage.files.metadata import ID_NAMES, MODEL
 from storage.files.rows import STANDING, WITHDRAWN, RowReader
@@ -30,7 +30,7 @@ _OUR_EXPORTS = ("reason", "seconds", "labelled_at")
 
 
 def check_unread(table: Table, reader: RowReader, rows: Sequence[Row]) -> None:
-    labelled = [row for row in rows if row.choice]
+    labelled = [row for row in rows if row.choice or row.is_feedback]
     values = _unread_values(reader, rows)
     settled = table.columns.keys()
     if not labelled and table.columns.get("choice") != "" and table.columns.get("score") != "":
@@ -109,8 +109,9 @@ def _check_no_labels(
     most = max(len(row.responses) for row in rows)
     if reader.uncompared:
         raise StudioError(
-            "it rates answers one at a time, and nobody rates two answers to one prompt, so it "
-            f"gives no label. To import its texts alone, give {column_flag('choice')}."
+            "it rates answers one at a time, which is read only as named people's private "
+            f"feedback. Name them with {column_flag('annotator', 'COLUMN')}, or to import its "
+            f"texts alone, give {column_flag('choice')}."
         )
     if any(row.withdrawn for row in rows):
         return
@@ -123,7 +124,9 @@ def _check_no_labels(
             are_words and len(values) > 2
         ):
             is_score = most == 1 or name in reader.keeper.by_response or name not in table.header
-            can_read = not is_score or all(map(CODE.fullmatch, keys))
+            can_read = not is_score or all(
+                CODE.fullmatch(key) or THUMB.fullmatch(key) for key in keys
+            )
             flag = column_flag("score" if is_score else "choice", name) if can_read else ""
             _refuse(name, seen, "labels", flag, column_flag("choice"))
 

@@ -49,6 +49,8 @@ def row_record(row: Row) -> Record:
         record["group"] = row.group
     if row.comment:
         record["comment"] = row.comment
+    if row.private:
+        record["private"] = row.private
     return record
 
 

@@ -141,7 +141,6 @@ def test_a_stream_adds_up_to_the_same_answer(chat, client):
         ({"response_format": {"type": "json_object"}}, 400),
         ({"messages": []}, 400),
         ({"extra_headers": {"Authorization": "Bearer wrong"}}, 401),
-        ({"model": "Nobody"}, 404),
     ],
 )
 def test_a_refusal_has_its_status_and_openais_shape(chat, settings, status):

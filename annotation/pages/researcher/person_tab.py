@@ -13,6 +13,7 @@ from annotation.pages.access import Site
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, typing_order
 from fast_core.data import prompt_text
 from fast_core.errors import StudioError
+from storage import feedback
 from storage.people import Person, annotators
 from storage.profiles import SavedProfile, history
 
@@ -33,7 +34,8 @@ def _marked_name(person: Person) -> str:
 def _with_labels(site: Site) -> list[Person]:
     """The analysis may be older than somebody's being left out or erased."""
     latest = {person.id: person for person in annotators(site.study)}
-    everybody = [latest[one] for one in site.space.caches.ready().rows if one in latest]
+    with_any = site.space.caches.ready().rows.keys() | feedback.people_with_any(site.study)
+    everybody = [latest[one] for one in sorted(with_any) if one in latest]
     if not everybody:
         raise StudioError("Nobody has labelled anything yet.")
     return everybody
@@ -104,7 +106,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     def show_person(person_id: int | None) -> dict:
         everybody = _with_labels(site)
         person = next((person for person in everybody if person.id == person_id), everybody[0])
-        fitted = space.fitted(person)
+        fitted = space.fitted(person).without_private()
         profile = profiles.profile(study, fitted)  # This saves it, so it is in their history.
         names = [weight.feature for weight in profile.weights]
         questionnaire = fitted.scored.questionnaire
@@ -113,7 +115,8 @@ def build(site: Site, tab: gr.Tab) -> None:
             for number, turns in enumerate(questionnaire.prompts)
             if questionnaire.members[number]
         ]
-        labelled_question = int(questionnaire.owner[fitted.choices.shown[0, 0]])
+        first_shown = fitted.choices.shown[0, 0] if len(fitted.choices) else 0
+        labelled_question = int(questionnaire.owner[first_shown])
         everybody.sort(key=lambda other: typing_order(other.name))
         people = [(_marked_name(other), other.id) for other in everybody]
         about = html("research.standing", person) + html("profile.summary", profile, own=False)
@@ -151,7 +154,7 @@ def build(site: Site, tab: gr.Tab) -> None:
 
         @site.handler("researcher")
         def redraw(person_id: int, *inputs: object) -> dict:
-            return draw(space.fitted(study.person(person_id)), *inputs)
+            return draw(space.fitted(study.person(person_id)).without_private(), *inputs)
 
         return redraw
 

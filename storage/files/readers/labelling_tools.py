@@ -261,7 +261,7 @@ def _potato_answer(labels: Record) -> object:
 
 
 def open_webui(table: Table) -> Table | None:
-    """A thumb on a message is set against the other answers to its turn. No thumb counts as 0."""
+    """A thumb on a message is set against any other answers to its turn. No thumb counts as 0."""
     data = table.values("data")
     if not (table.has("meta", "user_id") and table.holds("data", dict) and "rating" in data[0]):
         return None
@@ -295,7 +295,17 @@ def open_webui(table: Table) -> Table | None:
         ]
         if not any(one["thumb"] for one in responses):  # The thumb was on an answer that failed.
             responses = [without(one, "thumb") for one in responses]
-        return [{"annotator": person, "prompt": turns, "responses": responses, "chat_id": chat}]
+        turn = {"annotator": person, "prompt": turns, "chat_id": chat}
+        edits = [
+            [{"text": message["content"], "thumb": 1}, {"text": original, "thumb": 0}]
+            for message in messages.values()
+            if message.get("parentId") == asked
+            and (original := message.get("originalContent")) not in (None, message["content"])
+        ]
+        return [
+            turn | {"responses": responses, "private": True},
+            *(turn | {"responses": pair, "private": "edit"} for pair in edits),
+        ]
 
     return table.merge(turn_of, compared).assuming(score="thumb")
 

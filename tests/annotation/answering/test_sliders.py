@@ -1,6 +1,6 @@
 from annotation import Studio
-from annotation.answering.answers import Writing
 from annotation.answering.previews import Previews, reset_sliders, set_sliders, sliders
+from annotation.answering.writing import Writing
 from annotation.runtime.wire import Finished
 
 

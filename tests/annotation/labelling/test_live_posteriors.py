@@ -21,7 +21,7 @@ def pick_shorter(screen, rng):
 def errors_from_a_fresh_fit(space, person, screen):
     """How far each weight lies from that of a fit from cold, in standard errors."""
     choices = labels.choices(space.study, space.study.questionnaire, person.id)
-    fresh = space.caches.analysis.bayesian(person.id, choices)
+    fresh = space.caches.analysis.fit(person.id, choices)
     return np.abs(screen.posterior.weights - fresh.weights) / fresh.errors
 
 

@@ -1,5 +1,6 @@
 """Tastes in content, from import to prompt."""
 
+import time
 from dataclasses import replace
 from itertools import combinations
 
@@ -7,13 +8,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from annotation import Studio, StudioError, importing
-from annotation.learning import built_in, steps
+from annotation import Studio, StudioError, importing, users
+from annotation.learning import built_in, private_features, steps
 from annotation.runtime import tasks
 from annotation.runtime.options import Options
-from fast_core.data import Question, Row, ask
+from fast_core.data import Feedback, Question, Row, ask
 from fast_core.errors import Cancelled
-from storage import features
+from fast_core.models.engine import Server
+from storage import features, feedback
 
 # Model-written.
 ANIMALS = ["Feed the goats", "Walk a dog", "Ride a horse", "Watch the owls", "Groom the cat"]
@@ -49,6 +51,33 @@ def test_a_feature_added_in_words_is_scored_by_those_words(lent_worker, tmp_path
     assert added.features[-1].scorer == "entailment"
     is_music = scores["response"].str.startswith(tuple(MUSIC))
     assert roc_auc_score(is_music, scores["score: Tuneful"]) > 0.95
+
+
+def test_a_topic_in_one_persons_edits_is_found_behind_the_app_and_is_theirs_alone(
+    counted, faulty, serve, no_work_ahead
+):
+    """A mock proposes. The real embedder chooses what it is shown, and real entailment tests it."""
+    faulty.reader = lambda text: "cooking, animals" if "goats" in text or "dog" in text else "sport"
+    counted.options = Options(server=Server(faulty.url, "sage"))
+    serve(counted)
+    ada, _ = users.find_or_create(counted.study, "Ada")
+    for one in questions()[:10]:
+        animal, music = one["responses"]
+        last, _ = users.give(
+            counted, ada, Feedback.preferring("edit", ask(one["prompt"]), animal, music)
+        )
+    deadline = time.monotonic() + 120
+    while private_features.is_behind(counted.fitted(ada).feedback, counted.options):
+        assert time.monotonic() < deadline, counted.feedback_queue.failure
+        time.sleep(0.2)
+
+    studio = Studio.within(counted)
+    [liking] = studio.profile("Ada").likes
+    assert (liking.prefers, liking.agreed) == ("one that is about animals", 10)
+    assert "about animals" in studio.prompt("Ada")
+    assert "Animals" not in {feature.name for feature in studio.features().features}
+    feedback.remove(counted.study, ada.id, last)  # The feature may have come from that very text.
+    assert counted.study.rows("FROM private_features") == []
 
 
 @pytest.fixture

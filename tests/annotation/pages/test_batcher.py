@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from annotation.pages import labelling_routes
-from annotation.pages.labelling_routes import Batcher
+from annotation.pages.voting import Batcher
 from fast_core.errors import Busy, StudioError
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from annotation import Studio
-from annotation.answering.answers import Writing
+from annotation.answering.writing import Writing
 from annotation.runtime import tasks
 from fast_core.data import Decoding, Drafts, ask
 from fast_core.tuning.presets import Round, TuningProgress

@@ -14,7 +14,6 @@ from annotation import Studio
 from annotation.answering import answers
 from fast_core.data import Decoding
 from fast_core.errors import StudioError
-from fast_core.models.engine import Server
 from fast_core.tuning.presets import PRESETS
 from storage import people
 
@@ -110,7 +109,7 @@ def test_each_person_gets_their_own_adapter_here_and_with_plain_peft(
 
 def test_stops_usage_and_refusals_are_as_the_client_expects(space, site, client):
     def create(**changes):
-        request = {"model": "ada", "messages": TEA, "max_tokens": 6, "seed": -3}
+        request = {"model": "Ada", "messages": TEA, "max_tokens": 6, "seed": -3}
         return client.chat.completions.create(**request | changes)
 
     whole = create()
@@ -125,12 +124,14 @@ def test_stops_usage_and_refusals_are_as_the_client_expects(space, site, client)
 
     tools = [{"type": "function", "function": {"name": "clock"}}]
     turns = [*TEA, {"role": "assistant", "content": None}, *TEA]
-    lenient = create(max_tokens=4096, tools=tools, messages=turns, stop=[" ", "e"])
-    assert len(lenient.fast_studio["adjusted"]) == 3
+    lenient = create(max_tokens=4096, messages=turns, stop=[" ", "e"])
+    assert len(lenient.fast_studio["adjusted"]) == 2
 
     assert client.models.retrieve("Bo / <i>").id == "Bo / <i>"
-    with pytest.raises(openai.NotFoundError, match="nobody called 'Cy'"):
-        create(model="Cy")
+    plain = create(model="Cy").fast_studio
+    assert (plain["route"], plain["known_user"]) == ("base", False)
+    with pytest.raises(openai.BadRequestError, match="the local model cannot call tools"):
+        create(tools=tools)
     picture = [{"type": "image_url", "image_url": {"url": "x"}}]
     for mistake in (
         {"n": 2},
@@ -148,51 +149,3 @@ def test_stops_usage_and_refusals_are_as_the_client_expects(space, site, client)
         with pytest.raises(openai.AuthenticationError):
             shut_out.models.list()
     assert httpx.post(f"{site.url}/v1/chat/completions", json={}).status_code == 401
-
-
-def test_a_served_answer_reaches_the_client_while_the_server_is_still_writing(
-    counted, label, brief, serve, no_work_ahead, faulty
-):
-    label(counted, "Ada", 10, brief)
-    counted.analyse(counted.client())
-    counted.options = replace(counted.options, server=Server(faulty.url, "sage"))
-    key = people.chat_key(counted.study)
-    client = openai.OpenAI(base_url=f"{serve(counted).url}/v1", api_key=key, max_retries=0)
-    faulty.pieces[0] = "Zealously boil "  # Two words show that it is no copy of an example.
-    faulty.pieces[1] = "the"
-    system = {"role": "system", "content": "You work in a tea shop. Never write </s>."}
-    earlier = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi!"}]
-
-    def first_piece():
-        faulty.go_on.clear()
-        chunks = client.chat.completions.create(
-            model="Ada",
-            messages=[system, *earlier, *TEA],
-            stream=True,
-            stream_options={"include_usage": True},
-            timeout=120,
-        )
-        assert next(text for chunk in chunks if (text := joined([chunk]))) == "Zealously boil"
-        return chunks
-
-    chunks = first_piece()
-    faulty.go_on.set()
-    *rest, last = chunks
-    assert joined(rest) == " the kettle first."
-    assert rest[-1].choices[0].finish_reason == "stop"
-    assert last.usage.completion_tokens == 8
-    sent = next(request["messages"] for request in faulty.requests if request.get("stream"))
-    assert sent[0]["content"].startswith(system["content"])
-    assert sent[-3:] == [*earlier, *TEA]
-
-    faulty.then = "half"
-    chunks = first_piece()
-    faulty.go_on.set()
-    with pytest.raises(openai.APIError, match="broke off"):
-        list(chunks)
-
-    faulty.then = None
-    chunks = first_piece()
-    faulty.rambles = True  # The route learns that its caller has left when it has text to send.
-    chunks.close()
-    assert faulty.hung_up.acquire(timeout=30)

@@ -1,0 +1,1 @@
+"""The routes under /v1, which other programs call with the study's key."""
