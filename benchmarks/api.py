@@ -102,7 +102,8 @@ def timed(call: Callable[[int], object]) -> list[float]:
 def first_token(client: httpx.Client, url: str, model: str) -> None:
     body = {"model": model, "messages": TEA, "stream": True}
     with client.stream("POST", f"{url}/chat/completions", json=body) as reply:
-        assert ANSWER in list(reply.raise_for_status().iter_lines())[0]
+        first, *_ = reply.raise_for_status().iter_lines()  # The first token is also the last.
+        assert ANSWER in first
 
 
 def answering(client: httpx.Client, api: str, server: str) -> None:

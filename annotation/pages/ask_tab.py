@@ -85,25 +85,29 @@ def build(site: Site, tab: gr.Tab) -> None:
     heading("Ask anything", "See the ordinary answer beside the one written your way.")
     earlier = panel(elem_id="conversation")
     pair = panel(elem_id="answers")
-    with gr.Row(visible=False, elem_id="reactions") as reactions:
-        good, bad, retry, edit = (
-            gr.Button(title, min_width=130)
-            for title in ("Good answer", "Bad answer", "Try again", "Edit it")
-        )
+    with gr.Column(visible=False) as reactions:
+        panel(html("research.hint", "How was the answer that was written for you?"))
+        with gr.Row():
+            good, bad, retry, edit = (
+                gr.Button(title, min_width=130)
+                for title in ("Good answer", "Bad answer", "Try again", "Edit it")
+            )
     with gr.Row(visible=False) as keeping:
-        keep_first, keep_new = gr.Button("Keep the first"), gr.Button("Keep the new one")
+        keep_first, keep_second = (
+            gr.Button(f"Keep the {which}", min_width=130) for which in ("first", "second")
+        )
     with gr.Column(visible=False) as editing:
         edited = gr.Textbox(label="The answer as you would like it", lines=5, max_lines=16)
         with gr.Row():
-            save_edit = gr.Button("Save my version", variant="primary", min_width=130)
+            save_edit = gr.Button("Save", variant="primary", min_width=130)
             cancel_edit = gr.Button("Cancel", min_width=130)
     learned = panel(elem_id="learned")
     prompt = gr.Textbox(
         label="Your question", placeholder="How do I get better at remembering names?", max_lines=8
     )
     with gr.Row():
-        button = gr.Button("Answer it both ways", variant="primary", scale=2, min_width=180)
-        afresh = gr.Button("New conversation", visible=False, min_width=140)
+        button = gr.Button("Answer it both ways", variant="primary", scale=2, min_width=220)
+        afresh = gr.Button("Start over", visible=False, min_width=110)
     with gr.Accordion("Tell it about you, and see what it has kept", open=False):
         panel(
             html(
@@ -220,14 +224,14 @@ def build(site: Site, tab: gr.Tab) -> None:
             }
         )
 
-    def keeper(keeps_new: bool) -> Callable:
+    def keeper(keeps_second: bool) -> Callable:
         @site.handler("annotator")
         def keep(person: Person, conversation: Conversation | None) -> dict:
             now = _theirs(conversation, person)
             if not now.second_try:
                 raise StudioError("You have already kept one of those.")
             kept, discarded = (
-                (now.second_try, now.answer) if keeps_new else (now.answer, now.second_try)
+                (now.second_try, now.answer) if keeps_second else (now.answer, now.second_try)
             )
             given = Feedback.preferring("retry", now.prompt, kept, discarded)
             return go_on_from(person, given, "The answer that you kept")
@@ -286,8 +290,8 @@ def build(site: Site, tab: gr.Tab) -> None:
     retrying = press(retry, try_again, [state, route], outputs)
     press(good, thumb(1.0), [state], outputs)
     press(bad, thumb(-1.0), [state], outputs)
-    press(keep_first, keeper(keeps_new=False), [state], outputs)
-    press(keep_new, keeper(keeps_new=True), [state], outputs)
+    press(keep_first, keeper(keeps_second=False), [state], outputs)
+    press(keep_second, keeper(keeps_second=True), [state], outputs)
     press(edit, start_editing, [state], outputs)
     press(cancel_edit, stop_editing, outputs=outputs)
     press(save_edit, keep_edit, [state, edited], outputs)

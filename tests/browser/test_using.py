@@ -1,18 +1,16 @@
 """Teaching by use: in the Ask tab's conversation, and in a frame on another site."""
 
+import re
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
-import pytest
 from playwright.sync_api import expect
 
 from annotation.labelling import people as joining
 from fast_core.models.engine import Server
 from storage import feedback, people
-
-pytestmark = pytest.mark.usefixtures("no_researcher")
 
 
 def test_a_conversation_teaches_by_a_thumb_a_retry_an_edit_and_a_statement(
@@ -20,7 +18,8 @@ def test_a_conversation_teaches_by_a_thumb_a_retry_an_edit_and_a_statement(
 ):
     space.options = replace(space.options, server=Server(faulty.url, "sage"))
     person = joining.join(space.study, "Ada")
-    ada = visit(serve(space).link(person.secret), "phone")
+    site = serve(space)
+    ada = visit(site.link(person.secret), "phone")
     page = ada.page
 
     def kept():
@@ -40,12 +39,12 @@ def test_a_conversation_teaches_by_a_thumb_a_retry_an_edit_and_a_statement(
     ada.sees("#learned", "Saved as a bad answer")
     faulty.pieces = ["Steep it."]
     ada.click("Try again")
-    ada.click("Keep the new one")
+    ada.click("Keep the second")
     ada.sees("#learned", "1 thumb, 1 retry")
     ada.click("Edit it")
     page.get_by_label("The answer as you would like it").fill("Steep <b>it</b> well.")
     ada.check_accessible()
-    ada.click("Save my version")
+    ada.click("Save", exact=True)
     ada.sees("#answers", "Steep <b>it</b> well.")
     assert [(one.kind, one.answers) for one in kept()] == [
         ("thumb", ("Boil the kettle first.",)),
@@ -62,6 +61,12 @@ def test_a_conversation_teaches_by_a_thumb_a_retry_an_edit_and_a_statement(
     assert system["content"].endswith("- I'm <i>vegetarian</i>.")
     assert [turn["content"] for turn in turns] == ["Tea?", "Steep <b>it</b> well.", "And lunch?"]
     ada.check_accessible()
+
+    researcher = visit(site.link(people.researcher(space.study).secret))
+    researcher.tab("Person")
+    researcher.sees("#person", "1 thumb, 1 retry, 1 edit")
+    researcher.sees("#evidence", "which is private")
+    assert not re.search(r"Tea\?|Steep|vegetarian", researcher.page.content())
 
     ada.tab("Your taste")
     ada.sees("#sentence .statements", "I'm <i>vegetarian</i>.")

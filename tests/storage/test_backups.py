@@ -12,7 +12,7 @@ from annotation.labelling.queues import Undo
 from annotation.learning import profiles
 from benchmarks.instruments.studies import store_click
 from fast_core.errors import StudioError
-from storage import backups, people
+from storage import backups, feedback, people
 from storage import study as module
 from storage.erasing import erase
 from storage.study import BACKUPS, Study, faults
@@ -57,6 +57,21 @@ def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, ope
     assert space.queues.screen(ada).done == 11
     label(space, ada, 1)
     assert space.queues.screen(ada).done == 12
+
+
+def test_stored_feedback_opens_whole(tmp_path, open_space):
+    zipfile.ZipFile(Path(__file__).parent / "formats/format-9.zip").extractall(tmp_path)
+    study = open_space(tmp_path).study
+    user = study.person_named("user-1")
+    ids = [entry.id for entry in feedback.entries(study, user.id)]
+    given = feedback.whole(study, user.id, ids).values()
+    assert [(one.kind, one.prompt[0].content, one.answers) for one in given] == [
+        ("edit", "Tea?", ("Yes.", "Yes, with milk.")),
+        ("thumb", "Tea?", ("Yes.",)),
+        ("statement", "I'm végétarien.", ()),
+    ]
+    assert feedback.load_scores(study, user.id)[ids[0]][0].values.tolist() == [[1], [2]]
+    assert [feature.name for feature in feedback.load_features(study, user.id)[0]] == ["Tea"]
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)

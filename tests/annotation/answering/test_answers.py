@@ -58,10 +58,13 @@ def test_a_written_answer_says_when_the_guard_overruled_the_profile(counted, lab
     verdicts = (GuardResult(), GuardResult("is off the question", 0.6))
     written = tuple(Candidate(prompt, text, True, "", "model", "cpu") for text in texts)
     scored = replace(scored, candidates=written, candidate_scores=scores, candidate_checks=verdicts)
-    weights = np.ones(len(scored.features))
+    fitted = replace(fitted, analysis=replace(fitted.analysis, scored=scored))
 
-    overruled = answers.from_candidates(fitted, candidates.pick(scored, prompt, weights)).personal
-    left_alone = answers.from_candidates(fitted, candidates.pick(scored, prompt, -weights)).personal
+    def answer(weight):
+        by_hand = dict.fromkeys(range(len(scored.features)), weight)
+        return answers.from_candidates(replace(fitted, by_hand=by_hand), prompt).personal
+
+    overruled, left_alone = answer(1), answer(-1)
     assert overruled.text == left_alone.text == texts[0]
     assert overruled.how.endswith("was passed over, as it is off the question")
     assert "passed over" not in left_alone.how

@@ -7,13 +7,13 @@ from unittest import mock
 
 import pytest
 
-from annotation import Studio
+from annotation import Studio, users
 from annotation.answering import previews, style_models
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from annotation.learning import feature_sets
 from benchmarks.instruments.studies import store_click
-from fast_core.data import ask
+from fast_core.data import Feedback, ask
 from fast_core.errors import Cancelled, StudioError
 from fast_core.tuning import style_model
 
@@ -107,3 +107,26 @@ def test_a_running_app_loads_the_model_and_teaches_nothing(trainable):
         ("model", "done"),
     ]
     assert not trainable.caches.scored.candidates
+
+
+def test_feedback_alone_makes_an_adapter_that_holds_none_of_its_words(toy_space, tmp_path):
+    studio = Studio.within(toy_space)
+    person, _ = users.find_or_create(toy_space.study, "u1")
+
+    def shorten(numbers):
+        for number in numbers:
+            long = f"Zqx, boil the water first and then steep the leaves for {number} minutes. " * 5
+            users.give(
+                toy_space, person, Feedback.preferring("edit", PROMPT, f"Zqx {number}.", long)
+            )
+
+    shorten(range(10))
+    users.give(toy_space, person, users.statement("I am from Zqx."))
+    assert studio.tune("u1").out_of_date == ()
+    assert "own statements" in generate(toy_space, "u1", "adapter").how
+    studio.download("u1", tmp_path / "model", merged=True)
+    texts = [(tmp_path / "model" / name).read_text() for name in ("README.md", "Modelfile")]
+    assert "very brief" in texts[1]
+    assert "Zqx" not in "".join(texts)
+    shorten([10])
+    assert "the labels have changed" in generate(toy_space, "u1", "adapter").how

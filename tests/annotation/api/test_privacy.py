@@ -1,4 +1,4 @@
-"""A marker is planted in one person's private texts, and looked for wherever others could see it."""
+"""A marker is planted in one person's private texts, and sought wherever others could see it."""
 
 import random
 from dataclasses import replace

@@ -116,7 +116,7 @@ def test_evidence_and_the_waterfall_agree_with_the_labels(counted, label):
     analysis = counted.analyse(counted.client())
     fitted = Fitted.of(counted.study, analysis, person)
     support, against, counts = profiles.evidence(fitted, column=0)
-    assert counts == (12, 0)
+    assert counts == ({"questionnaire": 12}, {})
     assert against == []
     assert len(support) == 3
     for evidence in support:

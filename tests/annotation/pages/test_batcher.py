@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from annotation.pages import labelling_routes
+from annotation.pages import voting
 from annotation.pages.voting import Batcher
 from fast_core.errors import Busy, StudioError
 
@@ -43,7 +43,7 @@ def behind_a_slow_round(requests, until_refused=0):
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr(labelling_routes, "PATIENCE_SECONDS", 30)
+    monkeypatch.setattr(voting, "PATIENCE_SECONDS", 30)
 
 
 def test_requests_that_wait_together_share_a_round_but_one_callers_keep_their_order():
@@ -53,14 +53,14 @@ def test_requests_that_wait_together_share_a_round_but_one_callers_keep_their_or
 
 
 def test_past_its_capacity_a_request_is_told_busy_at_once_and_is_never_served(monkeypatch):
-    monkeypatch.setattr(labelling_routes, "MOST_WAITING", 2)
+    monkeypatch.setattr(voting, "MOST_WAITING", 2)
     replies, served = behind_a_slow_round([("Ada", 1), ("Bo", 2), ("Cy", 3)], until_refused=1)
     assert served == [[1, 2]]
     assert isinstance(replies[2], Busy)
 
 
 def test_a_request_does_not_wait_long_behind_a_round_that_is_stuck(monkeypatch):
-    monkeypatch.setattr(labelling_routes, "PATIENCE_SECONDS", 0.02)
+    monkeypatch.setattr(voting, "PATIENCE_SECONDS", 0.02)
     [reply], served = behind_a_slow_round([("Ada", 1)], until_refused=1)
     assert served == []
     assert isinstance(reply, Busy)

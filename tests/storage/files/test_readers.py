@@ -155,7 +155,7 @@ def test_a_class_label_is_read_by_its_name(tmp_path, saved):
             {},
         ),
         (
-            "rater,prompt,response,thumb\n"
+            "rater,prompt,response,Daumen\n"
             "Ann,Tea?,Yes.,1\nAnn,Tea?,No.,0\nAnn,Jam?,Plum.,0\nAnn,Jam?,Fig.,1\n",
             {},
         ),
@@ -181,12 +181,16 @@ def test_following_the_first_advice_of_each_refusal_gives_the_right_picks(save, 
 
 
 @pytest.mark.parametrize(
-    "column", [{"thumbs": "up"}, {"rating": 4}, {"feedback": "👍"}, {"Urteil": "good"}]
+    "column",
+    [
+        {"thumbs": "up"},  # These two name nobody.
+        {"rating": 4},
+        {"user": "Ann", "feedback": "👍"},
+        {"user": "Ann", "Urteil": "good"},
+    ],
 )
 def test_a_file_of_thumbs_or_ratings_that_gives_no_label_is_refused(save, refusal, column):
-    path = save(
-        [{"user": "Ann", "prompt": prompt, "response": "Yes."} | column for prompt in ("A?", "B?")]
-    )
+    path = save([{"prompt": prompt, "response": "Yes."} | column for prompt in ("A?", "B?")])
     assert "--column choice=" in refusal(path)
     assert [row.responses for row in read_rows(path, {"choice": ""}).rows] == [("Yes.",)] * 2
 
