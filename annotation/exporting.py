@@ -7,6 +7,7 @@ from pathlib import Path
 
 from annotation.learning import evaluating, profiles
 from annotation.learning.analysis import Analysis, Scored
+from annotation.learning.person_fit import Fitted
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import ModelClient
 from annotation.workspace import Workspace
@@ -46,7 +47,7 @@ def _result_records(
     study: LiveStudy, client: ModelClient, analysis: Analysis, table: str
 ) -> list[Record]:
     makers: dict[str, Callable[[], Iterator[Record]]] = {
-        "weights": lambda: _weights(analysis),
+        "weights": lambda: _weights(study, client, analysis),
         "evaluation": lambda: _evaluation(study, client, analysis),
         "population": lambda: _population(analysis),
         "groups": lambda: _groups(analysis),
@@ -68,16 +69,16 @@ def _columns(**estimates: Estimate | None) -> Record:
     return row
 
 
-def _weights(analysis: Analysis) -> Iterator[Record]:
-    for person_id, posterior in analysis.posteriors.items():
-        person = analysis.people[person_id]
+def _weights(study: LiveStudy, client: ModelClient, analysis: Analysis) -> Iterator[Record]:
+    for fitted in Fitted.each(study, client, analysis, analysis.people.values()):
+        person, posterior = fitted.person, fitted.posterior
         for weight in profiles.weights_of(
             analysis.scored.features, posterior.weights, posterior.errors
         ):
             yield {
                 "annotator": person.name,
                 **asdict(weight),
-                "labels": len(analysis.rows[person_id]),
+                "labels": len(fitted.label_ids),
                 "method": analysis.method,
                 "simulated": person.origin == "simulated",
                 "excluded": person.excluded,

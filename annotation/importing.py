@@ -162,6 +162,8 @@ def import_reading(space: Workspace, reading: Reading, source: str, options: Opt
         for feature in reading.features
     ]
     added = add_rows(space, reading.rows, source=source, features=features)
+    if added.private:  # Feedback is scored on a questionnaire's features.
+        add_everyday(space)
     questionnaire = study.questionnaire
     response_counts = [len(questionnaire.members[place]) for place in questionnaire.in_study]
 

@@ -177,7 +177,6 @@ class Studio:
         """Find a person, and refuse one with no labels before any slow step is run for them."""
         person = self._study.person_named(name)
         require_labels(self._study, person)
-        importing.add_everyday(self._open())  # Feedback alone has no features to be read by.
         return person
 
     def _fitted(self, name: str) -> Fitted:
@@ -388,9 +387,10 @@ class Studio:
         if method:
             self._study.change_settings(fit=method)
         analysis = self._analysis()
-        fits = [Fitted.as_analysed(analysis, person_id) for person_id in analysis.rows]
+        fits = list(Fitted.each(self._study, self._client, analysis, analysis.people.values()))
         saved_profiles.save(self._study, [*map(profiles.snapshot, fits)])
-        return Fit(len(fits), len(analysis.choices), analysis.method, scoring)
+        labels = sum(len(fitted.label_ids) for fitted in fits)
+        return Fit(len(fits), labels, analysis.method, scoring)
 
     @operation
     def profile(self, name: str) -> Profile:

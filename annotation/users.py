@@ -14,7 +14,7 @@ from storage import feedback, people
 from storage.people import Person
 
 MAX_ANSWER = 100_000  # Characters.
-START_SECONDS = 20.0  # How long a request waits for an app that has just started.
+START_SECONDS = 60.0  # How long a request waits for an app that has just started.
 
 
 class BadLink(StudioError):

@@ -22,6 +22,7 @@ from storage.study import Study
 # Texts between two saves.
 EMBED_CHUNK = 1_024
 JUDGE_CHUNK = 16
+TEXTS_A_TASK = 4  # Of people's own conversations.
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,16 @@ class WorkerBackend:
         return scorers.score(features, responses, self, self.client.report)
 
     def embed(self, model: str, texts: Sequence[str], report: Report) -> Rated:
-        return self.client.run(tasks.Embed(model, texts), report)
+        """A few at a time, as somebody's question may be waiting for the worker."""
+        starts = range(0, len(texts) or 1, TEXTS_A_TASK)
+        parts = [
+            self.client.run(tasks.Embed(model, texts[at : at + TEXTS_A_TASK]), report)
+            for at in starts
+        ]
+        return Rated(
+            np.concatenate([one.values for one in parts]),
+            np.concatenate([one.cut for one in parts]),
+        )
 
     def judge(
         self, features: Sequence[Feature], responses: Sequence[Response], report: Report

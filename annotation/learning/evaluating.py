@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from annotation.learning import private_features
 from annotation.learning.analysis import Analysis
 from annotation.learning.backend import CachingBackend
 from annotation.learning.person_fit import Fitted, require_labels
@@ -24,7 +23,7 @@ from fast_core.evaluation.population import (
 )
 from fast_core.reward.farm import Choices
 from fast_core.scoring.scale import within_prompts
-from storage import exporting, feedback, people
+from storage import exporting, people
 from storage.batches import UNNAMED
 from storage.people import Person
 
@@ -127,8 +126,9 @@ def predict(
     named: Mapping[str, Person | None],
 ) -> list[Prediction]:
     """Predict each row's choice. `named` comes from `annotators_of`."""
-    with_feedback = feedback.people_with_any(study)
-    if not (len(analysis.choices) or with_feedback):
+    everybody = Fitted.each(study, client, analysis, filter(None, named.values()))
+    fits = {fitted.person.id: fitted for fitted in everybody}
+    if not (len(analysis.choices) or fits):
         require_labels(study, next(filter(None, named.values())))
 
     scored = analysis.scored
@@ -138,28 +138,20 @@ def predict(
     z_by_row = np.split(scored.scale(rated.values), bounds)
     cut_by_row = np.split(rated.cut, bounds)
 
-    posteriors = {}
-    label_counts = {}
-    for name, person in named.items():
-        person_id = person.id if person else NEWCOMER
-        choices = analysis.choices_of(person_id)
-        posteriors[name] = analysis.fit(person_id, choices)
-        label_counts[name] = len(choices)
-        if person and person.id in with_feedback:
-            private_features.catch_up(study, client, scored, person.id)
-            fitted = Fitted.so_far(study, analysis, person).without_private()
-            posteriors[name], label_counts[name] = fitted.posterior, len(fitted.label_ids)
+    newcomer = analysis.fit(NEWCOMER, analysis.choices_of(NEWCOMER))
 
     predictions = []
     for row, z, cut in zip(rows, z_by_row, cut_by_row, strict=True):
         name = row.annotator or UNNAMED
-        probabilities = tuple(posteriors[name].probabilities_among(z).tolist())
+        fitted = fits.get(person.id) if (person := named[name]) else None
+        posterior = fitted.posterior if fitted else newcomer
+        probabilities = tuple(posterior.probabilities_among(z).tolist())
         predictions.append(
             Prediction(
                 annotator=name,
                 p_a=probabilities[0],
                 chances=probabilities,
-                labels=label_counts[name],
+                labels=len(fitted.label_ids) if fitted else 0,
                 method=analysis.method,
                 scored_by=scored.scored_by,
                 cut=bool(cut.any()),

@@ -9,7 +9,9 @@ from itertools import compress
 import numpy as np
 
 from annotation.learning.analysis import Scored
-from fast_core.data import Feedback, Report, Response
+from annotation.learning.backend import WorkerBackend
+from annotation.runtime.worker import ModelClient
+from fast_core.data import Feedback, Response
 from fast_core.features import Feature, with_unique_names
 from fast_core.reward import feedback as from_feedback
 from fast_core.reward.feedback import Contrasts
@@ -116,6 +118,21 @@ def load(study: Study, scored: Scored, person_id: int) -> ScoredFeedback:
     )
 
 
+def scored_in_full(
+    study: Study, client: ModelClient, scored: Scored, person_id: int
+) -> ScoredFeedback:
+    """The same, once the models have rated whatever they had not."""
+
+    def rate(features: Sequence[Feature], feedback: Sequence[Feedback]) -> np.ndarray:
+        return WorkerBackend(client).score(features, excerpts(feedback)).values
+
+    own = load(study, scored, person_id)
+    if own.is_scored:
+        return own
+    ScoreTable(study, person_id, own.recent, own.features).fill(rate)
+    return load(study, scored, person_id)
+
+
 def _count(features: Sequence[Feature], feedback: Sequence[Feedback]) -> np.ndarray:
     responses = [Response(one.prompt, answer) for one in feedback for answer in one.answers]
     return measured.measure(features, responses)
@@ -128,13 +145,6 @@ def excerpts(feedback: Sequence[Feedback]) -> list[Response]:
         for one in feedback
         for text in from_first_difference(one.answers)
     ]
-
-
-def by_models(backend: scorers.Backend, report: Report) -> Rate:
-    def rate(features: Sequence[Feature], feedback: Sequence[Feedback]) -> np.ndarray:
-        return scorers.score(features, excerpts(feedback), backend, report).values
-
-    return rate
 
 
 class ScoreTable:

@@ -1,6 +1,6 @@
 """One person at one moment: their labels and feedback, their weights, and what they want."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -11,6 +11,7 @@ from annotation.learning import feedback
 from annotation.learning.analysis import Analysis, Scored
 from annotation.learning.feedback import ScoredFeedback
 from annotation.runtime.live_study import LiveStudy
+from annotation.runtime.worker import ModelClient
 from fast_core.errors import StudioError
 from fast_core.evaluation import checks
 from fast_core.evaluation.checks import HeldOut
@@ -148,6 +149,19 @@ class Fitted:
             by_hand={},
             known_posterior=analysis.posteriors[person_id],
         )
+
+    @classmethod
+    def each(
+        cls, study: LiveStudy, client: ModelClient, analysis: Analysis, people: Iterable[Person]
+    ) -> Iterator["Fitted"]:
+        """The fits of those who have labels or feedback, with nothing private, for a table."""
+        with_feedback = stored_feedback.people_with_any(study)
+        for person in people:
+            if person.id in with_feedback:
+                feedback.scored_in_full(study, client, analysis.scored, person.id)
+                yield cls.so_far(study, analysis, person).without_private()
+            elif person.id in analysis.rows:
+                yield cls.as_analysed(analysis, person.id)
 
     def with_evidence(self, study: LiveStudy) -> "Fitted":
         """This, unless it rests on nothing."""

@@ -13,7 +13,7 @@ import numpy as np
 from annotation.learning import feedback, methods
 from annotation.learning.analysis import Scored
 from annotation.learning.backend import WorkerBackend
-from annotation.learning.feedback import ScoredFeedback, ScoreTable
+from annotation.learning.feedback import ScoredFeedback
 from annotation.runtime.options import Options
 from annotation.runtime.worker import ModelClient
 from fast_core.data import Response
@@ -41,15 +41,7 @@ def _search_is_due(own: ScoredFeedback, options: Options) -> bool:
 
 
 def catch_up(study: Study, client: ModelClient, scored: Scored, person_id: int) -> None:
-    def scored_in_full() -> ScoredFeedback:
-        own = feedback.load(study, scored, person_id)
-        if own.is_scored:
-            return own
-        rate = feedback.by_models(WorkerBackend(client), client.report)
-        ScoreTable(study, person_id, own.recent, own.features).fill(rate)
-        return feedback.load(study, scored, person_id)
-
-    own = scored_in_full()
+    own = feedback.scored_in_full(study, client, scored, person_id)
     if not _search_is_due(own, client.options):
         return
     given = stored.whole(study, person_id, [entry.id for entry in own.recent])
@@ -57,7 +49,7 @@ def catch_up(study: Study, client: ModelClient, scored: Scored, person_id: int) 
         return
     found = _search(own, feedback.excerpts(list(given.values())), client)
     stored.save_features(study, person_id, found, [entry.id for entry in own.entries])
-    scored_in_full()
+    feedback.scored_in_full(study, client, scored, person_id)
 
 
 def _search(own: ScoredFeedback, answers: Sequence[Response], client: ModelClient) -> list[Feature]:

@@ -15,6 +15,7 @@ from annotation.answering.answers import Answerer, Comparison
 from annotation.answering.writing import Answer, Writing
 from annotation.display import person_charts
 from annotation.display.templates import html
+from annotation.labelling.standing import owes_consent
 from annotation.learning import profiles
 from annotation.pages.access import Site
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press
@@ -142,8 +143,13 @@ def build(site: Site, tab: gr.Tab) -> None:
             forget: gr.Button(visible=bool(choices)),
         }
 
-    def teach(person: Person, given: Feedback, saved: str) -> dict:
+    def store(person: Person, given: Feedback) -> None:
+        if owes_consent(site.study.settings, person):
+            raise StudioError("Not saved: the study asks for your consent first, under Pick.")
         users.give(space, person, given)
+
+    def teach(person: Person, given: Feedback, saved: str) -> dict:
+        store(person, given)
         with space.fitted_in_turn(person) as fitted:
             said = html("taste.learned", saved, profiles.describe(fitted), fitted.taste)
         return {learned: said} | listed(person)
@@ -261,7 +267,7 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("annotator")
     def remember_words(person: Person, text: str) -> dict:
-        users.give(space, person, users.statement(text))
+        store(person, users.statement(text))
         return listed(person) | {words: ""}
 
     @site.handler("annotator")

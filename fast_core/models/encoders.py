@@ -16,7 +16,7 @@ TEXTS_PER_REPORT = 64
 SENTENCES_AT_ONCE = {"cpu": 16, "mps": 16, "cuda": 256}
 
 MAX_PAIR_TOKENS = 160  # Of a text with its statement. Time grows with it, for every feature.
-PAIRS_AT_ONCE = {"cpu": 32, "mps": 32, "cuda": 256}
+PAIRS_AT_ONCE = {"cpu": 8, "mps": 32, "cuda": 256}
 
 
 class Embedder:

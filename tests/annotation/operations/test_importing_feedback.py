@@ -79,7 +79,8 @@ def test_ratings_name_a_taste_and_none_becomes_a_question(counted, jsonl):
         "response_b": rows[0]["response"],
     }
     [predicted] = studio.predict([pair])
-    assert predicted.labels == 20
+    assert predicted.labels == studio.fit().labels == 20
+    assert studio.table("weights")["weight"][0] == profile.weights[0].weight
     assert predicted.p_a > 0.8
 
 
