@@ -280,12 +280,13 @@ def build(site: Site, tab: gr.Tab) -> None:
     def read_ahead(person: Person) -> None:
         answers.read_ahead(space, person)
 
-    on([tab.select, prompt.focus], read_ahead)
-    on(
-        [tab.select],
-        site.handler("annotator", lambda _: gr.skip())(listed),
-        outputs=[taught, forget],
-    )
+    @site.handler("annotator")
+    def open_tab(person: Person) -> dict:
+        answers.read_ahead(space, person)
+        return listed(person)
+
+    on([prompt.focus], read_ahead)
+    on([tab.select], open_tab, outputs=[taught, forget])
     asking = gr.on(
         [button.click, prompt.submit],
         compare_answers,

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from annotation import importing
 from annotation.labelling import people
-from annotation.pages import labelling_routes
+from annotation.pages import voting
 from annotation.workspace import Workspace
 from fast_core.data import Message, Row
 from fast_core.errors import StudioError
@@ -105,7 +105,7 @@ def test_the_page_moves_on_only_once_the_label_is_saved(space, serve, visit, mon
     assert stored(space) == ["pick"]
 
     with monkeypatch.context() as patch:
-        patch.setattr(labelling_routes, "MOST_WAITING", 0)
+        patch.setattr(voting, "MOST_WAITING", 0)
         ada.wait_until_ready()
         page.evaluate(TWO_KEYS_AT_ONCE)
         ada.sees("#saved", "Not saved yet: the app is busy")

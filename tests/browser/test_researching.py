@@ -82,7 +82,7 @@ def check_the_other_tabs(boss):
     boss.tab("Person")
     boss.choose("Person", HOSTILE)
     boss.sees("#person", "very brief")
-    boss.sees("#evidence", "picks support it")
+    boss.sees("#evidence", "For it: 10 picks")
     boss.sees("#waterfall", "Total")
     boss.sees("#person-weights", "Length")
     boss.sees("#learning-curve", "the longer one wins")

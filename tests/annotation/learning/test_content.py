@@ -127,11 +127,12 @@ def test_the_counts_serve_until_discovery_has_finished_even_after_a_restart(
         steps.count_first(space.study, space.caches, space.client())
     assert {one.scorer for one in space.caches.ready().scored.features} == {"measured"}
 
-    def stop(progress):
+    def stop(*arguments, **keywords):
         raise Cancelled("Stopped.")
 
-    with pytest.raises(Cancelled):
-        space.analyse(space.client(stop))
+    with monkeypatch.context() as patch, pytest.raises(Cancelled):
+        patch.setattr(space.host.worker, "call", stop)
+        space.analyse(space.client())
     assert features.load(space.study).notes == (steps.COUNTS_FIRST,)
     assert any(one.is_content for one in space.analyse(space.client()).scored.features)
 
