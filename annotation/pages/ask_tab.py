@@ -95,7 +95,7 @@ def build(site: Site, tab: gr.Tab) -> None:
             )
     with gr.Row(visible=False) as keeping:
         keep_first, keep_second = (
-            gr.Button(f"Keep the {which}", min_width=130) for which in ("first", "second")
+            gr.Button(f"Keep the {which}", min_width=180) for which in ("first", "second")
         )
     with gr.Column(visible=False) as editing:
         edited = gr.Textbox(label="The answer as you would like it", lines=5, max_lines=16)
@@ -108,7 +108,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     )
     with gr.Row():
         button = gr.Button("Answer it both ways", variant="primary", scale=2, min_width=220)
-        afresh = gr.Button("Start over", visible=False, min_width=110)
+        afresh = gr.Button("Start over", visible=False, min_width=140)
     with gr.Accordion("Tell it about you, and see what it has kept", open=False):
         panel(
             html(
