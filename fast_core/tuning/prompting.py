@@ -32,7 +32,8 @@ def system_prompt(
         shown = [f"Question: {prompt_text(one.prompt)}\nAnswer: {one.text}" for one in examples]
         parts.append(template("taste-examples").format(examples="\n\n".join(shown)))
     if statements:
-        listed = "\n".join(f"- {statement}" for statement in statements)
+        # Unquoted, a small model takes "I'm vegetarian" to be about itself.
+        listed = "\n".join(f'- "{statement}"' for statement in statements)
         parts.append(template("taste-statements").format(statements=listed))
     return "\n\n".join(parts)
 

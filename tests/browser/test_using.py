@@ -58,7 +58,7 @@ def test_a_conversation_teaches_by_a_thumb_a_retry_an_edit_and_a_statement(
     ada.sees("#taught", "Your words: I'm <i>vegetarian</i>.")
     ask("And lunch?")
     [system, *turns] = max((request["messages"] for request in faulty.requests), key=len)
-    assert system["content"].endswith("- I'm <i>vegetarian</i>.")
+    assert system["content"].endswith('- "I\'m <i>vegetarian</i>."')
     assert [turn["content"] for turn in turns] == ["Tea?", "Steep <b>it</b> well.", "And lunch?"]
     ada.check_accessible()
 

@@ -36,7 +36,7 @@ def test_only_the_model_and_the_system_prompt_are_changed(app, faulty, shortenin
 
     ours = system["content"] + "\n\n" + app.call("GET", "/users/ada/prompt")["prompt"]
     assert "very brief" in ours
-    assert "- I'm vegetarian." in ours
+    assert '- "I\'m vegetarian."' in ours
     assert faulty.requests == [
         settings | {"model": "sage", "messages": [system | {"content": ours}, *turns]}
     ]
