@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from annotation import users
 from annotation.answering.answers import PROMPT_LENGTH
+from annotation.answering.previews import SLIDER_LIMIT
 from annotation.pages.api.chat_request import Turn, as_prompt
 from fast_core.data import Feedback, Prompt
 from fast_core.errors import BadField
@@ -89,7 +90,10 @@ class PickBody(Body):
 class SliderBody(Body):
     feature: str = Field(description="A feature's name, as in the profile.")
     weight: float | None = Field(
-        ge=-3, le=3, description="From -3 to 3, or null to go back to what was learned."
+        ge=-SLIDER_LIMIT,
+        le=SLIDER_LIMIT,
+        description=f"From -{SLIDER_LIMIT:g} to {SLIDER_LIMIT:g}, "
+        "or null to go back to what was learned.",
     )
 
 

@@ -20,7 +20,7 @@ from annotation.answering.writing import Answer
 from annotation.learning.person_fit import Fitted
 from annotation.pages.access import Site
 from annotation.pages.api.chat_request import Chat, LocalChat
-from annotation.pages.api.proxy import Proxy
+from annotation.pages.api.proxy import DONE, Proxy, server_event
 from annotation.pages.errors import openai_error
 from fast_core.errors import BadField, StudioError
 from storage import feedback, people
@@ -73,8 +73,8 @@ def _chunks(
 
 def _server_events(head: dict, chunks: Iterator[dict]) -> Iterator[str]:
     for chunk in chunks:
-        yield f"data: {json.dumps(head | {'object': 'chat.completion.chunk'} | chunk)}\n\n"
-    yield "data: [DONE]\n\n"
+        yield server_event(head | {"object": "chat.completion.chunk"} | chunk)
+    yield DONE
 
 
 def _as_model(person: Person) -> dict:

@@ -48,7 +48,8 @@ class Extras(BaseModel):
 
 def as_prompt(turns: Sequence[Turn]) -> Prompt:
     """The turns that have text. An assistant's call of a tool, for one, has none."""
-    return tuple(turn.message for turn in turns if turn.message.content.strip())
+    messages = (turn.message for turn in turns)
+    return tuple(message for message in messages if message.content.strip())
 
 
 class Chat(BaseModel):

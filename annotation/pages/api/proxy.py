@@ -96,7 +96,7 @@ class Proxy:
         if request.stream:  # The server cannot stream, so its whole answer is one chunk.
             choices = [one | {"delta": one.pop("message", {})} for one in completion["choices"]]
             chunk = completion | ours | {"object": "chat.completion.chunk", "choices": choices}
-            return Response(_event(chunk) + DONE, media_type="text/event-stream")
+            return Response(server_event(chunk) + DONE, media_type="text/event-stream")
         return Response(json.dumps(completion | ours), media_type="application/json")
 
     async def _send(self, server: Server, body: dict[str, Any]) -> httpx.Response:
@@ -109,7 +109,7 @@ class Proxy:
         return await self._client.send(request, stream=True)
 
 
-def _event(chunk: dict[str, Any]) -> str:
+def server_event(chunk: dict[str, Any]) -> str:
     return f"data: {json.dumps(chunk)}\n\n"
 
 
@@ -143,16 +143,16 @@ async def _relayed(
         async for line in _lines(reply):
             chunk = _as_object(line.removeprefix("data:"))
             if chunk.get("error"):
-                yield _event(_refusal(server, chunk["error"], 503))
+                yield server_event(_refusal(server, chunk["error"], 503))
                 return
             if chunk:
                 ends = any(choice.get("finish_reason") for choice in chunk.get("choices") or ())
                 has_ended |= ends
-                yield _event(chunk | (ours if ends else {"model": ours["model"]}))
+                yield server_event(chunk | (ours if ends else {"model": ours["model"]}))
     except httpx.HTTPError:
         has_ended = False
     broken = f"The server of {server.model} broke off in the middle of its answer. Ask again."
-    yield DONE if has_ended else _event(openai_error(broken, 503))
+    yield DONE if has_ended else server_event(openai_error(broken, 503))
 
 
 async def _lines(reply: httpx.Response) -> AsyncIterator[str]:
