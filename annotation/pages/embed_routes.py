@@ -20,7 +20,7 @@ from annotation.pages.voting import VoteBody, for_the_page
 from annotation.pages.widgets import maths_script
 from annotation.users import BadLink, Link
 
-STYLES = ("style.css", "annotator.css", "standalone.css")
+STYLES = ("style.css", "label.css", "standalone.css")
 
 
 def router(site: Site) -> APIRouter:

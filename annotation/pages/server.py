@@ -127,7 +127,7 @@ def build(site: Site) -> Gate:
             path or "/",
             root_path=site.prefix + path or None,
             theme=_theme(),
-            css=asset("style.css") + ("" if path else asset("annotator.css")),
+            css=asset("style.css") + ("" if path else asset("label.css") + asset("annotator.css")),
             footer_links=[],
             run_history=False,
             enable_monitoring=False,
