@@ -71,10 +71,8 @@ def _columns(**estimates: Estimate | None) -> Record:
 
 def _weights(study: LiveStudy, client: ModelClient, analysis: Analysis) -> Iterator[Record]:
     for fitted in Fitted.each(study, client, analysis, analysis.people.values()):
-        person, posterior = fitted.person, fitted.posterior
-        for weight in profiles.weights_of(
-            analysis.scored.features, posterior.weights, posterior.errors
-        ):
+        person = fitted.person
+        for weight in profiles.learned_weights(fitted):
             yield {
                 "annotator": person.name,
                 **asdict(weight),

@@ -14,7 +14,7 @@ from benchmarks.instruments import simulation
 from benchmarks.instruments.everyday import Everyday
 from fast_core.evaluation import accuracy
 from fast_core.reward import selection
-from fast_core.reward.farm import Z_90, Choices, Gaussian
+from fast_core.reward.farm import Choices, Gaussian
 from fast_core.reward.population import Population, fit_population
 
 PEOPLE = 100
@@ -51,7 +51,7 @@ def label(
     rng: np.random.Generator,
     *,
     choose_pairs: bool,
-) -> list[Gaussian]:
+) -> tuple[list[Gaussian], Choices]:
     """One person's posterior before and after each label, with the app's share drawn blind."""
     unseen = list(rng.permutation(pairs))
     shown = []
@@ -68,7 +68,7 @@ def label(
         zeros = np.zeros(count, dtype=int)
         choices = Choices(np.array(shown), np.array(picks), zeros, zeros, zeros == 0, zeros)
         posteriors.append(population.fit(z, choices))
-    return posteriors
+    return posteriors, choices
 
 
 def expected_accuracies(
@@ -90,7 +90,7 @@ def chosen_against_random(world: Everyday) -> None:
     test = z[world.pairs[held_out, 0]] - z[world.pairs[held_out, 1]]
     print(
         "weights, others before them: random@20 random@32 chosen@20 chosen@32; "
-        "labels to match; 90% coverage, of all weights and of those that are not zero"
+        "labels to match; 90% coverage, of all weights and of those that are not zero; mean width"
     )
     for name, draw_weights in TRUE_WEIGHTS.items():
         for others in (0, OTHERS):
@@ -103,22 +103,22 @@ def chosen_against_random(world: Everyday) -> None:
 
             random_curve = np.zeros(LABELS + 1)
             chosen_curve = np.zeros(LABELS + 1)
-            covered = []
+            covered, widths = [], []
             for truth in weights[OTHERS:]:
-                posteriors = label(z, pairs, population, truth, rng, choose_pairs=False)
+                posteriors, _ = label(z, pairs, population, truth, rng, choose_pairs=False)
                 random_curve += expected_accuracies(posteriors, truth, test)
-                posteriors = label(z, pairs, population, truth, rng, choose_pairs=True)
+                posteriors, choices = label(z, pairs, population, truth, rng, choose_pairs=True)
                 chosen_curve += expected_accuracies(posteriors, truth, test)
-                covered.append(
-                    np.abs(posteriors[-1].weights - truth) <= Z_90 * posteriors[-1].errors
-                )
+                low, high = population.intervals(z, choices).T
+                covered.append((low <= truth) & (truth <= high))
+                widths.append(high - low)
 
             as_good = np.flatnonzero(chosen_curve >= random_curve[LABELS])
             to_match = as_good[0] if len(as_good) else f"over {LABELS}"
             totals = [*random_curve[[20, LABELS]], *chosen_curve[[20, LABELS]]]
             means = " ".join(f"{total / PEOPLE:.1%}" for total in totals)
             of_real = np.array(covered)[weights[OTHERS:] != 0].mean()
-            coverage = f"{np.mean(covered):.0%} {of_real:.0%}"
+            coverage = f"{np.mean(covered):.0%} {of_real:.0%}; {np.mean(widths):.2f}"
             print(f"{name}, {others}: {means} ; {to_match}; {coverage}", flush=True)
 
 

@@ -19,7 +19,7 @@ from benchmarks.instruments.everyday import Everyday
 from fast_core.data import silent
 from fast_core.evaluation import groups
 from fast_core.evaluation.population import compare_with_pooled, shared_weights
-from fast_core.reward.farm import Z_90, joined
+from fast_core.reward.farm import joined
 
 NAMES = ("Formality", "Technical depth", "Lists", "Length")  # Of the factors, in their order.
 NEVER_SLIPS = 50.0  # A weight.
@@ -106,8 +106,9 @@ def company(world: Everyday) -> None:
             # Somebody who never slips has no true weight, so coverage is of an ordinary person.
             truth = rng.normal(0, 0.35, (1, world.z.shape[1]))
             ordinary = simulation.label(world.z, world.pairs, world.owner, truth, 32, rng)
-            posterior = world.analyse(joined(ordinary, theirs)).posteriors[0]
-            covered.append(np.abs(posterior.weights - truth[0]) <= Z_90 * posterior.errors)
+            fitted = Fitted.as_analysed(world.analyse(joined(ordinary, theirs)), 0)
+            low, high = np.transpose(fitted.intervals)
+            covered.append((low <= truth[0]) & (truth[0] <= high))
         print(
             f"11 {kind} others: top weight times {min(ratios):.2f} to {max(ratios):.2f}, and "
             f"within half for {np.mean(np.abs(np.array(ratios) - 1) < 0.5):.0%}; verdict "

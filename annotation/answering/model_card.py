@@ -119,7 +119,7 @@ def _by_hand(
 ) -> tuple[Weight, ...]:
     moved = [column for column, weight in enumerate(used) if weight != learned[column]]
     values = np.array([used[column] for column in moved])
-    return profiles.weights_of([features[column] for column in moved], values, values * 0)
+    return profiles.weights_of([features[column] for column in moved], values)
 
 
 def can_fold_now(space: Workspace, person: Person) -> bool:
@@ -181,7 +181,7 @@ def _folded(
         labels=len(fitted.label_ids),
         method=analysis.method,
         feature_set=analysis.scored.feature_set.version,
-        weights=profiles.weights_of(features, learned, fitted.posterior.errors),
+        weights=profiles.learned_weights(fitted),
         corrected_by_hand=corrected.tolist() != learned.tolist(),
         made="folded",
         tuning={"model": model} | _UNTUNED,

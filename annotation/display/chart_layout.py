@@ -77,3 +77,11 @@ def named_axis(names: Sequence[str], **more: Any) -> dict:
 def named_rows(names: Sequence[str]) -> dict:
     """A named axis that reads from the top down."""
     return named_axis(names, range=[len(names) - 0.4, -0.6])
+
+
+def whiskers(estimates: Sequence[tuple[float, float | None, float | None]]) -> dict:
+    """Error bars from each value and the two ends of its interval, if it has one."""
+    return WHISKERS | {
+        "arrayminus": [0 if low is None else value - low for value, low, _ in estimates],
+        "array": [0 if high is None else high - value for value, _, high in estimates],
+    }

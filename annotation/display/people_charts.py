@@ -1,5 +1,8 @@
 """Charts of many people at once."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from itertools import chain
 from unicodedata import east_asian_width
 
 import numpy as np
@@ -17,8 +20,11 @@ from annotation.display.chart_layout import (
     label,
     named_axis,
     named_rows,
+    whiskers,
 )
+from annotation.learning.profiles import Weight
 from fast_core.evaluation.groups import Tastes
+from fast_core.evaluation.population import SharedWeight
 
 LEAST_FULL_COLOUR = 0.3  # Or a study of random clickers would look vivid.
 MOST_NAMED = 40  # More names than this cannot be read, so they move to the tooltip.
@@ -149,47 +155,48 @@ def taste_map(
     )
 
 
-def disagreement(tastes: Tastes, count: int = 10) -> go.Figure:
-    """The middle half and the middle 90% of people's weights, where they lie furthest apart."""
-    shown = tastes.features_by_disagreement()[:count]
-    low, q1, median, q3, high = tastes.percentiles(shown).round(3).tolist()
-    boxes = go.Box(
+def disagreement(shared: Sequence[SharedWeight], count: int = 10) -> go.Figure | None:
+    """The largest spreads between people, with their intervals. None if no feature has one."""
+    spreads = {one.feature: one.spread for one in shared if one.spread and one.spread.value}
+    names = sorted(spreads, key=lambda name: -spreads[name].value)[:count]
+    if not names:
+        return None
+    shown = [spreads[name] for name in names]
+    bars = go.Bar(
+        x=[spread.value for spread in shown],
         y=list(range(len(shown))),
-        lowerfence=low,
-        q1=q1,
-        median=median,
-        q3=q3,
-        upperfence=high,
         orientation="h",
         marker_color=MORE,
+        marker_opacity=[1 if spread.low else 0.45 for spread in shown],
+        error_x=whiskers([astuple(spread) for spread in shown]),
         hoverinfo="x",
     )
     return figure(
-        [boxes],
-        height=70 + 34 * len(shown),
-        x={"title_text": "people's weights"},
-        y=named_rows([tastes.features[i] for i in shown]),
+        [bars], height=70 + 34 * len(shown), x={"title_text": "spread"}, y=named_rows(names)
     )
 
 
-def side_by_side(tastes: Tastes, first: int, second: int, count: int = 12) -> go.Figure:
-    shown = tastes.features_of([first, second])[:count]
+def side_by_side(people: Mapping[str, Sequence[Weight]], count: int = 12) -> go.Figure:
+    """One or two people's weights, on the features that matter most to either."""
+    by_size = sorted(chain(*people.values()), key=lambda one: (not one.named, -abs(one.weight)))
+    names = list(dict.fromkeys(weight.feature for weight in by_size))[:count]
 
-    def bars(person: int, colour: str) -> go.Bar:
-        margins = tastes.margins[person, shown].round(2).tolist()
+    def bars(person: str, colour: str) -> go.Bar:
+        by_name = {weight.feature: weight for weight in people[person]}
+        shown = [by_name[name] for name in names]
         return go.Bar(
-            x=tastes.weights[person, shown].round(2).tolist(),
+            x=[round(one.weight, 2) for one in shown],
             y=list(range(len(shown))),
             orientation="h",
-            name=label(tastes.names[person], 32),
+            name=label(person, 32),
             marker_color=colour,
-            error_x={"array": margins, "color": QUIET, "width": 2, "thickness": 1},
+            error_x=whiskers([(one.weight, one.low, one.high) for one in shown]),
         )
 
     return figure(
-        [bars(first, MORE), bars(second, LESS)],
-        height=100 + 36 * len(shown),
+        list(map(bars, people, (MORE, LESS))),
+        height=100 + 36 * len(names),
         x=WANTS,
-        y=named_rows([tastes.features[i] for i in shown]),
+        y=named_rows(names),
         showlegend=True,
     )

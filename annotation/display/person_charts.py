@@ -9,10 +9,10 @@ from annotation.display.chart_layout import (
     MORE,
     QUIET,
     WANTS,
-    WHISKERS,
     figure,
     label,
     named_rows,
+    whiskers,
     wrapped,
 )
 from annotation.learning.profiles import Weight
@@ -27,14 +27,13 @@ def weights(shown: Sequence[Weight]) -> go.Figure:
         effect = wrapped(f"Prefers: {weight.prefers}")
         return f"<b>{label(weight.feature, 60)} {weight.weight:+.2f}</b><br>{effect}"
 
-    margins = [weight.high - weight.weight if weight.high else 0 for weight in shown]
     bars = go.Bar(
         x=[weight.weight for weight in shown],
         y=list(range(len(shown))),
         orientation="h",
         marker_color=[MORE if weight.weight > 0 else LESS for weight in shown],
         marker_opacity=[1 if weight.sure or weight.high is None else 0.45 for weight in shown],
-        error_x={"array": margins, **WHISKERS},
+        error_x=whiskers([(one.weight, one.low, one.high) for one in shown]),
         hovertext=[tooltip(weight) for weight in shown],
         hoverinfo="text",
     )

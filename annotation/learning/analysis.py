@@ -258,7 +258,6 @@ class Analysis:
             labels=np.array([len(self.rows[person.id]) for person in shown]),
             features=tuple(features[column].name for column in named),
             weights=weights,
-            errors=np.array([posterior.errors[named] for posterior in posteriors]),
             points=points,
             axes=axes,
             fingerprint=self.fingerprint,

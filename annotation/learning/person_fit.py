@@ -124,6 +124,7 @@ class Fitted:
     feedback: ScoredFeedback
     by_hand: Mapping[int, float]  # The weights that their sliders set, by column.
     known_posterior: Gaussian | None = None
+    _with_private: "Fitted | None" = None  # Asked only for intervals, which take time.
 
     @classmethod
     def so_far(cls, study: LiveStudy, analysis: Analysis, person: Person) -> "Fitted":
@@ -184,6 +185,7 @@ class Fitted:
             known_posterior=Gaussian(
                 posterior.mean[entries], posterior.covariance[np.ix_(entries, entries)]
             ),
+            _with_private=self,
         )
 
     @property
@@ -225,18 +227,35 @@ class Fitted:
         rows = np.where(shown >= 0, np.arange(shown.size).reshape(shown.shape), -1)
         return self._study_z(shown.ravel()), replace(self.choices, shown=rows)
 
-    def _fit(self, method: str) -> Gaussian:
+    @cached_property
+    def _evidence(self) -> tuple[np.ndarray, Choices]:
+        """The same, with their feedback."""
         z, choices = self._picks
-        if self.feedback.entries:
-            more_z, more_choices = self.feedback.contrasts.as_choices(first_row=len(z))
-            z, choices = np.vstack([z, more_z]), joined(choices, more_choices)
+        if not self.feedback.entries:
+            return z, choices
+        more_z, more_choices = self.feedback.contrasts.as_choices(first_row=len(z))
+        return np.vstack([z, more_z]), joined(choices, more_choices)
+
+    def _fit(self, method: str) -> Gaussian:
         if method == "paper":
-            return fit_paper(z, choices)
-        return self.analysis.population.fit(z, choices, self.person.id)
+            return fit_paper(*self._evidence)
+        return self.analysis.population.fit(*self._evidence, self.person.id)
 
     @cached_property
     def posterior(self) -> Gaussian:
         return self.known_posterior or self._fit(self.analysis.method)
+
+    @cached_property
+    def intervals(self) -> list[list[float]]:
+        """The ends of each learned weight's 90% interval. The paper's fit has none."""
+        if self._with_private:
+            return self._with_private.intervals[: len(self.features)]
+        if self.analysis.method == "paper":
+            return []
+        low, high = self.analysis.population.intervals(*self._evidence, self.person.id).T
+        # The weights come from a firmer prior, which can in rare cases put one outside.
+        learned = self.posterior.weights
+        return np.column_stack([np.minimum(low, learned), np.maximum(high, learned)]).tolist()
 
     @cached_property
     def weights(self) -> np.ndarray:

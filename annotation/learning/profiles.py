@@ -16,7 +16,6 @@ from fast_core.evaluation import checks
 from fast_core.evaluation.checks import HeldOut
 from fast_core.features import Feature, shares_by_name, with_unique_names
 from fast_core.reward.effects import SLIGHT_WEIGHT
-from fast_core.reward.farm import Z_90
 from fast_core.reward.verdict import FEWEST_PICKS, Stated, tally
 from fast_core.text import counted
 from storage import features, profiles
@@ -117,24 +116,28 @@ def sources(evidence: Mapping[str, int]) -> str:
 
 
 def weights_of(
-    described: Sequence[Feature], values: np.ndarray, errors: np.ndarray
+    described: Sequence[Feature], values: np.ndarray, intervals: Sequence[Sequence[float]] = ()
 ) -> tuple[Weight, ...]:
     """Put each weight beside its feature: largest first, and the nameless last."""
     weights = [
         Weight(
             feature=feature.name,
             weight=value,
-            low=value - Z_90 * error if error else None,
-            high=value + Z_90 * error if error else None,
+            low=intervals[column][0] if intervals else None,
+            high=intervals[column][1] if intervals else None,
             prefers=feature.high if value >= 0 else feature.low,
             question=feature.question,
             scorer=feature.rated_by,
             source=feature.origin,
             named=feature.named,
         )
-        for feature, value, error in zip(described, values.tolist(), errors.tolist(), strict=True)
+        for column, (feature, value) in enumerate(zip(described, values.tolist(), strict=True))
     ]
     return tuple(sorted(weights, key=lambda weight: (not weight.named, -abs(weight.weight))))
+
+
+def learned_weights(fitted: Fitted) -> tuple[Weight, ...]:
+    return weights_of(fitted.features, fitted.posterior.weights, fitted.intervals)
 
 
 def _liking(described: Sequence[Feature], stated: Stated) -> Liking:
@@ -161,11 +164,10 @@ def _verdict(fitted: Fitted) -> str:
 
 
 def _personal_weights(fitted: Fitted) -> tuple[PersonalWeight, ...]:
-    posterior = fitted.posterior
     column_of = {feature.name: column for column, feature in enumerate(fitted.features)}
     differed = {source: tally(gaps)[1].tolist() for source, gaps in fitted.gaps.items()}
     weights = []
-    for weight in weights_of(fitted.features, posterior.weights, posterior.errors):
+    for weight in learned_weights(fitted):
         column = column_of[weight.feature]
         evidence = {source: counts[column] for source, counts in differed.items() if counts[column]}
         is_private = column >= len(fitted.scored.features)
@@ -234,7 +236,7 @@ def snapshot(fitted: Fitted) -> SavedProfile:
         label_ids=fitted.label_ids,
         others=analysis.others(fitted.person.id),
         weights=fitted.posterior.weights.tolist(),
-        errors=fitted.posterior.errors.tolist(),
+        intervals=fitted.intervals,
         centre=scored.scale.centre.tolist(),
         deviation=scored.scale.deviation.tolist(),
     )
@@ -278,7 +280,7 @@ def saved_features(study: Study, old: SavedProfile) -> tuple[Feature, ...]:
 
 
 def saved_weights(study: Study, old: SavedProfile) -> tuple[Weight, ...]:
-    return weights_of(saved_features(study, old), np.array(old.weights), np.array(old.errors))
+    return weights_of(saved_features(study, old), np.array(old.weights), old.intervals)
 
 
 def what_changed(study: LiveStudy, old: SavedProfile) -> list[str]:

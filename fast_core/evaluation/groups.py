@@ -11,7 +11,7 @@ import numpy as np
 
 from fast_core.features import Feature
 from fast_core.reward import effects
-from fast_core.reward.farm import Z_90, Choices, Gaussian
+from fast_core.reward.farm import Choices, Gaussian
 from fast_core.reward.population import Population
 from fast_core.tuning.ranking import steerable
 
@@ -36,15 +36,9 @@ class Tastes:
     labels: np.ndarray
     features: tuple[str, ...]
     weights: np.ndarray
-    errors: np.ndarray
     points: np.ndarray  # On the taste map,
     axes: np.ndarray  # whose two axes are these mixes of the features.
     fingerprint: str = ""
-
-    @property
-    def margins(self) -> np.ndarray:
-        """Half the width of each weight's 90% interval."""
-        return Z_90 * self.errors
 
     @property
     def typical_top_weight(self) -> float:
@@ -59,18 +53,6 @@ class Tastes:
         """Order the features by their mean absolute weight, outliers clipped, largest first."""
         sizes = np.minimum(np.abs(self.weights), self.typical_top_weight)
         return np.argsort(-sizes.mean(axis=0))
-
-    def features_by_disagreement(self) -> np.ndarray:
-        """Order the features by how far apart people's weights lie, furthest first."""
-        return np.argsort(-self.weights.std(axis=0))
-
-    def features_of(self, people: list[int]) -> np.ndarray:
-        """Order the features by the largest weight that any of these people gives them."""
-        return np.argsort(-np.abs(self.weights[people]).max(axis=0))
-
-    def percentiles(self, features: np.ndarray) -> np.ndarray:
-        """The 5th, 25th, 50th, 75th and 95th percentile of people's weights, a row for each."""
-        return np.percentile(self.weights[:, features], [5, 25, 50, 75, 95], axis=0)
 
     def leading_features(self, axis: int) -> list[int]:
         """The one or two features that make up most of an axis of the map."""

@@ -266,7 +266,7 @@ def _fit_together(
         hessians, informations = likelihood.quadratic(means, covariances, moving)
         precision = np.linalg.inv(prior_covariances[moving] + widening[moving, None] * identity)
         covariances[moving] = covariance = np.linalg.inv(precision + hessians[moving])
-        target = _times(covariance, _times(precision, prior_means[moving]) + informations[moving])
+        target = times(covariance, times(precision, prior_means[moving]) + informations[moving])
 
         # Newton overshoots when a confident prior meets somebody who thinks the opposite.
         newton_step = target - means[moving]
@@ -276,7 +276,7 @@ def _fit_together(
 
         if strong_share:
             shift = target - prior_means[moving]
-            slope, curvature = _evidence(shift, covariance, precision, widening[moving])
+            slope, curvature = evidence(shift, covariance, precision, widening[moving])
             log_odds = strong_taste_odds(slope, curvature, room[moving])
             is_strong = sigmoid(log_odds + np.log(strong_share / (1 - strong_share)))
             widening_step = (room[moving] * is_strong - widening[moving])[:, :-1]
@@ -300,20 +300,20 @@ def check_finite(*arrays: np.ndarray) -> None:
         )
 
 
-def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-def _evidence(
+def evidence(
     shift: np.ndarray, covariance: np.ndarray, prior_precision: np.ndarray, widening: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The slope and curvature of the log marginal likelihood, in each weight's prior mean.
 
     `shift` is the posterior's mean less the prior's, and `covariance` is the posterior's.
     """
-    slope = _times(prior_precision, shift)
-    unexplained = (prior_precision @ covariance * prior_precision).sum(axis=2)
-    curvature = np.diagonal(prior_precision, axis1=1, axis2=2) - unexplained
+    slope = times(prior_precision, shift)
+    unexplained = (prior_precision @ covariance * prior_precision).sum(axis=-1)
+    curvature = np.diagonal(prior_precision, axis1=-2, axis2=-1) - unexplained
     # Dividing by this takes a weight's present widening out of the evidence for widening it.
     correction = 1 - widening * curvature
     return slope / correction, curvature / correction

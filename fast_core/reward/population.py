@@ -31,6 +31,7 @@ from fast_core.features import Feature
 from fast_core.reward import bayesian
 from fast_core.reward.bayesian import Likelihood
 from fast_core.reward.farm import Choices, Gaussian
+from fast_core.reward.intervals import intervals
 
 ROUNDS = 40  # At most.
 SETTLED = 0.004  # The rounds end when no τ or σ would move by this much,
@@ -128,11 +129,8 @@ class Population:
         personal = np.diag(self.spread**2) + self.loadings @ self.loadings.T
         return Gaussian(mean, mu_covariance + personal + following)
 
-    def fit(self, z: np.ndarray, choices: Choices, person: int | None = None) -> Gaussian:
-        """One person's posterior from these labels of theirs.
-
-        Any columns of `z` past the study's are features that nobody else has labelled by.
-        """
+    def _prior_for(self, z: np.ndarray, person: int | None) -> Gaussian:
+        """Any columns of `z` past the study's are features that nobody else has labelled by."""
         prior = self.prior(person)
         size = z.shape[1] + 1
         shared = [*range(len(self.start.mean)), size - 1]
@@ -140,7 +138,15 @@ class Population:
         mean[shared] = prior.mean
         covariance = np.eye(size) * (COMMON_LEVEL**2 + PERSONAL_LEVEL**2)
         covariance[np.ix_(shared, shared)] = prior.covariance
-        return bayesian.fit(z, choices, Gaussian(mean, covariance), self.strong_share)
+        return Gaussian(mean, covariance)
+
+    def fit(self, z: np.ndarray, choices: Choices, person: int | None = None) -> Gaussian:
+        """One person's posterior from these labels of theirs."""
+        return bayesian.fit(z, choices, self._prior_for(z, person), self.strong_share)
+
+    def intervals(self, z: np.ndarray, choices: Choices, person: int | None = None) -> np.ndarray:
+        """The 90% interval of each weight that `fit` gives."""
+        return intervals(z, choices, self._prior_for(z, person))
 
     def fit_each(
         self, z: np.ndarray, choices: Choices, report: Report = silent

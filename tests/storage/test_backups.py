@@ -52,7 +52,9 @@ def test_a_study_from_any_release_opens_whole_and_goes_on(fixture, tmp_path, ope
     ]
     tuning = adapters.latest(study, ada)
     assert (tuning.preset, tuning.kept.number, tuning.out_of_date) == ("quick", 1, ())
-    assert profiles.saved_weights(study, profiles.saved(study, ada.id, 1))[0].feature == "Length"
+    first = profiles.saved_weights(study, profiles.saved(study, ada.id, 1))[0]
+    assert first.high - first.weight == pytest.approx(first.weight - first.low)
+    assert (first.feature, first.sure) == ("Length", True)
     assert results.latest(study).sweep[0].method == "longer"
     assert space.queues.screen(ada).done == 11
     label(space, ada, 1)

@@ -29,25 +29,17 @@ def tastes():
         labels=np.full(3, 10),
         features=("Length", "Lists", "Jargon"),
         weights=np.array([[-2.0, 1.0, 0.0], [-2.0, -1.0, 0.0], [-2.0, 0.0, -2.4]]),
-        errors=np.full((3, 3), 2.0),
         points=np.array([[1.0, -1.0], [-1.0, 1.0], [0.0, 2.0]]),
         axes=np.array([[0.1, 0.6, -0.8], [0.1, 0.9, 0.4]]),
     )
-
-
-def test_a_margin_is_half_of_a_90_percent_interval(tastes):
-    assert tastes.margins == pytest.approx(np.full((3, 3), 2 * 1.645), abs=1e-3)
 
 
 def test_people_are_ordered_along_the_first_axis(tastes):
     assert tastes.people_in_order().tolist() == [1, 2, 0]
 
 
-def test_features_are_ordered_by_size_by_disagreement_or_for_some_people(tastes):
+def test_features_are_ordered_by_size(tastes):
     assert tastes.features_by_size().tolist() == [0, 1, 2]  # Cy's 2.4 counts as 2.
-    assert tastes.features_by_disagreement().tolist() == [2, 1, 0]
-    assert tastes.features_of([0, 1]).tolist() == [0, 1, 2]
-    assert tastes.features_of([0, 2]).tolist() == [2, 0, 1]
 
 
 def test_one_huge_weight_moves_neither_the_heat_maps_scale_nor_its_order(tastes):
@@ -56,12 +48,6 @@ def test_one_huge_weight_moves_neither_the_heat_maps_scale_nor_its_order(tastes)
     with_outlier = replace(tastes, weights=weights)
     assert with_outlier.typical_top_weight == 2
     assert with_outlier.features_by_size()[0] == 0
-
-
-def test_percentiles_are_over_people(tastes):
-    lists, length = tastes.percentiles(np.array([1, 0])).T
-    assert lists == pytest.approx([-0.9, -0.5, 0, 0.5, 0.9])
-    assert length == pytest.approx([-2] * 5)
 
 
 def test_an_axis_is_led_by_a_second_feature_only_if_that_is_half_as_strong(tastes):
