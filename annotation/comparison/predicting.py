@@ -15,7 +15,7 @@ from fast_core.comparison.baselines import BASELINES, CPM_FEATURES
 from fast_core.comparison.plans import PREDICTORS, Case, Cost, Meter, Outcome
 from fast_core.data import Progress, Question
 from fast_core.errors import StudioError
-from fast_core.evaluation.accuracy import Texts, estimator, outcomes
+from fast_core.evaluation.accuracy import GAIN, SHARE, Texts, estimator, outcomes
 from fast_core.features import catalogue, relevance
 from fast_core.reward.farm import Choices, joined
 
@@ -100,7 +100,8 @@ def _table(
                 bench.name(person): float(credit[picks].mean())
                 for person, picks in tested.by_person().items()
             }
-            figures = estimate(credit), estimate(loss), estimate(credit - longer)
+            over_longer = estimate(credit - longer, None if method == "longer" else GAIN)
+            figures = estimate(credit, SHARE), estimate(loss), over_longer
             rows.append(Predicted(method, size, *figures, by_person, cost))
     return tuple(rows)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from annotation.learning.analysis import Analysis
+from annotation.learning.analysis import Analysis, Scored
 from annotation.learning.backend import CachingBackend
 from annotation.learning.person_fit import Fitted, require_labels
 from annotation.runtime.live_study import LiveStudy, match_name
@@ -23,6 +23,7 @@ from fast_core.evaluation.population import (
 )
 from fast_core.reward.farm import Choices
 from fast_core.scoring.scale import within_prompts
+from fast_core.text import counted
 from storage import exporting, people
 from storage.batches import UNNAMED
 from storage.people import Person
@@ -48,8 +49,9 @@ class Evaluation:
     @property
     def caption(self) -> str:
         caption = (
-            f"Mean over {self.people:,} people of {self.tested:,} held-out picks in "
-            f"{self.groups:,} groups; {self.splits} splits by group, seed {self.seed}. "
+            f"Mean over {counted(self.people, 'person', 'people')} of "
+            f"{counted(self.tested, 'held-out pick')} in {counted(self.groups, 'group')}; "
+            f"{counted(self.splits, 'split')} by group, seed {self.seed}. "
             "Each person trains on up to the labels shown. Intervals are 95%. "
             f"Feature set {self.feature_set}, scored by {self.scored_by}."
         )
@@ -70,15 +72,20 @@ class Prediction:
     fingerprint: str
 
 
+def embeddings_of(study: LiveStudy, client: ModelClient, scored: Scored) -> np.ndarray:
+    texts = [response.text for response in scored.questionnaire.responses]
+    return CachingBackend(study, client).embed(scored.embedder, texts, client.report).values
+
+
 def evaluate(study: LiveStudy, client: ModelClient, analysis: Analysis) -> Evaluation:
     scored = analysis.scored
     seed = analysis.seed
-    backend = CachingBackend(study, client)
-    response_texts = [response.text for response in scored.questionnaire.responses]
-    embeddings = backend.embed(scored.embedder, response_texts, client.report).values
+    embeddings = embeddings_of(study, client, scored)
     texts = replace(scored.first_round_texts, embeddings=embeddings.astype(float))
 
-    results, test = accuracy.evaluate(texts, analysis.counted, seed=seed, report=client.report)
+    labels = analysis.counted
+    sizes = accuracy.sizes_up_to(max(accuracy.most_labels(labels, seed), accuracy.SIZES[-1]))
+    results, test = accuracy.evaluate(texts, labels, sizes=sizes, seed=seed, report=client.report)
     groups = len(np.unique(test.group))
     return Evaluation(
         results=results,
@@ -186,29 +193,30 @@ class Findings:
     @property
     def caption(self) -> str:
         return (
-            f"{self.labels:,} labels by {self.people:,} people, under the Bayesian fit. Intervals "
-            f"are 95%. Feature set {self.feature_set}, scored by {self.scored_by}."
+            f"{counted(self.labels, 'label')} by {counted(self.people, 'person', 'people')}, "
+            "under the Bayesian fit. Intervals are 95%. "
+            f"Feature set {self.feature_set}, scored by {self.scored_by}."
         )
 
 
 def counted_labels(analysis: Analysis) -> Choices:
-    counted = analysis.counted
-    if not len(counted):
+    labels = analysis.counted
+    if not len(labels):
         raise StudioError("Nobody who counts has labelled anything yet. Label, or import labels.")
-    return counted
+    return labels
 
 
 def findings_of(study: LiveStudy, analysis: Analysis, report: Report) -> Findings:
     scored = analysis.scored
-    counted = counted_labels(analysis)
+    labels = counted_labels(analysis)
     # The second round's features have seen the held-out labels.
     comparison = population.compare_with_pooled(
-        scored.first_round_texts, counted, analysis.seed, report
+        scored.first_round_texts, labels, analysis.seed, report
     )
     report(Progress("Looking for groups"))
     return Findings(
         people=len(analysis.population.people),
-        labels=len(counted),
+        labels=len(labels),
         features=tuple(shared_weights(scored.features, analysis.population)),
         groups=tuple(groups_of(analysis)),
         personal=comparison,
@@ -236,11 +244,11 @@ def groups_of(analysis: Analysis) -> list[Group]:
 def models_of(study: LiveStudy, analysis: Analysis) -> list[ModelRate]:
     scored = analysis.scored
     by_label = exporting.models_by_label(study, scored.questionnaire)
-    counted = analysis.counted
-    choices = counted[np.isin(counted.label, list(by_label))]
+    labels = analysis.counted
+    choices = labels[np.isin(labels.label, list(by_label))]
     if not len(choices):
         return []
-    posteriors = analysis.population.fit_each(scored.z, counted)
+    posteriors = analysis.population.fit_each(scored.z, labels)
     return win_rates(
         scored.features,
         scored.z,

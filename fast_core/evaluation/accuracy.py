@@ -13,7 +13,7 @@ import numpy as np
 from fast_core.data import Progress, Report, silent
 from fast_core.errors import StudioError
 from fast_core.reward.bayesian import fit_people
-from fast_core.reward.farm import TIE, Choices, Gaussian, fit_paper, joined, softmax
+from fast_core.reward.farm import TIE, Z_95, Choices, Gaussian, fit_paper, joined, softmax
 from fast_core.reward.population import TIE_MEAN, TIE_PERSONAL, Hyperprior, fit_population
 
 SPLITS = 5
@@ -23,6 +23,8 @@ LARGEST_SHARE = 2 / 3  # Of the labels, that one group may hold.
 
 SIZES = (4, 8, 16, 32)
 RESAMPLES = 400
+SHARE = (0, 1)  # The least and the most that a label can score,
+GAIN = (-1, 1)  # and that one method can gain on another.
 PROBE_AXES = 96  # At most, for each person.
 
 OURS = "FaRM (ours)"
@@ -31,6 +33,10 @@ EVERYBODY = "one model for everybody"
 PAPER = "the paper's fit"
 PROBE = "probe on raw embeddings"
 SHUFFLED = "ours on shuffled labels"
+
+
+class TooFewLabels(StudioError):
+    pass
 
 
 def regrouped(choices: Choices, seed: int) -> Choices:
@@ -224,6 +230,23 @@ METHODS: dict[str, Method] = {
 }
 
 
+def most_labels(choices: Choices, seed: int) -> int:
+    """The most labels that anybody has to train on in any split."""
+    if not len(choices):
+        return 0
+    choices = regrouped(choices, seed)
+    return max(
+        np.bincount(choices.person[train]).max(initial=0).item()
+        for train, _ in splits(choices, seed)
+    )
+
+
+def sizes_up_to(most: int) -> list[int]:
+    """Doublings from the smallest of SIZES, and then `most` itself."""
+    doublings = [SIZES[0] * 2**step for step in range(most.bit_length())]
+    return [*(size for size in doublings if size < most), most]
+
+
 def evaluate(
     texts: Texts,
     choices: Choices,
@@ -261,7 +284,7 @@ def evaluate(
                 credits[name, size].append(credit)
                 losses[name, size].append(loss)
     if not tested_rows:
-        raise StudioError(
+        raise TooFewLabels(
             "There are too few labels to evaluate: somebody must have picked a response in two or "
             "more sets that share no response. Label more, or import labels."
         )
@@ -282,7 +305,7 @@ def outcomes(chances: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.nd
 def _results(
     credits: dict[tuple[str, int], list[np.ndarray]],
     losses: dict[tuple[str, int], list[np.ndarray]],
-    estimate: Callable[[np.ndarray], Estimate],
+    estimate: Callable[..., Estimate],
 ) -> tuple[Result, ...]:
     """Join the splits, and estimate the figures of each method and size."""
     results = []
@@ -292,19 +315,20 @@ def _results(
         result = Result(
             method=name,
             labels=size,
-            accuracy=estimate(credit),
+            accuracy=estimate(credit, SHARE),
             log_loss=estimate(np.concatenate(losses[name, size])),
-            over_longer=estimate(credit - baseline_credit),
+            over_longer=estimate(credit - baseline_credit, None if name == LONGER else GAIN),
         )
         results.append(result)
     return tuple(results)
 
 
-def estimator(test: Choices, seed: int) -> Callable[[np.ndarray], Estimate]:
+def estimator(test: Choices, seed: int) -> Callable[..., Estimate]:
     """Make a function from a value for each test label to the mean over people.
 
     Its 95% interval comes from a bootstrap that resamples both people and groups. Every call uses
-    the same resamples.
+    the same resamples. Resampling four hits in four gives no interval, so for values with
+    `bounds` it is at least as wide as Agresti and Coull's, which adds two values at each bound.
     """
     people, person = np.unique(test.person, return_inverse=True)
     groups, group = np.unique(test.group, return_inverse=True)
@@ -329,10 +353,15 @@ def estimator(test: Choices, seed: int) -> Callable[[np.ndarray], Estimate]:
     person_weights = person_draws * (label_counts > 0)
     usable = person_weights.sum(axis=1) > 0
 
-    def estimate(values: np.ndarray) -> Estimate:
+    def estimate(values: np.ndarray, bounds: tuple[int, int] | None = None) -> Estimate:
         person_means = totals(values) / np.maximum(label_counts, 1)
         means = np.average(person_means[usable], axis=1, weights=person_weights[usable])
         low, high = np.percentile(means, [2.5, 97.5])
+        if bounds:
+            padded = np.concatenate([values, bounds * 2])
+            centre = (means[0] * len(values) + 2 * sum(bounds)) / len(padded)
+            margin = Z_95 * padded.std() / np.sqrt(len(padded))
+            low, high = np.clip([min(low, centre - margin), max(high, centre + margin)], *bounds)
         return Estimate(value=float(means[0]), low=float(low), high=float(high))
 
     return estimate

@@ -1,7 +1,7 @@
 """How far to trust one person's labels and profile: agreement, forecasts and a learning curve."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import exp, lgamma, log
@@ -9,10 +9,13 @@ from math import exp, lgamma, log
 import numpy as np
 
 from fast_core.evaluation import accuracy
-from fast_core.evaluation.accuracy import Estimate, Texts, outcomes
-from fast_core.reward.farm import Z_95, Choices, Gaussian, fit_paper
+from fast_core.evaluation.accuracy import RESAMPLES, Estimate, Texts, outcomes
+from fast_core.reward.farm import TIE, Z_95, Choices, Gaussian, fit_paper
 from fast_core.reward.population import Population, fit_population
 from fast_core.reward.verdict import FEWEST_PICKS
+from fast_core.scoring.scale import rows_by_question
+
+FEWEST_UNITS = 10  # For an interval of α.
 
 FOLDS = 5
 # A fold's prior reads the first labels of the first people.
@@ -55,8 +58,32 @@ def krippendorff_alpha(
     size = sizes[first_rows][compared]
     picks_a_place = np.bincount(size, (labels[compared] - ties) / size)  # By size.
     picks_by_place = np.cumsum(picks_a_place[::-1])[:-1]
-    expected = 1 - (ties.sum() ** 2 + (picks_by_place**2).sum()) / total**2
+    # Two labels are drawn without replacement, which is the correction for a small sample.
+    expected = (total**2 - ties.sum() ** 2 - (picks_by_place**2).sum()) / (total * (total - 1))
     return float(1 - observed / expected) if expected else None
+
+
+def agreement(choices: Choices, seed: int) -> Estimate | None:
+    """α of these labels, with an interval from resampling the sets that several people labelled."""
+    _, unit = np.unique(np.sort(choices.shown), axis=0, return_inverse=True)
+    picked = choices.shown[np.arange(len(choices)), choices.chosen]
+    outcome = np.where(choices.chosen == TIE, 0, picked + 1)
+    votes = np.column_stack([unit, outcome, choices.shown_count])[np.bincount(unit)[unit] > 1]
+    votes, counts = np.unique(votes, axis=0, return_counts=True)
+    rows_by_unit = rows_by_question(votes[:, 0])
+
+    def alpha(units: Sequence[int]) -> float | None:
+        rows = [rows_by_unit[one] for one in units]
+        numbers = np.arange(len(rows)).repeat([*map(len, rows)])
+        drawn = np.concatenate(rows)
+        return krippendorff_alpha(numbers, votes[drawn, 1], counts[drawn], votes[drawn, 2])
+
+    count = len(rows_by_unit)
+    if count < FEWEST_UNITS or (value := alpha(range(count))) is None:
+        return None
+    draws = np.random.default_rng(seed).integers(count, size=(RESAMPLES, count)).tolist()
+    resampled = [one for one in map(alpha, draws) if one is not None]
+    return Estimate(value, *np.percentile(resampled, [2.5, 97.5]).tolist())
 
 
 def binomial_p_value(left: int, total: int) -> float:

@@ -9,14 +9,17 @@ the control, as they have nothing personal to learn, and their mean is the poole
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
 from fast_core.data import Progress, Report
 from fast_core.evaluation import accuracy
 from fast_core.evaluation.accuracy import (
+    GAIN,
     NO_GROUP,
+    SHARE,
     SPLITS,
     Estimate,
     Texts,
@@ -34,6 +37,7 @@ from fast_core.reward.population import Population, fit_population
 
 SPREADS = np.linspace(0, 3, 301)  # The values that are tried.
 FEWEST_FOR_SPREAD = 3
+SIGNIFICANT = 0.05  # For an adjusted p-value.
 
 REASONS = 3
 
@@ -44,21 +48,44 @@ class SharedWeight:
     prefers: str  # The end that the mean prefers.
     mean: Estimate
     spread: Estimate | None  # The standard deviation of people's true weights.
+    # Of the tests that each is zero, adjusted by Holm's method for the number of named features.
+    mean_p: float
+    spread_p: float | None
 
 
 def shared_weights(features: Sequence[Feature], population: Population) -> list[SharedWeight]:
     """A row for each named feature. Those that are surely furthest from zero come first."""
-    rows = []
-    for column, feature in enumerate(features):
-        if not feature.named:
-            continue
-        estimates = population.estimates[:, column]
-        noise = population.noise[:, column]
-        spread = true_spread(estimates, noise) if len(estimates) >= FEWEST_FOR_SPREAD else None
-        mean = _mean(estimates, noise, spread.value if spread else 0.0, population.design_effect)
-        prefers = feature.high if mean.value >= 0 else feature.low
-        rows.append(SharedWeight(feature.name, prefers, mean, spread))
-    return sorted(rows, key=_sure_size, reverse=True)
+    rows = [
+        _shared_weight(feature, column, population)
+        for column, feature in enumerate(features)
+        if feature.named and population.people
+    ]
+    mean_ps = holm([row.mean_p for row in rows])
+    spread_ps = holm([row.spread_p or 0.0 for row in rows])
+    adjusted = [
+        replace(row, mean_p=mean_p, spread_p=spread_p if row.spread else None)
+        for row, mean_p, spread_p in zip(rows, mean_ps, spread_ps, strict=True)
+    ]
+    return sorted(adjusted, key=_sure_size, reverse=True)
+
+
+def _shared_weight(feature: Feature, column: int, population: Population) -> SharedWeight:
+    estimates = population.estimates[:, column]
+    noise = population.noise[:, column]
+    spread, spread_p = None, None
+    if len(estimates) >= FEWEST_FOR_SPREAD:
+        spread, spread_p = true_spread(estimates, noise)
+    mean = _mean(estimates, noise, spread.value if spread else 0.0, population.design_effect)
+    mean_p = 2 * NormalDist().cdf(-Z_95 * abs(mean.value) / (mean.high - mean.value))
+    prefers = feature.high if mean.value >= 0 else feature.low
+    return SharedWeight(feature.name, prefers, mean, spread, mean_p, spread_p)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjustment, which bounds the chance of any false finding among all the tests."""
+    order = np.argsort(p_values)
+    adjusted = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)[np.argsort(order)].tolist()
 
 
 def _sure_size(row: SharedWeight) -> float:
@@ -77,8 +104,8 @@ def _mean(
     return Estimate(value, value - margin, value + margin)
 
 
-def true_spread(estimates: np.ndarray, noise: np.ndarray) -> Estimate:
-    """The spread by restricted maximum likelihood, with its profile interval.
+def true_spread(estimates: np.ndarray, noise: np.ndarray) -> tuple[Estimate, float]:
+    """The spread by restricted maximum likelihood, with its profile interval, and its p-value.
 
     `noise` is the variance of each estimate's error.
     """
@@ -88,7 +115,9 @@ def true_spread(estimates: np.ndarray, noise: np.ndarray) -> Estimate:
     squares = (precisions * (estimates - means[:, None]) ** 2).sum(axis=1)
     deviance = squares - np.log(precisions).sum(axis=1) + np.log(total)
     likely = SPREADS[deviance <= deviance.min() + Z_95**2]
-    return Estimate(float(SPREADS[deviance.argmin()]), float(likely[0]), float(likely[-1]))
+    spread = Estimate(float(SPREADS[deviance.argmin()]), float(likely[0]), float(likely[-1]))
+    # The likelihood ratio test is one-sided, as no spread is below zero.
+    return spread, NormalDist().cdf(-np.sqrt(deviance[0] - deviance.min()))
 
 
 @dataclass(frozen=True)
@@ -171,9 +200,9 @@ def compare_with_pooled(
     def gain(probabilities: np.ndarray) -> Gain:
         credit, loss = outcomes(probabilities[fair], testable.chosen)
         return Gain(
-            personal=estimate(credit),
-            pooled=estimate(pooled_credit),
-            accuracy=estimate(credit - pooled_credit),
+            personal=estimate(credit, SHARE),
+            pooled=estimate(pooled_credit, SHARE),
+            accuracy=estimate(credit - pooled_credit, GAIN),
             log_loss=estimate(loss - pooled_loss),
         )
 
@@ -245,23 +274,16 @@ def win_rates(
             by_person[names[person]] = PersonsRate(count, win_rate(won[own].mean() * count, count))
             mean_gaps.append(gaps[own].mean(axis=0))
             earned.append(mean_gaps[-1] * weights[person])
-        count = len(set(rows))
         rates.append(
             ModelRate(
                 model=model,
-                labels=count,
-                win_rate=_widest(estimator(labels, seed)(won), count),
+                labels=len(set(rows)),
+                win_rate=estimator(labels, seed)(won, SHARE),
                 by_person=by_person,
                 reasons=_reasons(features, np.mean(mean_gaps, axis=0), np.mean(earned, axis=0)),
             )
         )
     return sorted(rates, key=lambda rate: (-rate.win_rate.value, rate.model))
-
-
-def _widest(resampled: Estimate, labels: int) -> Estimate:
-    """Resampling three wins in three gives no interval, so take Wilson's where it is wider."""
-    plain = win_rate(resampled.value * labels, labels)
-    return Estimate(resampled.value, min(resampled.low, plain.low), max(resampled.high, plain.high))
 
 
 def _reasons(

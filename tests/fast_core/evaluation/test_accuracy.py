@@ -89,3 +89,19 @@ def test_an_interval_allows_for_differences_between_people_and_between_groups(ch
 def test_labels_on_a_single_prompt_cannot_be_evaluated(texts, choices_of):
     with pytest.raises(StudioError, match="too few labels"):
         accuracy.evaluate(texts, choices_of([[0, 1]], [0]))
+
+
+def test_four_hits_in_four_leave_much_doubt(choices_of):
+    test = replace(choices_of([[0, 1]] * 4, [0] * 4), group=np.arange(4))
+    estimate = accuracy.estimator(test, seed=0)
+    share = estimate(np.ones(4), accuracy.SHARE)
+    assert (share.value, share.low, share.high) == pytest.approx((1, 0.45, 1), abs=0.01)
+    gain = estimate(np.zeros(4), accuracy.GAIN)
+    assert (gain.value, gain.low, gain.high) == pytest.approx((0, -0.49, 0.49), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("most", "sizes"), [(3, [3]), (16, [4, 8, 16]), (150, [4, 8, 16, 32, 64, 128, 150])]
+)
+def test_the_curve_ends_at_the_most_labels_that_anybody_has(most, sizes):
+    assert accuracy.sizes_up_to(most) == sizes

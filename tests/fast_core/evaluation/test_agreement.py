@@ -1,7 +1,9 @@
+import krippendorff
 import numpy as np
 import pytest
 
-from fast_core.evaluation.checks import binomial_p_value, krippendorff_alpha
+from fast_core.evaluation.checks import agreement, binomial_p_value, krippendorff_alpha
+from fast_core.reward.farm import TIE
 
 
 def alpha(*rows):
@@ -13,7 +15,25 @@ def test_alpha_worked_by_hand():
     found = alpha(
         (1, 1, 2, 2), (2, 1, 1, 2), (2, 2, 1, 2), (3, 2, 2, 2), (4, 0, 2, 2), (5, 1, 1, 2)
     )
-    assert found == pytest.approx(1 - (2 / 8) / (1 - (9 + 9 + 4) / 64))
+    assert found == pytest.approx(1 - (2 / 8) / (1 - (3 * 2 + 3 * 2 + 2 * 1) / (8 * 7)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_alpha_is_the_reference_packages_where_no_side_is_favoured(choices_of, seed):
+    counts = np.random.default_rng(seed).integers([0, 2, 0], 5, (8, 3))  # Ties, a and b.
+    counts = np.vstack([counts, counts[:, [0, 2, 1]]])
+    expected = krippendorff.alpha(value_counts=counts, level_of_measurement="nominal")
+    units, values = np.nonzero(counts)
+    sizes = np.full(len(units), 2)
+    assert krippendorff_alpha(units, values, counts[counts > 0], sizes) == pytest.approx(expected)
+
+    unit, value = units.repeat(counts[counts > 0]), values.repeat(counts[counts > 0])
+    shown = np.column_stack([2 * unit, 2 * unit + 1]).tolist()
+    choices = choices_of(shown, np.where(value, value - 1, TIE).tolist())
+    found = agreement(choices, seed)
+    assert found.value == pytest.approx(expected)
+    assert found.low < expected < found.high
+    assert agreement(choices[unit < 9], seed) is None
 
 
 def test_alpha_is_the_same_however_the_responses_are_numbered():

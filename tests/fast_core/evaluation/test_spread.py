@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
 
+from annotation.display import people_charts
 from benchmarks.instruments import simulation
-from fast_core.evaluation.population import shared_weights, true_spread
+from fast_core.evaluation.population import holm, shared_weights, true_spread
 from fast_core.features import Feature
 from fast_core.reward.population import Hyperprior, fit_population
 
 
 def test_the_spread_is_the_scatter_less_the_noise():
     estimates = np.array([-1.0, 0, 1])  # Their variance is 1.
-    assert true_spread(estimates, np.full(3, 0.36)).value == pytest.approx(0.8)
-    assert true_spread(estimates, np.full(3, 2.0)).value == 0
+    assert true_spread(estimates, np.full(3, 0.36))[0].value == pytest.approx(0.8)
+    assert true_spread(estimates, np.full(3, 2.0))[0].value == 0
 
 
 def test_what_the_prior_assumes_is_not_reported_as_found(world):
@@ -36,3 +37,15 @@ def test_a_shared_weight_and_a_disputed_one_are_told_apart(world):
     assert disputed.mean.low < 0 < disputed.mean.high
     assert disputed.spread.low > 0.3
     assert disputed.spread.value == pytest.approx(0.7, abs=0.3)
+    assert max(shared.mean_p, disputed.spread_p) < 0.001
+    assert min(shared.spread_p, disputed.mean_p, *(row.mean_p for row in rows[2:])) > 0.05
+    chart = people_charts.disagreement(rows)
+    with_spread = sorted((row.spread.value for row in rows if row.spread.value), reverse=True)
+    assert list(chart.data[0].x) == with_spread
+    assert chart.layout.yaxis.ticktext[0] == "1"
+    assert len(with_spread) < len(rows)
+
+
+def test_holms_adjustment_worked_by_hand():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert holm([0.9, 0.6]) == [1, 1]
