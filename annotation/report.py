@@ -14,6 +14,7 @@ from annotation.comparison.results import FINGERPRINT, Results, as_tables, markd
 from annotation.display import people_charts, study_charts
 from annotation.display.templates import asset, html
 from annotation.doctor import software
+from annotation.kit import gathering, methods
 from annotation.labelling.people import overview
 from annotation.learning import evaluating, feature_history, profiles
 from annotation.learning.analysis import Analysis
@@ -25,24 +26,11 @@ from fast_core.errors import StudioError
 from fast_core.evaluation.groups import Tastes
 from fast_core.text import words
 from storage.features import FeatureSet
+from storage.labels import IN_APP
 from storage.study import now
 
 MOST_PROFILES = 100
-# A list of what may be shown, so that a new setting stays private until it is added here.
-SHOWN_SETTINGS = (
-    "title",
-    "instructions",
-    "consent",
-    "code_percent",
-    "quota",
-    "show",
-    "order",
-    "repeat_every",
-    "check_every",
-    "hide_profiles",
-    "fit",
-    "seed",
-)
+
 
 BENCHMARK_FILES = ("results.json", "results.md", "results.html")
 
@@ -51,7 +39,8 @@ BENCHMARK_FILES = ("results.json", "results.md", "results.html")
 class StudyReport:
     title: str
     facts: dict[str, str]
-    settings: dict[str, object]
+    methods: str
+    shown_to_people: dict[str, str]  # Empty if nobody who counts labelled in the app.
     feature_set: FeatureSet
     with_length: np.ndarray
     evaluation: evaluating.Evaluation | str  # Or why there is none.
@@ -75,9 +64,10 @@ def _facts(study: LiveStudy, analysis: Analysis) -> dict[str, str]:
         "Responses": f"{asked.sum():,}; {scored.cut:,} were cut for a model",
         "Responses from": ", ".join(authors),
         "People": f"{counted:,} in the analyses, of {len(analysis.people):,}",
-        "Labels": f"{state.labels:,}",
+        "Labels": f"{len(analysis.counted):,} in the analyses",
         "Krippendorff's alpha": alpha,
         "Scored by": scored.scored_by,
+        "Seed": str(analysis.seed),
         "Software": software(),
         "Fingerprint": analysis.fingerprint,
     }
@@ -100,11 +90,15 @@ def gather(study: LiveStudy, client: ModelClient, analysis: Analysis) -> StudyRe
         for person in busiest
     ]
     tunings = {person.name: adapters.latest(study, person) for person in shown}
+    data = gathering.gather(study, analysis) if len(analysis.counted) else None
+    in_app = data is not None and any(label.source in IN_APP for label in data.labels)
+    texts = {"Instructions": study.settings.instructions, "Consent": study.settings.consent}
     _, with_length = feature_history.correlations(analysis.scored)
     return StudyReport(
         title=study.settings.title,
         facts=_facts(study, analysis),
-        settings={name: getattr(study.settings, name) for name in SHOWN_SETTINGS},
+        methods=methods.about_the_data(data) if data else "",
+        shown_to_people={name: text for name, text in texts.items() if text and in_app},
         feature_set=analysis.scored.feature_set,
         with_length=with_length,
         evaluation=evaluation,
@@ -124,7 +118,8 @@ def write_report(report: StudyReport, path: Path) -> None:
     if report.tastes and len(report.tastes.names) > 1:
         figures["People by features"] = people_charts.heat_map(report.tastes)
         figures["Taste map"] = people_charts.taste_map(report.tastes)
-        figures["Where people differ most"] = people_charts.disagreement(report.tastes)
+    if report.findings and (spreads := people_charts.disagreement(report.findings.features)):
+        figures["Where people differ most"] = spreads
     path.write_text(_page("report.page", figures, report.facts, report), "utf-8")
 
 

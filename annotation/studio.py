@@ -13,7 +13,7 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast
 
-from annotation import doctor, editing, exporting, importing, notebook
+from annotation import doctor, editing, exporting, importing, notebook, planning
 from annotation.answering import model_card, rewards, style_models, tuning_jobs
 from annotation.answering.adapters import Tuning
 from annotation.answering.answers import Answerer
@@ -45,6 +45,7 @@ from annotation.learning.profiles import Profile
 from annotation.learning.second_round import discover_again
 from annotation.learning.steps import Fit, Scoring
 from annotation.notebook import Rows
+from annotation.planning import Plan
 from annotation.runtime import remote
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.options import File, Options, model_name
@@ -53,6 +54,7 @@ from annotation.runtime.worker import ModelClient, Priority
 from annotation.workspace import Workspace
 from fast_core.data import Message, Report, Response, ask, silent
 from fast_core.errors import StudioError
+from fast_core.evaluation import sample_size
 from fast_core.features import Scorer
 from fast_core.tuning.ranking import RewardModel
 from storage import backups, features, people, undoing
@@ -430,6 +432,20 @@ class Studio:
         """What people share and where they differ, and whether being personal is worth it."""
         return evaluating.findings_of(self._study, self._analysis(), self._client.report)
 
+    @operation
+    def plan(
+        self,
+        *,
+        people: Sequence[int] = (),
+        labels: Sequence[int] = (),
+        effect: float = sample_size.EFFECT,
+    ) -> Plan:
+        """Simulate studies of these sizes on the study's own questions."""
+        sizes = people or sample_size.PEOPLE, labels or sample_size.LABELS
+        sample_size.check(*sizes, effect)
+        scored = steps.score(self._study, self._open().caches, self._client)
+        return planning.plan(scored, self._study.settings, *sizes, effect, self._report)
+
     # Step 4: answers and adapters
 
     def tune(self, name: str, preset: str | None = None) -> Tuning:
@@ -606,3 +622,27 @@ class Studio:
             gathered = report.gather(studio._study, studio._client, studio._analysis())
         with Scratch(self._folder).publishing(destination, replace) as draft:
             report.write_report(gathered, draft)
+
+    @operation
+    def kit(self, path: File) -> None:
+        """Write a new folder with the methods, tables, figures and data for a paper."""
+        from annotation.kit import folder  # Matplotlib is slow to load.
+
+        destination = self._new_folder(path)
+        with self._or_copy() as studio:
+            analysis = studio._analysis()
+            with Scratch(self._folder).publishing(destination) as draft:
+                folder.make(studio._study, studio._client, analysis, draft)
+
+    def remake(self, kit: File, path: File) -> list[str]:
+        """Write a kit again from its own data, with no study, and name the files that differ."""
+        from annotation.kit import folder  # Matplotlib is slow to load.
+
+        with Scratch(self._folder).publishing(self._new_folder(path)) as draft:
+            return folder.remake(Path(kit), draft, self._report)
+
+    def _new_folder(self, path: File) -> Path:
+        destination = self._destination(path, replace=True)
+        if destination.is_file() or any(destination.glob("*")):
+            raise AlreadyExists(Path(path))
+        return destination

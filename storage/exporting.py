@@ -10,6 +10,8 @@ from storage.metadata import MetadataColumns, items_by_own_id
 from storage.questions import Questionnaire
 from storage.study import Study
 
+MODEL_LABELLED = "model-labelled"  # The comment on each label of a built-in study.
+
 
 def label_rows(study: Study) -> list[tuple[Row, Columns]]:
     """Every current label, with what is known of how it was given. Simulated people give none."""
@@ -99,3 +101,11 @@ def models_by_label(study: Study, questionnaire: Questionnaire) -> dict[int, lis
         if len(set(models) - {None}) > 1:
             by_label[label_id] = models
     return by_label
+
+
+def label_sources(study: Study) -> dict[int, str]:
+    """For each current label, why its responses were shown, or that a model gave it."""
+    query = (
+        "SELECT id, if(reason = 'imported' AND comment = ?, comment, reason) FROM current_labels"
+    )
+    return dict(study.rows(query, [MODEL_LABELLED]))

@@ -16,6 +16,7 @@ from annotation.exporting import TABLES
 from annotation.importing import SKIPPED_SHOWN, FileToImport
 from fast_core.comparison.plans import METHODS, PLANS
 from fast_core.errors import StudioError
+from fast_core.evaluation.sample_size import EFFECT
 from fast_core.text import counted
 from fast_core.tuning.presets import PRESETS
 from storage.features import FeatureSet
@@ -88,6 +89,7 @@ RESTORE = switch("--restore", "bring it back")
 JSON = switch("--json", "print JSON")
 FILE = argument("file")
 NAME = argument("name")
+NEW_FOLDER = argument("folder", "a new folder")
 
 
 @command(
@@ -327,6 +329,25 @@ def _population(studio: Studio, flags: Namespace) -> Output:
 
 
 @command(
+    "plan",
+    "simulate how many people and labels the study needs",
+    argument("--people", "numbers of people to try", "N", type=int, nargs="+", default=()),
+    argument("--labels", "numbers of labels for each", "N", type=int, nargs="+", default=()),
+    argument(
+        "--effect",
+        "the mean weight to find (default: %(default)s)",
+        "WEIGHT",
+        type=float,
+        default=EFFECT,
+    ),
+    JSON,
+)
+def _plan(studio: Studio, flags: Namespace) -> Output:
+    plan = studio.plan(people=flags.people, labels=flags.labels, effect=flags.effect)
+    return Output(json.dumps(asdict(plan), indent=2) if flags.json else terminal.plan(plan))
+
+
+@command(
     "tune",
     "refine the adapter of one person or several",
     argument("names", metavar="NAME", nargs="+"),
@@ -464,3 +485,21 @@ def _doctor(studio: Studio, flags: Namespace) -> Output:
 def _report(studio: Studio, flags: Namespace) -> Output:
     studio.report(flags.file, replace=flags.replace)
     return Output(f"Wrote {flags.file}.")
+
+
+@command("kit", "write the methods, tables, figures and data for a paper", NEW_FOLDER)
+def _kit(studio: Studio, flags: Namespace) -> Output:
+    studio.kit(flags.folder)
+    return Output(f"Wrote the kit to {flags.folder}. Start with its README.md.")
+
+
+@command(
+    "remake",
+    "work out a kit's numbers again from its data",
+    argument("kit", "its folder"),
+    NEW_FOLDER,
+)
+def _remake(studio: Studio, flags: Namespace) -> Output:
+    if differing := studio.remake(flags.kit, flags.folder):
+        raise StudioError(f"These differ in {flags.folder}: {', '.join(differing)}.")
+    return Output(f"Wrote {flags.folder}. Its tables and methods are the same as the kit's.")

@@ -12,6 +12,7 @@ from annotation.editing import StoredQuestion
 from annotation.learning.evaluating import Evaluation, Findings
 from annotation.learning.profiles import CHOICES, Profile, Weight, sources
 from annotation.learning.steps import Scoring
+from annotation.planning import Plan
 from fast_core.data import Notice, Progress, Row, prompt_text
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.population import PersonalAgainstPooled
@@ -260,3 +261,11 @@ def population(findings: Findings) -> str:
             )
         parts.append(table(models))
     return "\n\n".join([*parts, findings.fingerprint])
+
+
+def plan(planned: Plan) -> str:
+    rows = [("people", "labels each", "power", "margin", "own taste named")]
+    for design in planned.designs:
+        power, named = (_with_interval(share, ".0%") for share in (design.power, design.named))
+        rows.append((str(design.people), str(design.labels), power, f"{design.margin:.2f}", named))
+    return f"{planned.advice}\n\n{table(rows)}\n\n{planned.caption}"

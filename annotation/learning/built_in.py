@@ -14,6 +14,7 @@ from fast_core.comparison.judging import Persona
 from fast_core.data import Prompt, Question, Response, Row, ask
 from fast_core.errors import StudioError
 from fast_core.features import Feature, from_dict
+from storage.exporting import MODEL_LABELLED
 
 PREFIX = "builtin:"
 LABELLED = ("adventure", "explain")
@@ -85,7 +86,7 @@ def labelled_rows(name: str) -> list[Row]:
                     annotator=persona,
                     choice="pick",
                     chosen_index=chosen,
-                    comment="model-labelled",
+                    comment=MODEL_LABELLED,
                 )
             )
     return rows

@@ -147,4 +147,11 @@ def download_router(site: Site) -> APIRouter:
         gathered = gather(study, space.client(), space.analyse(space.client()))
         return download("report.html", partial(write_report, gathered))
 
+    @routes.get("/kit.zip", dependencies=for_researcher)
+    def kit() -> Response:
+        from annotation.kit.folder import make_zip  # Matplotlib is slow to load.
+
+        client = space.client()
+        return download("kit.zip", partial(make_zip, study, client, space.analyse(client)))
+
     return routes

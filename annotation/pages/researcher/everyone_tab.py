@@ -7,29 +7,36 @@ import gradio as gr
 from annotation import Studio
 from annotation.display import people_charts, study_charts
 from annotation.display.templates import html
-from annotation.learning.analysis import Scored
+from annotation.learning.analysis import Analysis
+from annotation.learning.person_fit import Fitted
+from annotation.learning.profiles import learned_weights
 from annotation.pages.access import Site
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press, typing_order
 from annotation.runtime.wire import Failed, Finished
 from fast_core.errors import StudioError
 from fast_core.evaluation.groups import Tastes
+from fast_core.evaluation.population import shared_weights
 
 CHECK_SECONDS = 5
+SPREAD_HINT = "The standard deviation of people's true weights, with its 95% interval."
+NO_SPREAD = "No weight differs by more than luck would give. It takes three people at least."
 
 
 def build(site: Site, tab: gr.Tab) -> None:
     _tastes(site, tab)
     _population(site, tab)
     _evaluation(site, tab)
+    _kit(site)
+    _plan(site)
 
 
-def _everybody(site: Site) -> tuple[Tastes, Scored]:
-    """The tastes of all who are not left out, and the scores that they rest on."""
+def _everybody(site: Site) -> tuple[Tastes, Analysis]:
+    """The tastes of all who are not left out, and the analysis that they come from."""
     analysis = site.space.caches.ready()
     tastes = analysis.tastes()
     if tastes is None or len(tastes.names) < 2:
         raise StudioError("These charts appear once two people have labels.")
-    return tastes, analysis.scored
+    return tastes, analysis
 
 
 def _tastes(site: Site, tab: gr.Tab) -> None:
@@ -40,10 +47,9 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
                 heading("Taste map", "People with similar weights lie close together.")
                 taste_map = plot("taste-map")
             with gr.Column():
-                heading(
-                    "Where people differ most", "Boxes hold half of the people, and whiskers 90%."
-                )
+                heading("Where people differ most", SPREAD_HINT)
                 disagreement = plot("disagreement")
+                no_spread = panel()
         heading("People by features", "Blue wants more of a feature and orange wants less.")
         heat_map = plot("heat-map")
         heading("Two people side by side")
@@ -52,36 +58,42 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
             second = gr.Dropdown([], label="Another")
         both = plot("side-by-side")
 
-    def side_by_side(tastes: Tastes, one: str | None, other: str | None) -> dict:
+    def side_by_side(
+        tastes: Tastes, analysis: Analysis, one: str | None, other: str | None
+    ) -> dict:
         names = tastes.names
         first_row = names.index(one) if one in names else 0
         second_row = names.index(other) if other in names else 1
+        two = {
+            names[row]: learned_weights(Fitted.as_analysed(analysis, tastes.ids[row]))
+            for row in (first_row, second_row)
+        }
         return {
             first: gr.Dropdown(sorted(names, key=typing_order), value=names[first_row]),
             second: gr.Dropdown(sorted(names, key=typing_order), value=names[second_row]),
-            both: drawn(
-                people_charts.side_by_side(tastes, first_row, second_row), tastes.fingerprint
-            ),
+            both: drawn(people_charts.side_by_side(two), tastes.fingerprint),
         }
 
     @site.handler("researcher", lambda text: {message: note(text), body: gr.Column(visible=False)})
     def show_everyone(one: str | None, other: str | None) -> dict:
-        tastes, scored = _everybody(site)
-        return side_by_side(tastes, one, other) | {
-            message: html("profile.provenance", scored)
+        tastes, analysis = _everybody(site)
+        shared = shared_weights(analysis.scored.features, analysis.population)
+        spreads = people_charts.disagreement(shared)
+        return side_by_side(tastes, analysis, one, other) | {
+            message: html("profile.provenance", analysis.scored)
             + html("parts.fingerprint", tastes.fingerprint),
             body: gr.Column(visible=True),
             taste_map: drawn(people_charts.taste_map(tastes), tastes.fingerprint),
-            disagreement: drawn(people_charts.disagreement(tastes), tastes.fingerprint),
+            disagreement: drawn(spreads, tastes.fingerprint),
+            no_spread: note(NO_SPREAD) if spreads is None else "",
             heat_map: drawn(people_charts.heat_map(tastes), tastes.fingerprint),
         }
 
     @site.handler("researcher")
     def compare_two(one: str | None, other: str | None) -> dict:
-        tastes, _ = _everybody(site)
-        return side_by_side(tastes, one, other)
+        return side_by_side(*_everybody(site), one, other)
 
-    outputs = [message, body, taste_map, disagreement, heat_map, first, second, both]
+    outputs = [message, body, taste_map, disagreement, no_spread, heat_map, first, second, both]
     on([tab.select], show_everyone, [first, second], outputs)
     on([first.input, second.input], compare_two, [first, second], [first, second, both])
 
@@ -148,3 +160,31 @@ def _evaluation(site: Site, tab: gr.Tab) -> None:
                 yield drawn(None), html("parts.progress", event), ""
 
     press(button, run_evaluation, outputs=[curves, table, fingerprint])
+
+
+def _kit(site: Site) -> None:
+    heading(
+        "A kit for the paper",
+        "Methods, tables, figures, and the data under pseudonyms. A large study takes minutes.",
+    )
+    gr.Button("Download the kit", link=f"{site.prefix}/api/kit.zip", link_target="_blank")
+
+
+def _plan(site: Site) -> None:
+    heading(
+        "How many people and labels?", "Studies of several sizes are simulated on your questions."
+    )
+    button = gr.Button("Plan the study")
+    table = panel(elem_id="plan")
+
+    @site.handler("researcher")
+    def simulate() -> Iterator[str]:
+        for event in site.streamed(Studio.plan):
+            if isinstance(event, Finished):
+                yield html("population.plan", event.result)
+            elif isinstance(event, Failed):
+                yield note(event.message)
+            else:
+                yield html("parts.progress", event)
+
+    press(button, simulate, outputs=[table])
