@@ -1,7 +1,12 @@
 // Renders the maths that `markup.py` marked, wherever it turns up, and lets a keyboard reach what scrolls.
 // The page supplies `katexFiles`. KaTeX is fetched for the first formula, and one that it cannot read keeps its source.
 
-const OPTIONS = { strict: "ignore", trust: false, maxSize: 20 };
+// KaTeX would drop the arguments of a command that it does not trust, such as \href.
+function refuse({ command }) {
+  throw new Error(`${command} is not shown.`);
+}
+
+const OPTIONS = { strict: "ignore", trust: refuse, maxSize: 20 };
 let loading;
 
 function load() {
@@ -15,7 +20,8 @@ async function renderMaths() {
   if (!document.querySelector(".maths[data-tex]")) return;
   const [{ default: katex }] = await (loading ??= load());
   for (const formula of document.querySelectorAll(".maths[data-tex]")) {
-    const { tex } = formula.dataset;
+    // A bare per cent sign would start a comment, and hide the rest of its line.
+    const tex = formula.dataset.tex.replace(/\\.|%/gs, (found) => (found === "%" ? "\\%" : found));
     delete formula.dataset.tex;
     try {
       formula.innerHTML = katex.renderToString(tex, { ...OPTIONS, displayMode: formula.matches(".display") });

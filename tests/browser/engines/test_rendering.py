@@ -10,7 +10,7 @@ pytestmark = pytest.mark.xdist_group("rendering")
 
 ANSWERS = {
     "aligned": r"$$\begin{aligned} 2x + 3 &= 7 \\ 2x &= 4 \\ x &= 2 \end{aligned}$$",
-    "signs": "So:\n$$\na\n- b\n+ c\n$$",
+    "signs": "So:\n$$\na\n- b%\n+ c\n$$",
     "marks": r"\(\cancel{x}\) \(\boxed{y}\) \(a \not= b\)",
     "broken": r"Try \(\frac{1}{\nosuch} <b>\) here.",
     "hostile": r"\(\href{//example.invalid}{x}\) \(\includegraphics{//example.invalid/x}\)",
@@ -88,7 +88,7 @@ def test_aligned_equations_stand_one_under_another(phone, show):
 
 def test_lines_of_maths_keep_their_signs(phone, show):
     show("signs")
-    assert phone.js(f"$('{DRAWN}').textContent") == "a−b+c"
+    assert phone.js(f"$('{DRAWN}').textContent") == "a−b%+c"
     assert not phone.js(f"$('{CARD} li')")
 
 
@@ -109,6 +109,7 @@ def test_maths_that_cannot_be_rendered_shows_its_source(phone, show):
 def test_maths_links_and_loads_nothing(phone, show):
     show("hostile")
     assert not phone.js(f"$('{CARD} :is(a, img, [href], [src])')")
+    assert phone.text(f"{CARD} .rich").strip() == ANSWERS["hostile"]
 
 
 def test_long_inline_maths_can_be_scrolled_to(phone, show):
