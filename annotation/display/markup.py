@@ -152,13 +152,15 @@ def _render_maths(renderer: Any, tokens: Sequence[Token], index: int, *_: Any) -
 def _render_text(renderer: Any, tokens: Any, index: int, *_: Any) -> str:
     """Line breaks, indentation and runs of spaces are kept, where Markdown would fold them."""
     text = escape(tokens[index].content.replace("\t", "    "))
+    if index and tokens[index - 1].info == "display":  # Such a formula ends its line by itself.
+        text = text.removeprefix("\n")
     return re.sub(r"(?<=[\n ]) ", "&nbsp;", text).replace("\n", "<br>")
 
 
 def _render_item(renderer: Any, tokens: Any, index: int, options: Any, env: Any) -> str:
-    """An item keeps its number or its plus sign, with room for it, as in a countdown or a year."""
+    """An item keeps its number, as in a countdown or a year, and its sign among pros and cons."""
     item = tokens[index]
-    if item.markup not in "-*":
+    if item.info or env["has_plus"]:
         marker = item.info + item.markup
         room = max(len(marker) - 2, 0)
         item.attrSet("style", f"list-style-type: '{marker} '; margin-inline-start: {room}ch")
@@ -199,7 +201,8 @@ def rich(text: str) -> Markup:
     # The parser drops whatever is nested deeper than its limit.
     if not tokens or max(token.level for token in tokens) + 1 >= _markdown.options["maxNesting"]:
         return Markup('<p class="verbatim" dir="auto">{}</p>').format(text)
-    return Markup(_markdown.renderer.render(tokens, _markdown.options, {}))
+    env = {"has_plus": any(token.markup == "+" for token in tokens)}
+    return Markup(_markdown.renderer.render(tokens, _markdown.options, env))
 
 
 def excerpt(text: str, length: int = 140) -> Markup:

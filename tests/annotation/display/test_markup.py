@@ -161,7 +161,8 @@ def test_markdown_is_rendered(text, tag):
     assert tag in Parsed(text).tags
 
 
-def test_a_countdown_keeps_its_numbers():
+def test_a_countdown_keeps_its_numbers_and_pros_and_cons_their_signs():
+    assert re.findall(r"'(\S+) '", rich("+ fast\n- costly")) == ["+", "-"]
     assert re.findall(r"'(\S+) '", rich("3. ready\n2. steady\n1) go")) == ["3.", "2.", "1)"]
 
 
