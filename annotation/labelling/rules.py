@@ -35,11 +35,15 @@ def current(rows: np.ndarray) -> np.ndarray:
 
 
 def is_superseded(rows: np.ndarray, presentation: Presentation) -> bool:
-    """Whether a presentation's answer has given way to another presentation's."""
+    """Whether a presentation's label has given way to another's. Two skips are one and the same."""
     if presentation.choice is None or presentation.reason == "check":
         return False
     alike = rows[rows["set"] == presentation.set_id]
-    return len(alike) > 1 and presentation.id not in alike["id"][current(alike)]
+    if len(alike) == 1:
+        return False
+    [holder] = alike[current(alike)]
+    both_skips = presentation.choice == "skip" and holder["choice"] == b"skip"
+    return bool(holder["id"] != presentation.id) and not both_skips
 
 
 def takes_vote(rows: np.ndarray, presentation: Presentation, turn: int) -> bool:

@@ -33,7 +33,7 @@ OUTCOMES = {
     "undone": "✓ Undone",
     "restored": "✓ Undone: your earlier choice on that pair is back",
     "out of date": "Not saved: you had moved on in another tab or on another device.",
-    "answered": "That pair has an answer already, which stands.",
+    "answered": "You had already answered or skipped that pair, so nothing was changed.",
 }
 
 

@@ -37,6 +37,10 @@ class Model:
         passes_first = sorted(self.clicks, key=lambda click: not click.passes)
         return {click.pair: click for click in passes_first}
 
+    def stands(self, click):
+        current = self.current()[click.pair]
+        return current is click or current.answer[0] == click.answer[0] == "skip"
+
     def last_on(self, presentation):
         return next(
             (click for click in self.clicks[::-1] if click.presentation == presentation), None
@@ -46,7 +50,7 @@ class Model:
         presentation = card.presentation.id
         pair = frozenset(card.responses)
         last = self.last_on(presentation)
-        is_live = last is None or self.current()[pair] is last
+        is_live = last is None or self.stands(last)
         if is_live and self.touched[presentation] == touched_then:
             passes = card.presentation.reason == "repeated" and answer[0] == "skip" and last is None
             last = Click(presentation, pair, answer, passes)
@@ -55,7 +59,7 @@ class Model:
             self.last_undone = None
         elif last is None or last.answer != answer or not (is_live or last.passes):
             return "out of date"
-        return "saved" if self.current()[pair] is last else "earlier stands"
+        return "saved" if self.stands(last) else "earlier stands"
 
     def undo(self, click):
         if self.clicks and self.clicks[-1] is click:
@@ -156,6 +160,19 @@ def test_the_export_holds_what_the_person_meant(empty, seed):
         assert (screen.done, screen.total) == (len(meant) - skipped, QUESTIONS - skipped)
     assert labels.tallies(study)[person.id].labels == screen.done
     assert outcomes >= {"saved", "undone", "restored", "out of date"}
+
+
+def test_no_answer_is_said_to_stand_once_it_was_withdrawn(empty, label):
+    importing.add_everyday(empty)
+    empty.study.change_settings(repeat_every=6, check_every=0)
+    queues = empty.queues
+    ada = label(empty, "Ada", 6)
+    repeat = queues.screen(ada).card
+    [first] = [card for card in queues.history(ada) if {*card.responses} == {*repeat.responses}]
+    for card in (first, repeat):
+        skip = Vote(card.presentation.id, card.presentation.turn, "skip")
+        assert store_click(queues, ada, skip) == "saved"
+    assert queues.screen(ada).done == 5
 
 
 def test_skipping_a_repeat_keeps_the_answer_and_changing_it_to_a_skip_withdraws_it(empty, label):
