@@ -50,6 +50,7 @@ class Standing:
 
         current = rules.current(rows)
         self._answers = current & (rows["choice"] != b"skip")
+        self._skips = current & ~self._answers & rows["asked"]
         self.done = int((self._answers & rows["asked"]).sum())
 
         # Shown, and not labelled. A retired pair comes back only by undo.
@@ -79,9 +80,14 @@ class Standing:
     @property
     def goal(self) -> int:
         """What the page counts towards: the next dozen, or on a plain page the whole task."""
-        if self.settings.plain:
-            return self.total
-        return min(GOAL * (self.done // GOAL + 1), self.total)
+        task = max(self.total, self.done + self.short_of_code)  # Skips bring the code no nearer.
+        return task if self.settings.plain else min(GOAL * (self.done // GOAL + 1), task)
+
+    @property
+    def skipped(self) -> int:
+        """The id of the presentation that has stood as a skip the longest, or else 0."""
+        rows = self.history.rows[self._skips]
+        return int(rows["id"][rows["turn"].argmin()]) if len(rows) else 0
 
     @property
     def at_first_goal(self) -> bool:
@@ -228,6 +234,7 @@ class Screen:
     completion: Completion | None  # The one that they have earned, now or before.
     owes_consent: bool
     last_turn: int = 0  # What an undo must quote; zero when there is nothing to undo.
+    skipped: int = 0  # A presentation to go back to, once there are no new ones.
     may_see_profile: bool = False
     at_first_goal: bool = False
     past_first_goal: bool = False
@@ -246,6 +253,7 @@ class Screen:
             total=standing.total,
             goal=standing.goal,
             last_turn=standing.last_turn,
+            skipped=standing.skipped if standing.finished else 0,
             at_first_goal=standing.at_first_goal,
             past_first_goal=standing.done >= GOAL,
             short_of_code=standing.short_of_code,

@@ -58,6 +58,7 @@ def router(site: Site) -> APIRouter:
         return {
             "state": screen.state,
             "may_see_profile": screen.may_see_profile,
+            "pause": f"pause {site.id} {study.settings.room} {person.id}",  # A key in the browser.
             "html": html("label.screen", screen, name, person.worker_id, study.settings, link),
         }
 

@@ -14,9 +14,11 @@ const DOUBLE_PRESS_MS = 400; // Nobody reads a pair in less.
 const TIMEOUT_MS = 10000;
 const TOO_SOON = "A press came before the pair could be read, and was not counted.";
 const comments = new Map(); // Typed under a pair that has no answer yet, by presentation.
+const unstored = {};
 let underWay = null;
 let isUnread = false; // Whether a vote has only just brought up the next pair.
 let pressedTooSoon = false;
+let isResending = false; // Whether a post has yet to get through.
 let shown = { view: PLACE }; // And the reply that drew it.
 let shownAt = 0;
 
@@ -41,12 +43,14 @@ async function request(path, body) {
       const isOurs = response.ok || reply.startsWith('{"error"');
       busy = isOurs && response.status === 503;
       if (response.status <= 500) {
+        isResending = false;
         if (isOurs) return JSON.parse(reply);
         return { error: `Not saved: the app answered with error ${response.status}. Try again.` };
       }
     } catch {
       // The connection dropped or timed out.
     }
+    isResending = Boolean(body);
     if (body) say(`Not saved yet: ${busy ? "the app is busy" : "no connection"}. Keep this page open; trying again…`, "problem");
     else say("No connection. Trying again…", "problem");
     // At random, or a whole room would come back at the same moment.
@@ -71,6 +75,7 @@ function draw(reply, view) {
   const before = new Map(bars.map(({ dataset, style }) => [dataset.glide, { left: style.left, right: style.right }]));
   screen.innerHTML = reply.html;
   shown = { ...reply, view };
+  if (screen.querySelector("#goal") && passedPauses()[reply.pause]) endPause();
   opened.forEach((id) => document.getElementById(id)?.setAttribute("open", ""));
   screen.querySelector("#plain")?.setAttribute("aria-pressed", frame.classList.contains("as-plain"));
   if (typedName && screen.querySelector("#name")) screen.querySelector("#name").value = typedName;
@@ -203,9 +208,22 @@ async function leave() {
   location.reload();
 }
 
-function passGoal() {
+function passedPauses() {
+  try {
+    return localStorage;
+  } catch {
+    return unstored; // A browser may refuse storage to a page in another site's frame.
+  }
+}
+
+function endPause() {
   screen.querySelector("#goal").remove();
   screen.querySelector("#picking").hidden = false;
+}
+
+function passGoal() {
+  endPause();
+  passedPauses()[shown.pause] = "passed";
   screen.querySelector("#pair").focus({ preventScroll: true });
   shownAt = performance.now();
 }
@@ -259,7 +277,7 @@ addEventListener("popstate", () => {
 });
 
 addEventListener("beforeunload", (event) => {
-  if (hasUnsavedComment() || (underWay && saved.className === "problem")) event.preventDefault();
+  if (hasUnsavedComment() || isResending) event.preventDefault();
 });
 
 history.replaceState({ ...history.state, view: PLACE }, "");

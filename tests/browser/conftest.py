@@ -12,9 +12,26 @@ from benchmarks.room import launch_browser
 from run import find_chromium
 
 SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 800}}
+NARROWEST = {"width": 320, "height": 640}
 LOCAL = ("http://127.0.0.1:", "http://localhost:", "data:", "blob:", "file:")
 # The screen takes no vote while a request is under way, or before the pair could be read.
 READY_FOR_A_KEY = "document.querySelector('#labelling[aria-busy=false]')"
+# A bar that stays put can overflow, or cover another, without making the page any wider.
+CUT_OR_OVERLAPPING = """
+() => {
+  const selector = "#labelling :is(button, .bars strong, .bars .muted), #places [role=tab]";
+  const shown = [...document.querySelectorAll(selector)].filter((one) => one.checkVisibility());
+  const box = (one) => one.getBoundingClientRect();
+  const overlap = (a, b) => a.left < b.right - 1 && b.left < a.right - 1
+    && a.top < b.bottom - 1 && b.top < a.bottom - 1;
+  const rivals = [...document.querySelectorAll(".toolbar button")];
+  const status = box(document.querySelector("#saved"));
+  return shown.filter((one) => box(one).right > innerWidth || one.scrollWidth > one.clientWidth + 1
+    || (one.matches(".vote-bar *") && overlap(box(one), status))
+    || (rivals.includes(one) && rivals.some((two) => two != one && overlap(box(one), box(two))))
+  ).map((one) => one.innerText);
+}
+"""
 expect.set_options(timeout=30_000)
 
 
@@ -84,6 +101,15 @@ class Visitor:
                 serious.append((violation["id"], violation["nodes"][0]["html"]))
         assert serious == []
         assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    def check_narrow(self):
+        """Check a picking screen on the narrowest phone."""
+        size = self.page.viewport_size
+        self.page.set_viewport_size(NARROWEST)
+        self.page.wait_for_function("new Promise(requestAnimationFrame)")
+        self.check_accessible()
+        assert self.page.evaluate(CUT_OR_OVERLAPPING) == []
+        self.page.set_viewport_size(size)
 
 
 @pytest.fixture

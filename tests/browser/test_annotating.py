@@ -30,6 +30,11 @@ new MutationObserver((_, observer) => {
   setTimeout(() => document.body.dispatchEvent(press), 150);
 }).observe(document.querySelector("#screen"), { childList: true })
 """
+ROOM_ABOVE_EACH_BUTTON = """
+[...document.querySelectorAll(".response")].map((card) =>
+  card.querySelector(".pick").getBoundingClientRect().top
+  - card.querySelector(".rich").getBoundingClientRect().top)
+"""
 
 
 def stored(space):
@@ -44,6 +49,7 @@ def test_a_crowd_worker_finishes_by_keyboard_alone(space, serve, visit):
     page = worker.page
     expect(page.get_by_label("Your name")).to_be_focused()
     worker.check_accessible()
+    worker.check_narrow()
     assert "DONE-42" not in page.content()
     for key in ("Shift+Tab", "Space", "Tab"):
         page.keyboard.press(key)
@@ -67,9 +73,11 @@ def test_a_crowd_worker_finishes_by_keyboard_alone(space, serve, visit):
     tab_to("#history")
     worker.press("Enter")
     worker.check_accessible()
+    worker.check_narrow()
     tab_to(".history li:last-child button")
     worker.press("Enter")
     expect(page.locator("#comment")).to_have_value("a bit stiff")
+    worker.check_narrow()
     for key in "ba":
         worker.press(key)
     worker.sees("#completion-code", "DONE-42")
@@ -146,6 +154,7 @@ def test_a_double_press_a_second_tab_a_taken_name_and_a_late_comment(
     page.evaluate(A_AGAIN_ON_THE_NEXT_PAIR)
     ada.press("a")
     ada.sees("#saved", "Saved: Pick A. A press came before the pair could be read")
+    ada.check_narrow()
     ada.press("t")
     assert stored(empty) == ["pick", "tie"]
 
@@ -165,6 +174,35 @@ def test_a_double_press_a_second_tab_a_taken_name_and_a_late_comment(
     assert empty.study.rows(query) == [("pick", 0, "Far too stiff"), ("tie", None, "")]
 
 
+def test_four_answers_one_pause_and_leaving_with_nothing_unsaved(space, serve, visit, label):
+    space.study.change_settings(show="all")
+    ada = visit(serve(space).link(label(space, "Ada", 12).secret))
+    page = ada.page
+    ada.sees("#goal", "12 of 12")
+    ada.check_narrow()
+    ada.click("Keep picking")
+    cards = page.locator(".response").all()
+    assert len(cards) == 4
+    assert len({card.bounding_box()["y"] for card in cards}) == 1
+    ada.check_accessible()
+    ada.check_narrow()
+
+    ada.press("u")
+    ada.press("a")
+    expect(page.locator("#pair")).to_be_visible()
+    page.reload()
+    expect(page.locator("#pair")).to_be_visible()
+
+    dialogs = []
+    page.on("dialog", lambda dialog: (dialogs.append(dialog.type), dialog.accept()))
+    ada.click("Not you?")
+    ada.sees("#screen", "Not Ada?")
+    ada.check_narrow()
+    ada.click("Start as somebody else")
+    expect(page.get_by_label("Your name")).to_be_visible()
+    assert dialogs == []
+
+
 def test_a_click_made_while_the_app_restarts_is_not_lost(space, serve, visit, open_space):
     site = serve(space)
     ada = visit(site.url).join("Ada")
@@ -173,6 +211,7 @@ def test_a_click_made_while_the_app_restarts_is_not_lost(space, serve, visit, op
     space.close()
     ada.try_key("t")
     ada.sees("#saved", "Not saved yet")
+    assert ada.page.evaluate("!dispatchEvent(new Event('beforeunload', { cancelable: true }))")
     space = open_space(space.study.folder)
     serve(space, port=urlsplit(site.url).port)
     ada.sees("#count", "3 of")
@@ -189,6 +228,7 @@ def test_awkward_text_stays_text_and_the_buttons_stay_in_reach(empty, serve, vis
     )  # Labelling needs no model.
     long = (
         f"{HOSTILE}\n\n![x](https://example.invalid/y.png) costs $5 and $10, and \\(x^2\\)\n\n"
+        + "```py\nx = 1\n```\n|a|b|\n|-|-|\n|`1|2`|3|\n\n"
         + "A long line.\n" * 300
     )
     prompt = (Message("user", "Hello"), Message("assistant", "Hi"), Message("user", HOSTILE))
@@ -201,6 +241,12 @@ def test_awkward_text_stays_text_and_the_buttons_stay_in_reach(empty, serve, vis
     assert page.evaluate("window.ran") is None
     expect(page.locator("#screen .katex")).to_be_visible()
     expect(page.locator(".rich p", has_text="مرحبا")).to_have_css("direction", "rtl")
+    expect(page.locator(".prompt p").last).to_have_css("font-weight", "400")
+    ada.check_narrow()
+    for width in (390, 1280):
+        for height in range(500, 800, 50):
+            page.set_viewport_size({"width": width, "height": height})
+            assert min(page.evaluate(ROOM_ABOVE_EACH_BUTTON)) > 20, (width, height)
     page.mouse.wheel(0, 2000)
     page.wait_for_function("scrollY > 1000")
     expect(page.locator("#pick-0")).to_be_in_viewport()

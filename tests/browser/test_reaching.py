@@ -1,13 +1,16 @@
 """Ways in: from a crowd platform and back, inside another site's frame, and through a tunnel."""
 
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from annotation import importing
+from annotation import importing, users
 from annotation.workspace import Workspace
+from fast_core.data import Row, ask
 from storage.people import consent_records
 
 
@@ -86,6 +89,8 @@ def test_a_worker_is_handed_over_changes_device_and_is_handed_back(empty, site, 
     study.change_settings(resume_workers=True)
     page.context.clear_cookies()
     page.goto(f"{site.url}/?PROLIFIC_PID=w%261")
+    worker.sees("#screen", "Welcome back")
+    worker.check_narrow()
     worker.click("Carry on")
     worker.sees("#count", "1 of 2")
     assert "DONE-42" not in page.content()
@@ -101,6 +106,7 @@ def test_a_worker_is_handed_over_changes_device_and_is_handed_back(empty, site, 
     worker.press("u")
     worker.sees("#screen", "We sell your labels.")
     worker.sees("#completion-code", "DONE-42")
+    worker.check_narrow()
     page.get_by_label("I have read this").check()
     worker.click("Continue")
     expect(page.locator("#undo")).to_be_enabled()
@@ -108,6 +114,59 @@ def test_a_worker_is_handed_over_changes_device_and_is_handed_back(empty, site, 
     page.get_by_role("link", name="Go back to the platform").click()
     page.wait_for_url("**/complete*")
     assert "/complete?cc=DONE-42&who=w%261" in platform.visits
+
+
+def test_a_platform_gets_back_its_worker_only_once_their_work_is_stored(
+    empty, site, visit, platform
+):
+    importing.add_rows(empty, [Row(ask(f"Question {n}?"), ("Yes.", "No.")) for n in range(2)])
+    empty.study.change_settings(
+        quota=2,
+        check_every=0,
+        code_percent=100,
+        consent="We keep your labels.",
+        completion_url=f"{platform.url}/submit?code=PAID&worker={{worker}}",
+    )
+    task = f"{site.url}/?assignmentId=3X&hitId=7Y&workerId=A1B2"
+    platform.page = f'<iframe src="{task}" width="900" height="700"></iframe>'
+    page = visit(platform.url).page
+    frame = page.frame_locator("iframe")
+    frame.get_by_label("I have read this").check()
+    frame.get_by_role("button", name="Start").click()
+    for _ in range(2):
+        frame.locator("#labelling[aria-busy=false] #skip").click()
+
+    for done, needed in enumerate(["2 more answers", "1 more answer "]):
+        expect(frame.locator("#finished")).to_contain_text(needed)
+        expect(frame.locator("#finished h2")).to_have_text("You have not finished")
+        expect(frame.locator("#count")).to_have_text(f"{done} of 2")
+        assert "PAID" not in frame.locator("#screen").inner_html()
+        frame.get_by_role("button", name="Answer one that you skipped").click()
+        frame.locator("#labelling[aria-busy=false] #pick-0").click()
+    platform.page = "Submitted"
+    frame.get_by_role("link", name="Go back to the platform").click()
+
+    expect(page.locator("body")).to_have_text("Submitted")  # The whole page, and not its frame.
+    [submitted] = [parse_qs(urlsplit(path).query) for path in platform.visits if "submit" in path]
+    assert submitted == {"code": ["PAID"], "worker": ["A1B2"]}
+    query = "SELECT worker_id, choice FROM current_labels JOIN people ON people.id = person_id"
+    assert empty.study.rows(query) == [("A1B2", "pick")] * 2
+
+
+def test_the_embedded_picker_is_accessible_from_consent_to_thanks(empty, site, visit):
+    empty.study.change_settings(consent="We keep your labels.")
+    person, _ = users.find_or_create(empty.study, "u1")
+    token = users.Link(person, int(time.time()) + 3_600, 1).token(empty.study)
+    user = visit(f"{site.url}/embed/{token}", scheme="dark")
+    user.page.get_by_label("I have read this").check()
+    user.check_narrow()
+    user.click("Continue")
+    user.sees("#count", "0 of 1")
+    user.check_accessible()
+    user.check_narrow()
+    user.label(1)
+    user.sees("#finished", "Your 1 answer is saved.")
+    user.check_narrow()
 
 
 def test_a_frame_in_another_site_keeps_its_person_or_says_that_it_cannot(site, visit, platform):

@@ -1,8 +1,10 @@
 import httpx
 import pytest
 
+from annotation import importing
 from annotation.labelling import limits, people
 from benchmarks.room import Annotator, card_in
+from fast_core.data import Row, ask
 from storage.people import annotators, consent_records
 
 
@@ -62,6 +64,34 @@ def test_a_worker_id_gets_the_code_but_cannot_consent(counted, url):
     finished = vote(worker, card_in(resumed.json()))
     assert "DONE-42" in finished["html"]
     assert not finished["may_see_profile"]
+
+
+def test_the_last_page_tells_somebody_who_skipped_only_what_they_can_do(counted, url):
+    importing.add_rows(counted, [Row(ask("Tea?"), ("Yes.", "No."))])
+    owner, joined = join(url, "Ada")
+    worker, _ = join(url)
+    presentation, turn = card_in(joined.json())
+    owner.post("vote", json={"presentation": presentation, "turn": turn, "choice": "skip"})
+    assert "or skipped" in vote(worker, (presentation, turn))["said"]
+    phrases = [
+        "You have finished",
+        "of 0",
+        "not finished",
+        "one that you",
+        "back to them",
+        "closed",
+    ]
+
+    def said(browser):
+        page = browser.get("place").json()["html"]
+        return [phrase for phrase in phrases if phrase in page]
+
+    assert said(owner) == ["one that you"]
+    counted.study.change_settings(completion_code="DONE-42")
+    assert said(owner) == ["not finished", "one that you"]
+    assert said(worker) == ["not finished", "back to them"]
+    counted.study.change_settings(open=False)
+    assert said(owner) == ["not finished", "closed"]
 
 
 @pytest.mark.parametrize("worker_id", ["", "W1"])
