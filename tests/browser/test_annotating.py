@@ -255,3 +255,8 @@ def test_awkward_text_stays_text_and_the_buttons_stay_in_reach(empty, serve, vis
     assert "\\(x^2\\)" in page.inner_text("#screen")
     page.click("#labelling[aria-busy=false] #pick-0")
     expect(page.locator("#finished")).to_be_in_viewport()
+    ada.press("u")
+    empty.study.change_settings(completion_code="DONE-42")
+    ada.press("s")
+    ada.sees("#finished", "You have not finished")
+    ada.check_narrow()
