@@ -25,13 +25,12 @@ class Plan:
     def caption(self) -> str:
         return (
             f"Each row is {STUDIES} simulated studies on this study's responses, shown at random. "
-            f"Power is how often a mean weight of {self.effect:g} on a random feature is found after "
-            f"Holm's adjustment, when people differ by {SPREAD} on every weight. The margin is "
-            "half the width of its interval. "
-            "The last column is how often somebody who goes by one feature, "
-            f"with a weight of {OWN_TASTE}, is told of it. Real people also go by what no feature "
-            f"measures, so plan for more. Intervals are 95%. Seed {self.seed}, feature set "
-            f"{self.feature_set}, scored by {self.scored_by}."
+            f"Power is how often a mean weight of {self.effect:g} on a random feature is found "
+            f"after Holm's adjustment, when people differ by {SPREAD} on every weight. The margin "
+            "is half the width of its interval. The last column is how often somebody who goes by "
+            f"one feature, with a weight of {OWN_TASTE}, is told of it. Real people also go by "
+            "what no feature measures, so plan for more. Intervals are 95%. "
+            f"Seed {self.seed}, feature set {self.feature_set}, scored by {self.scored_by}."
         )
 
 

@@ -68,9 +68,8 @@ def _labels(data: KitData) -> Iterator[Sentence]:
         f"{counted(len({one.question for one in data.responses}), 'prompt')}"
     )
     if authors := [one.written_by for one in data.responses if one.written_by]:
-        yield Sentence(
-            f"Some or all responses are model-written: {_shares(f'from {name}' for name in authors)}"
-        )
+        writers = _shares(f"from {name}" for name in authors)
+        yield Sentence(f"Models wrote {counted(len(authors), 'response')}: {writers}")
     sources = [LABEL_SOURCES.get(label.source, label.source) for label in data.labels]
     if len(set(sources)) == 1:
         yield Sentence(f"All labels were {sources[0]}")

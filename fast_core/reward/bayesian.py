@@ -8,6 +8,7 @@ one of them.
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from fast_core.errors import StudioError
 from fast_core.reward.farm import Choices, Gaussian, joined, sigmoid
 
 STACK_OPTIONS = 4096  # Responses in one array.
+HELD_OPTIONS = 30_000  # Further arrays are built afresh at each pass, so memory has a bound.
 # Gauss-Hermite quadrature: a weighted sum over these points is a mean over a standard normal.
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 
@@ -46,10 +48,20 @@ class Likelihood:
     ) -> None:
         """`pause` is called every few milliseconds, here and in `quadratic`."""
         self._pause = pause
-        self._stacks = []
-        for stack in _stacks(z, choices, label_rows):
-            self._stacks.append(stack)
+        self._held: list[_Stack] = []
+        builders = _stack_builders(z, choices, label_rows)
+        options = 0
+        while options < HELD_OPTIONS and (build := next(builders, None)):
+            self._held.append(build())
+            options += self._held[-1].responses.sum()
             pause()
+        self._others = list(builders)
+
+    def _stacks(self) -> Iterator["_Stack"]:
+        yield from self._held
+        for build in self._others:
+            yield build()
+            self._pause()
 
     def quadratic(
         self,
@@ -64,7 +76,7 @@ class Likelihood:
         """
         hessians = np.zeros_like(covariances)
         informations = np.zeros_like(means)
-        for stack in self._stacks:
+        for stack in self._stacks():
             stack = stack if wanted is None else stack.only(wanted[stack.members])
             if len(members := stack.members):
                 hessian, information = stack.quadratic(means[members], covariances[members])
@@ -77,7 +89,7 @@ class Likelihood:
         """For each person, how far their responses' rewards typically lie from a label's mean."""
         squares = np.zeros(len(means))
         counts = np.zeros(len(means))
-        for stack in self._stacks:
+        for stack in self._stacks():
             rewards = stack.utilities(means[stack.members])[..., :-1]
             squares[stack.members] += (rewards**2).sum(axis=(1, 2))
             counts[stack.members] += stack.responses
@@ -135,7 +147,9 @@ def _option_first(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.moveaxis(values, -1, 0))[:, None]
 
 
-def _stacks(z: np.ndarray, choices: Choices, label_rows: Sequence[np.ndarray]) -> Iterator[_Stack]:
+def _stack_builders(
+    z: np.ndarray, choices: Choices, label_rows: Sequence[np.ndarray]
+) -> Iterator[Callable[[], _Stack]]:
     """Sort the labels into stacks that need little padding. A person may be in several."""
     widths = 2 ** np.ceil(np.log2(choices.shown_count)).astype(int)
     by_shape: dict[tuple[int, int], dict[int, np.ndarray]] = defaultdict(dict)
@@ -150,7 +164,7 @@ def _stacks(z: np.ndarray, choices: Choices, label_rows: Sequence[np.ndarray]) -
         members = list(alike)
         size = max(STACK_OPTIONS // (width * max(map(len, alike.values()))), 1)
         for first in range(0, len(members), size):
-            yield _stack(z, narrowed, {m: alike[m] for m in members[first : first + size]})
+            yield partial(_stack, z, narrowed, {m: alike[m] for m in members[first : first + size]})
 
 
 def _stack(z: np.ndarray, choices: Choices, label_rows: dict[int, np.ndarray]) -> _Stack:

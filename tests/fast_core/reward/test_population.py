@@ -175,3 +175,10 @@ def test_a_fit_can_be_held_up_after_each_batch_and_once_more_a_round(z, labels):
     rounds, while_laying_out = divmod(len(reports), 3)
     assert 1 < rounds < ROUNDS
     assert while_laying_out == 2
+
+
+def test_a_fit_is_the_same_whether_its_arrays_are_held_or_built_afresh(z, labels, monkeypatch):
+    choices = labels(np.ones((3, 8)))[:70]
+    held = fit_population(z, choices, START)
+    monkeypatch.setattr("fast_core.reward.bayesian.HELD_OPTIONS", 1)
+    assert np.array_equal(fit_population(z, choices, START).estimates, held.estimates)
