@@ -19,6 +19,7 @@ from annotation.workspace import Workspace
 from fast_core.data import Decoding, Row, ask
 from fast_core.errors import StudioError
 from fast_core.evaluation.groups import Tastes
+from fast_core.text import counted
 from fast_core.tuning.ranking import steerable
 from storage import people
 from storage.people import Person
@@ -57,10 +58,10 @@ def prepare(space: Workspace, client: ModelClient) -> list[str]:
     client.run(tasks.Embed(scored.embedder, ["A trial."]))
     client.run(tasks.Write(client.model, [(ask("Say hello."), None)], Decoding(max_tokens=4), 0))
     device = client.device_of(client.model)
-    prompts = len(candidates.prompts(scored))
+    prompts = counted(len(candidates.prompts(scored)), "prompt")
     return [
-        f"{len(scored.features)} features, scored by {scored.scored_by}",
-        f"{len(scored.candidates)} answers written ahead for {prompts} prompts",
+        f"{counted(len(scored.features), 'feature')}, scored by {scored.scored_by}",
+        f"{len(scored.candidates)} answers written ahead for {prompts}",
         f"{client.model} answers on {device}; nothing more will be downloaded",
     ]
 
@@ -135,21 +136,27 @@ def cards(analysis: Analysis, shown: Tastes | None) -> list[GuestCard]:
 
 def reset(study: LiveStudy, jobs: Jobs) -> None:
     """Start an empty room. The old one's people and labels stay, but their tuning stops."""
-    leaving = guests(study)
-    study.change_settings(room=study.settings.room + 1)
+    with study.joining:
+        leaving = guests(study)
+        study.change_settings(room=study.settings.room + 1)
     for guest in leaving:
         jobs.cancel_for(guest.id)
 
 
-def undo_reset(study: LiveStudy) -> None:
-    """Go back to the room before this one, with whoever has joined since."""
+def bring_back(study: LiveStudy) -> None:
+    """Swap this room's guests for the last ones who left, so that doing it again swaps them back.
+
+    They get a new room's number, which keeps the numbers in the order in which rooms were shown.
+    """
     with study.joining:
-        earlier = study.settings.room - 1
-        if earlier < 1:
-            raise StudioError("This is the first room, so there is none to bring back.")
-        for guest in guests(study):
-            people.update(study, guest.id, "room", earlier)
-        study.change_settings(room=earlier)
+        left = [person for person in people.annotators(study) if has_left(study.settings, person)]
+        if not left:
+            raise StudioError("No earlier room has guests to bring back.")
+        last, new = max(person.room for person in left), study.settings.room + 1
+        for person in left:
+            if person.room == last:
+                people.update(study, person.id, "room", new)
+        study.change_settings(room=new)
 
 
 def rejoin(study: LiveStudy, person: Person) -> None:

@@ -29,7 +29,7 @@ def page(site: Site) -> gr.Blocks:
             with gr.Row():
                 hide = gr.Button("Hide or show their name")
                 ask_reset = gr.Button("Start a fresh room…")
-                undo_reset = gr.Button("Bring back the last room")
+                bring_back = gr.Button("Bring back the last room")
             with gr.Row(visible=False) as confirmation:
                 panel(note(RESET_WARNING))
                 reset = gr.Button("Yes, end this room", variant="stop")
@@ -79,10 +79,11 @@ def page(site: Site) -> gr.Blocks:
             return gr.Row(visible=False), gr.Dropdown(value=None)
 
         @site.handler("researcher")
-        def bring_room_back() -> None:
-            demo.undo_reset(study)
+        def bring_room_back() -> gr.Dropdown:
+            demo.bring_back(study)
             space.refit()
-            tell("The last room is back, with anybody who has joined since.")
+            tell("The last room is back. Press again to swap it for the guests who have just left.")
+            return gr.Dropdown(value=None)
 
         outputs = [taste_map, cards, who, seen, listed]
         on([blocks.load, timer.tick], show_room, [seen, listed], outputs)
@@ -90,5 +91,5 @@ def page(site: Site) -> gr.Blocks:
         press(ask_reset, show_confirmation, outputs=[confirmation])
         press(keep, keep_room, outputs=[confirmation])
         press(reset, reset_room, outputs=[confirmation, who])
-        press(undo_reset, bring_room_back)
+        press(bring_back, bring_room_back, outputs=[who])
     return blocks

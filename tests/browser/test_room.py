@@ -52,4 +52,7 @@ def test_the_projector_follows_the_room_through_a_reset_and_back(space, serve, v
     label(space, "Latecomer", 1)
     stage.sees("#room .card:first-child", "Latecomer 1 pick")
     stage.click("Bring back the last room")
-    stage.sees("#room", "61 people have joined")
+    stage.sees("#room", "59 people have joined")
+    expect(guest.page.get_by_text("This room has ended")).to_be_visible()
+    stage.click("Bring back the last room")
+    stage.sees("#room", "2 people have joined")

@@ -33,10 +33,10 @@ def test_a_demo_is_never_empty_needs_no_network_and_keeps_old_rooms(
     assert len(space.caches.analysis.choices_of(guest.id)) == 3
 
 
-def test_a_fresh_room_stops_the_old_guests_tuning_and_can_be_taken_back(empty):
+def test_a_fresh_room_stops_the_old_guests_tuning_and_no_two_audiences_are_ever_merged(empty):
     study = empty.study
-    with pytest.raises(StudioError, match="first room"):
-        demo.undo_reset(study)
+    with pytest.raises(StudioError, match="No earlier room"):
+        demo.bring_back(study)
     ana = people.join(study, "Ana")
 
     def endless(report):
@@ -53,6 +53,11 @@ def test_a_fresh_room_stops_the_old_guests_tuning_and_can_be_taken_back(empty):
         return [demo.shown_name(guest) for guest in demo.guests(study)]
 
     people.join(study, "Bo")
-    assert names() == ["Bo"]
-    demo.undo_reset(study)
+    demo.reset(study, empty.jobs)
+    demo.reset(study, empty.jobs)  # An empty room is passed over.
+    people.join(study, "Cy")
+    for expected in (["Bo"], ["Cy"], ["Bo"]):
+        demo.bring_back(study)
+        assert names() == expected
+    demo.rejoin(study, ana)
     assert names() == ["Ana", "Bo"]
