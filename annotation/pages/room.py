@@ -4,7 +4,7 @@ import gradio as gr
 
 from annotation import demo
 from annotation.display import people_charts
-from annotation.display.templates import html
+from annotation.display.templates import asset, html
 from annotation.labelling.people import set_name_hidden
 from annotation.pages import address
 from annotation.pages.access import Site
@@ -20,7 +20,8 @@ def page(site: Site) -> gr.Blocks:
         stream_warning(site)
         with gr.Row(elem_id="stage"):
             with gr.Column(scale=1, min_width=240):
-                panel(html("room.invitation", f"{site.url}/", address.reaches_phones(site.url)))
+                reachable = address.reaches_phones(site.url)
+                panel(html("room.invitation", f"{site.url}/", reachable, asset("room.css")))
             with gr.Column(scale=3):
                 taste_map = plot("taste-map")
         cards = panel(elem_id="room")
@@ -47,7 +48,7 @@ def page(site: Site) -> gr.Blocks:
             guests = [(demo.shown_name(guest), guest.id) for guest in demo.guests(study)]
             chart = None
             if tastes:
-                chart = people_charts.taste_map(tastes, height=440, least_width=680, font_size=17)
+                chart = people_charts.taste_map(tastes, height=410, least_width=680, font_size=17)
             updates = {
                 taste_map: drawn(chart),
                 cards: html("room.cards", demo.cards(analysis, tastes), len(guests)),

@@ -9,6 +9,8 @@ from storage.people import researcher
 
 NAME_BOXES = """() => [...document.querySelectorAll("#taste-map .textpoint text")]
   .filter((name) => name.textContent.trim()).map((name) => name.getBoundingClientRect().toJSON())"""
+CUT_TASTES = """() => [...document.querySelectorAll("#room .likes")]
+  .filter((taste) => taste.scrollWidth > taste.clientWidth).map((taste) => taste.textContent)"""
 TASTES = [len, lambda text: -len(text), lambda text: text.count("\n"), lambda text: text.count("'")]
 
 
@@ -24,6 +26,9 @@ def test_the_projector_follows_the_room_through_a_reset_and_back(space, serve, v
     stage = visit(f"{link}?room=1", scheme="dark")
     stage.sees("#taste-map", "Simulated")
     expect(stage.page.locator(".qr svg")).to_be_visible()
+    stage.sees("#room", "very brief, one short sentence")
+    assert stage.page.evaluate(CUT_TASTES) == []
+    stage.check_accessible()
     rude = label(space, "Rude name", 12)
     guest = visit(site.link(rude.secret), "phone")
     guest.click("Show me my answer")
@@ -41,11 +46,17 @@ def test_the_projector_follows_the_room_through_a_reset_and_back(space, serve, v
     boxes = stage.page.evaluate(NAME_BOXES)
     assert len(boxes) > 5
     assert not any(overlap(*two) for two in combinations(boxes, 2))
+    stage.page.set_viewport_size({"width": 1920, "height": 1080})
+    assert stage.page.evaluate(CUT_TASTES) == []
+    assert stage.page.evaluate("room.getBoundingClientRect().bottom + scrollY") <= 1080
+    stage.page.set_viewport_size({"width": 320, "height": 640})
+    expect(stage.page.locator("#taste-map .main-svg").first).to_have_attribute("width", "296")
+    stage.check_accessible()
 
     stage.click("Start a fresh room")
     assert space.study.settings.room == 1
     stage.click("Yes, end this room")
-    stage.sees("#room", "0 people have joined")
+    stage.sees("#room", "Nobody has joined")
     expect(guest.page.get_by_text("This room has ended")).to_be_visible()  # Wherever they were.
     guest.click("Join the new room")
     guest.sees("#goal", "12 of 12")
