@@ -119,6 +119,16 @@ def predicate(end: str) -> str:
     return end.removeprefix(CONTENT) if end.startswith(CONTENT) else f"is {end}"
 
 
+def phrase(end: str) -> str:
+    """An end as a label by itself: "brief", "about food", or "wants stricter rules"."""
+    return predicate(end).removeprefix("is ")
+
+
+def an_answer_that(ends: Sequence[str]) -> str:
+    """Such as "an answer that is brief and wants stricter rules"."""
+    return f"an answer that {' and '.join(map(predicate, ends))}"
+
+
 def negation(end: str) -> str:
     """The opposite of an end, with no other words."""
     said = predicate(end)

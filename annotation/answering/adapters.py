@@ -27,6 +27,7 @@ from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import ModelClient
 from fast_core.data import Progress, Report, content_id
 from fast_core.errors import StudioError
+from fast_core.text import counted
 from fast_core.tuning.planning import TuningPlan, plan_tuning
 from fast_core.tuning.presets import PRESETS, REFINING_PRESETS, Round, Tuned, TuningProgress
 from storage import profiles as stored
@@ -167,13 +168,16 @@ class Tuning:
 
     @property
     def caption(self) -> str:
-        checked = f"{self.held_out} held-out prompts" if self.held_out else "its training prompts"
+        checked = (
+            counted(self.held_out, "held-out prompt") if self.held_out else "its training prompts"
+        )
         start = "the folded adapter" if self.from_folded else "the base model"
         if self.why_not_folded:
             start += f", as {self.why_not_folded}"
         sentences = [
-            f"Tuned {self.model} on {self.device}: {self.preset} preset, {self.prompts} prompts, "
-            f"seed {self.seed}; {self.cut} texts were cut for the model.",
+            f"Tuned {self.model} on {self.device}: {self.preset} preset, "
+            f"{counted(self.prompts, 'prompt')}, seed {self.seed}; "
+            f"{counted(self.cut, 'text was', 'texts were')} cut for the model.",
             f"It started from {start}.",
         ]
         if self.left_as_folded:
@@ -185,7 +189,7 @@ class Tuning:
             sentences.append(f"Round {self.kept.number} was kept, as measured on {checked}.")
         if self.distilled:
             sentences.append(
-                f"A distilled head stood in for the judge on {self.distilled} features."
+                f"A distilled head stood in for the judge on {counted(self.distilled, 'feature')}."
             )
         return " ".join(sentences)
 

@@ -20,8 +20,10 @@ from annotation.runtime.worker import ModelClient
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Prompt, Report, Response, ask
 from fast_core.errors import StudioError, Unavailable
+from fast_core.features import an_answer_that
 from fast_core.reward.effects import Difference, differences
 from fast_core.reward.verdict import Stated
+from fast_core.text import counted
 from fast_core.tuning import prompting
 from storage.answers import Candidate
 from storage.people import Person
@@ -109,9 +111,9 @@ def from_candidates(fitted: Fitted, prompt: Prompt) -> Comparison:
     def as_answer(written: Candidate, route: str, how: str) -> Answer:
         return Answer(written.text, route, how, written.model, written.device, written.finished)
 
-    how = f"Best of {pick.among} answers written ahead of time"
+    how = f"Best of {counted(pick.among, 'answer')} written ahead of time"
     if pick.personal.hint:
-        how += f"; it was asked to be {pick.personal.hint}"
+        how += f"; the model was asked for {an_answer_that([pick.personal.hint])}"
     if pick.ruling.remark:
         how += f"; {pick.ruling.remark}"
     return Comparison(
@@ -228,7 +230,7 @@ class Answerer:
         if taste is None:
             return _no_taste(prompt, model)
         steered = prompting.with_style(prompt, taste.preferences)
-        return Recipe("steered", _asked_to_be(taste.preferences), model, steered)
+        return Recipe("steered", _asked_for(taste.preferences), model, steered)
 
     def _folded(self, prompt: Prompt, style_model: StyleModel, folders: ExitStack) -> Recipe:
         model, taste = style_model.training_set.model, self.fitted.without_private().taste
@@ -236,7 +238,7 @@ class Answerer:
             return _no_taste(prompt, model)
         folder = folders.enter_context(self.study.scratch.inside())
         style_model.fold_into(taste, folder)
-        how = f"Adapter folded from the style model, to be {'; '.join(taste.preferences)}"
+        how = f"Adapter folded from the style model, for {an_answer_that(taste.preferences)}"
         return Recipe("adapter", how, model, prompt, str(folder))
 
     def _best_of(self, prompt: Prompt, with_base: bool) -> list[Answer]:
@@ -256,15 +258,15 @@ class Answerer:
         return self._writer.write(prompt, [base] if with_base else [], done=[best])
 
 
-def _asked_to_be(preferences: Sequence[str]) -> str:
-    return f"Asked to be {'; '.join(preferences)}"
+def _asked_for(preferences: Sequence[str]) -> str:
+    return f"Asked for {an_answer_that(preferences)}"
 
 
 def steered_how(fitted: Fitted) -> str:
     """What is in a person's prompt, in words."""
     if not fitted.taste:
         return TOLD.capitalize() if fitted.statements else NO_TASTE_HOW
-    return _asked_to_be(fitted.preferences) + (f"; {TOLD}" if fitted.statements else "")
+    return _asked_for(fitted.preferences) + (f"; {TOLD}" if fitted.statements else "")
 
 
 def _no_taste(prompt: Prompt, model: str) -> Recipe:

@@ -187,7 +187,7 @@ def _folded(
         tuning={"model": model} | _UNTUNED,
     )
     remarks = [
-        f"It is folded to be {taste.with_origins}.",
+        f"It is folded for this taste: {taste.with_origins}.",
         "It has not been tuned, and its answers have not been measured.",
     ]
     return _Download(
@@ -216,7 +216,7 @@ def _tuned(study: LiveStudy, person: Person, adapter: Adapter, tuning: Tuning) -
         made=made,
         tuning=tuning_fields,
     )
-    remarks = [f"It was tuned to be {adapter.run.taste}."] if adapter.run.taste else []
+    remarks = [f"It was tuned for this taste: {adapter.run.taste}."] if adapter.run.taste else []
     remarks.append(tuning.caption)
     remarks += [f"Warning: after tuning, {warning}." for warning in tuning.warnings]
     remarks += [f"It was out of date when downloaded: {reason}." for reason in tuning.out_of_date]

@@ -25,6 +25,7 @@ from fast_core.data import Progress, Prompt
 from fast_core.errors import StudioError
 from fast_core.evaluation.accuracy import Estimate
 from fast_core.evaluation.checks import win_rate
+from fast_core.features import phrase
 from fast_core.tuning.ranking import steerable
 from storage import answers as stored
 from storage import profiles
@@ -66,8 +67,8 @@ def sliders(fitted: Fitted) -> list[Slider]:
         Slider(
             key=features[column].key,
             feature=features[column].name,
-            low=features[column].low,
-            high=features[column].high,
+            low=phrase(features[column].low),
+            high=phrase(features[column].high),
             learned=float(learned[column]),
             value=float(values[column]),
         )

@@ -15,7 +15,7 @@ from annotation.runtime.worker import ModelClient
 from fast_core.errors import StudioError
 from fast_core.evaluation import checks
 from fast_core.evaluation.checks import HeldOut
-from fast_core.features import Feature
+from fast_core.features import Feature, phrase
 from fast_core.reward import effects
 from fast_core.reward.farm import Choices, Gaussian, fit_paper, joined
 from fast_core.reward.verdict import Stated, pick_gaps
@@ -68,7 +68,7 @@ def at_a_glance(
     return [
         Effect(
             feature=features[column].name,
-            prefers=features[column].high if means[column] > 0 else features[column].low,
+            prefers=phrase(features[column].high if means[column] > 0 else features[column].low),
             position=float(middle[column]),
             low=float(low[column]),
             high=float(high[column]),

@@ -38,7 +38,7 @@ def test_every_route_answers_and_says_what_made_it(space, label, brief, toy):
     assert "written ahead" in write(client, prepared, "best-of-n").how
     steered = write(client, typed)
     assert (steered.route, steered.prompt_cut) == ("steered", False)
-    assert steered.how == "Asked to be very brief, one short sentence"
+    assert steered.how == "Asked for an answer that is very brief, one short sentence"
 
     toy_client = replace(client, options=replace(space.options, model=toy))
     assert (

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from markupsafe import Markup
 
 from annotation import Studio
 from annotation.answering import answers, previews
@@ -44,6 +45,9 @@ def test_brevity_is_ticked_for_a_brief_answer_and_not_for_one_that_is_only_brief
     [z] = scored.scale(measured.measure(scored.features, [answer]))
     reason = answers.reasons(counted.fitted(person), z)[0]
     assert (reason.preference, reason.shows) == ("very brief, one short sentence", ticked)
+    opening = "It" if ticked else "It falls short of an answer that"
+    said = Markup(html("answers.reasons", [reason])).striptags()
+    assert said.startswith(f"{opening} is very brief, one short sentence")
 
 
 def test_an_answer_that_is_the_ordinary_one_says_why(space, label, brief, result_of):
