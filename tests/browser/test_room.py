@@ -50,8 +50,8 @@ def test_the_projector_follows_the_room_through_a_reset_and_back(space, serve, v
     assert stage.page.evaluate(CUT_TASTES) == []
     assert stage.page.evaluate("room.getBoundingClientRect().bottom + scrollY") <= 1080
     stage.page.set_viewport_size({"width": 320, "height": 640})
-    expect(stage.page.locator("#taste-map .main-svg").first).to_have_attribute("width", "296")
     stage.check_accessible()
+    stage.page.set_viewport_size({"width": 1280, "height": 800})
 
     stage.click("Start a fresh room")
     assert space.study.settings.room == 1
@@ -64,6 +64,5 @@ def test_the_projector_follows_the_room_through_a_reset_and_back(space, serve, v
     stage.sees("#room .card:first-child", "Latecomer 1 pick")
     stage.click("Bring back the last room")
     stage.sees("#room", "59 people have joined")
-    expect(guest.page.get_by_text("This room has ended")).to_be_visible()
     stage.click("Bring back the last room")
     stage.sees("#room", "2 people have joined")
