@@ -17,7 +17,7 @@ from typing import TypeVar
 from annotation.answering import answers, candidates
 from annotation.answering.answers import Comparison
 from annotation.answering.writing import KeptAnswers
-from annotation.learning.person_fit import NO_TASTE, WAY_OUT, Fitted, require_labels
+from annotation.learning.person_fit import Fitted, require_labels
 from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.wire import Event, Finished
 from annotation.workspace import Workspace
@@ -35,6 +35,10 @@ from storage.study import Study
 
 SLIDER_COUNT = 6
 SLIDER_LIMIT = 3.0
+NOTHING_TO_TEST = (
+    "You show no clear taste with a name yet, so there is nothing to test. "
+    "Pick some more, or move a slider under Adjust."
+)
 
 Result = TypeVar("Result")
 Compare = Callable[[Prompt], Comparison]
@@ -170,7 +174,7 @@ class Previews:
                 used = {trial.prompt for trial in trials}
                 for comparison in (compare(prompt) for prompt in unseen if prompt not in used):
                     if comparison.personal.route == "base":
-                        raise StudioError(f"{NO_TASTE}, so there is nothing to test. {WAY_OUT}")
+                        raise StudioError(NOTHING_TO_TEST)
                     if comparison.personal.text != comparison.base.text:
                         trials = self._add_trial(person, comparison, trials)
                         break

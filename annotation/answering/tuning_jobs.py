@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from annotation.answering import adapters, model_card
 from annotation.answering.adapters import Checkpoints, Request
-from annotation.learning.person_fit import require_labels
+from annotation.learning.person_fit import AboutPerson, require_labels
 from annotation.runtime.jobs import Running
 from annotation.runtime.worker import ModelClient, Priority
 from annotation.workspace import Workspace
@@ -48,8 +48,9 @@ def start(
     with study.person_locks[person.id]:
         study.person(person.id)  # They may have been erased meanwhile.
         if space.jobs.active(person.id):
-            raise StudioError(
-                "A tuning job is already under way for this person. Wait for it, or cancel it."
+            raise AboutPerson(
+                "A tuning job is already under way for this person. Wait for it, or cancel it.",
+                "Your training is already under way. Wait for it, or cancel it.",
             )
         saved.save_request(request)
         return space.jobs.submit("tune", work, person.id, discard=saved.discard)
@@ -72,10 +73,9 @@ def resume(space: Workspace) -> list[Running[adapters.Tuning]]:
 def start_from_page(space: Workspace, person: Person, preset: str) -> None:
     machine = space.host.machine
     if preset == "paper" and (machine is None or machine.device == "cpu"):
-        raise StudioError(
-            "Without a GPU that would hold up everybody for hours. "
-            "Choose Refine, or use the tune command."
-        )
+        raise StudioError("Without a GPU that would hold up everybody for hours. Choose Refine.")
+    if not space.fitted(person).without_private().weights.any():
+        raise StudioError("There is nothing to train it on yet. Pick some more answers first.")
     start(space, space.client(), person, preset)
 
 

@@ -33,7 +33,15 @@ FULL_EFFECT = 1.5  # One this large fills three quarters of its side of the bar.
 
 IN_STUDY = "questionnaire"  # Beside the kinds of feedback, where evidence can come from.
 NO_TASTE = "No clear taste with a name has shown in the labels yet"
-WAY_OUT = "Label more, or move a slider."
+NO_PICKS = "You have made no picks yet. Make a few under Pick, and then come back."
+
+
+class AboutPerson(StudioError):
+    """A refusal that names a person, with other words for their own pages."""
+
+    def __init__(self, message: str, to_them: str) -> None:
+        super().__init__(message)
+        self.to_them = to_them
 
 
 @dataclass(frozen=True)
@@ -92,8 +100,9 @@ def require_labels(study: LiveStudy, person: Person) -> None:
         or profiles.corrections(study, person.id)
         or len(labels.choices(study, study.questionnaire, person.id))
     ):
-        raise StudioError(
-            f"{person.name} has no labels yet. Label a few pairs in the app, or import some."
+        raise AboutPerson(
+            f"{person.name} has no labels yet. Label a few pairs in the app, or import some.",
+            NO_PICKS,
         )
 
 
@@ -295,7 +304,8 @@ class Fitted:
     def require_taste(self) -> Taste:
         if self.taste is None:
             raise StudioError(
-                f"{NO_TASTE}, so {self.person.name} has no style to follow. {WAY_OUT}"
+                f"{NO_TASTE}, so {self.person.name} has no style to follow. "
+                "Label more, or move a slider."
             )
         return self.taste
 

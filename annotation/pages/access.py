@@ -7,7 +7,7 @@ A cookie holds either a person's secret or a worker id. Worker ids are known to 
 import inspect
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -21,6 +21,7 @@ from starlette.responses import Response
 from annotation import Studio, demo
 from annotation.answering.previews import Previews
 from annotation.labelling.people import returning_worker
+from annotation.learning.person_fit import AboutPerson
 from annotation.pages.voting import Voting
 from annotation.runtime import wire
 from annotation.runtime.live_study import LiveStudy
@@ -190,6 +191,8 @@ class Site:
         A `StudioError` becomes a toast, or is passed to `fallback`, which draws it into the page.
         """
 
+        worded = _in_second_person if role == "annotator" else nullcontext
+
         def arguments(request: gr.Request, inputs: tuple) -> tuple:
             person = self.require(dict(request.cookies), role)
             if role == "researcher":
@@ -201,7 +204,8 @@ class Site:
             def once(request: gr.Request, *inputs: Any) -> Any:
                 with _as_toast():
                     try:
-                        return function(*arguments(request, inputs))
+                        with worded():
+                            return function(*arguments(request, inputs))
                     except StudioError as error:
                         if fallback is None:
                             raise
@@ -210,7 +214,8 @@ class Site:
             def repeatedly(request: gr.Request, *inputs: Any) -> Iterator[Any]:
                 with _as_toast():
                     try:
-                        yield from function(*arguments(request, inputs))
+                        with worded():
+                            yield from function(*arguments(request, inputs))
                     except StudioError as error:
                         if fallback is None:
                             raise
@@ -221,6 +226,14 @@ class Site:
             return wrapper
 
         return decorate
+
+
+@contextmanager
+def _in_second_person() -> Iterator[None]:
+    try:
+        yield
+    except AboutPerson as error:
+        raise StudioError(error.to_them) from None
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import gradio as gr
 
 from annotation import users
-from annotation.answering import answers
+from annotation.answering import adapters, answers, model_card
 from annotation.answering.answers import Answerer, Comparison
 from annotation.answering.writing import Answer, Writing
 from annotation.display import person_charts
@@ -31,6 +31,7 @@ ROUTES = [
     ("My adapter", "adapter"),
     ("Best of 8", "best-of-n"),
 ]
+NO_ADAPTER = "You have no adapter yet. Train one under Take it, or choose another route."
 RETRY_TEMPERATURE = 0.8  # A second try has to differ from the first.
 FEEDBACK_LISTED = 30
 TITLE_LENGTH = 80
@@ -103,9 +104,7 @@ def build(site: Site, tab: gr.Tab) -> None:
             save_edit = gr.Button("Save", variant="primary", min_width=130)
             cancel_edit = gr.Button("Cancel", min_width=130)
     learned = panel(elem_id="learned")
-    prompt = gr.Textbox(
-        label="Your question", placeholder="How do I get better at remembering names?", max_lines=8
-    )
+    prompt = gr.Textbox(label="Your question", placeholder="Why is the sky blue?", max_lines=8)
     with gr.Row():
         button = gr.Button("Answer it both ways", variant="primary", scale=2, min_width=220)
         afresh = gr.Button("Start over", visible=False, min_width=140)
@@ -143,6 +142,13 @@ def build(site: Site, tab: gr.Tab) -> None:
             forget: gr.Button(visible=bool(choices)),
         }
 
+    def check_route(person: Person, chosen_route: str) -> None:
+        """Refused by a toast, as a note would still be on the page once they had trained one."""
+        if chosen_route == "adapter" and not (
+            adapters.latest(site.study, person) or model_card.can_fold_now(space, person)
+        ):
+            raise StudioError(NO_ADAPTER)
+
     def store(person: Person, given: Feedback) -> None:
         if owes_consent(site.study.settings, person):
             raise StudioError("Not saved: the study asks for your consent first, under Pick.")
@@ -160,6 +166,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     ) -> Iterator[dict]:
         asked = (before.turns if before and before.person_id == person.id else ()) + ask(text)
         answers.check_prompt(asked)
+        check_route(person, chosen_route)
         events = answers.streamed(space, person, lambda own: own.compare(asked, chosen_route))
         yield offering(None) | {
             earlier: html("answers.turns", asked),
@@ -171,10 +178,13 @@ def build(site: Site, tab: gr.Tab) -> None:
         for drawing, comparison in as_written(events):
             yield {pair: drawing}
             if comparison:
+                differ = comparison.personal.text != comparison.base.text
                 yield offering(reactions) | {
                     state: Conversation(person.id, asked, comparison.personal.text),
                     prompt: "",
-                    chart: drawn(person_charts.differences(comparison.differences)),
+                    chart: drawn(
+                        person_charts.differences(comparison.differences) if differ else None
+                    ),
                 }
 
     def thumb(rating: float) -> Callable:
@@ -191,6 +201,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         person: Person, conversation: Conversation | None, chosen_route: str
     ) -> Iterator[dict]:
         now = _theirs(conversation, person)
+        check_route(person, chosen_route)
 
         def write(own: Answerer) -> Answer:
             decoding = replace(own.decoding, temperature=RETRY_TEMPERATURE)

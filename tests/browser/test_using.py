@@ -32,7 +32,27 @@ def test_a_conversation_teaches_by_a_thumb_a_retry_an_edit_and_a_statement(
         ada.sees("#conversation", question)
         expect(page.get_by_label("Your question")).to_have_value("")
 
-    ada.tab("Your model")
+    for tabs, place in (
+        (["Your taste"], "#sentence"),
+        (["Your model", "Adjust"], "#adjust-notice"),
+        (["Blind test"], "#trial"),
+        (["Take it"], "#portable-prompt"),
+    ):
+        for tab in tabs:
+            ada.tab(tab)
+        ada.sees(place, "You have made no picks yet")
+    ada.sees("#tuning", "You have no adapter yet")
+    ada.check_accessible()
+
+    ada.tab("Ask")
+    ada.click("Details: other routes")
+    page.get_by_label("My adapter").check()
+    page.get_by_label("Your question").fill("Tea?")
+    ada.click("Answer it both ways")
+    ada.sees(".toast-wrap", "You have no adapter yet")
+    page.locator(".toast-close").click()
+    assert "no adapter" not in page.inner_text("#ask")  # It would outlast their training one.
+    page.get_by_label("Best available").check()
     ask("Tea?")
     assert kept() == []
     ada.click("Bad answer")

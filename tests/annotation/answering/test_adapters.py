@@ -6,6 +6,7 @@ import time
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -20,6 +21,7 @@ from annotation.runtime.worker import ModelClient
 from annotation.workspace import Workspace
 from fast_core.data import Decoding, Progress, ask, silent
 from fast_core.errors import Cancelled, StudioError
+from fast_core.models.engine import Server
 from fast_core.tuning import style_model
 from fast_core.tuning.presets import PRESETS, Round
 
@@ -243,7 +245,7 @@ def test_cancelling_or_erasing_leaves_nothing_to_resume(trainable, ada, after_on
 
 
 def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
-    trainable, ada, label, toy, tmp_path
+    trainable, ada, label, toy, tmp_path, faulty
 ):
     import torch
     from peft import AutoPeftModelForCausalLM
@@ -258,6 +260,11 @@ def test_an_adapter_is_folded_for_download_and_plain_peft_reads_it_as_we_do(
 
     Studio.within(space).teach()
     assert "adapter.zip" in tune_tab(space, ada)
+    with mock.patch.object(
+        space, "options", replace(space.options, server=Server(faulty.url, "sage"))
+    ):
+        assert "adapter.zip" in tune_tab(space, ada)
+        assert Studio.within(space).generate("Ada", "Tea?", "adapter").route == "adapter"
     profile, card = download(space, "Ada", folder)
     assert (profile["made"], profile["labels"], profile["tuning"]["model"]) == ("folded", 20, toy)
     assert "has not been tuned" in card
