@@ -111,15 +111,15 @@ def _empty_slider(number: int) -> gr.Slider:
     )
 
 
+def _within_limits(weight: float) -> float:
+    return min(max(weight, -previews.SLIDER_LIMIT), previews.SLIDER_LIMIT)
+
+
 def _filled_slider(slider: Slider) -> gr.Slider:
     label = f"{slider.feature}: {slider.low} ↔ {slider.high}"
     if slider.value != slider.learned:
         label += f" (was {slider.learned:+.2f})"
-    return gr.Slider(
-        value=min(max(round(slider.value, 2), -previews.SLIDER_LIMIT), previews.SLIDER_LIMIT),
-        label=label,
-        visible=True,
-    )
+    return gr.Slider(value=_within_limits(round(slider.value, 2)), label=label, visible=True)
 
 
 def _adjust_tab(site: Site, tab: gr.Tab) -> None:
@@ -171,11 +171,13 @@ def _adjust_tab(site: Site, tab: gr.Tab) -> None:
 
     def mover(index: int) -> Callable:
         @site.handler("annotator")
-        def move_slider(person: Person, keys: list[int], value: float | None) -> float:
-            if value is not None and index < len(keys):  # The box is empty while it is retyped.
-                previews.set_sliders(site.study, person, {keys[index]: value})
+        def move_slider(person: Person, keys: list[int], typed: float | None) -> dict:
+            weight = _within_limits(typed or 0)  # As Gradio shows it once the box is left.
+            if index < len(keys):
+                previews.set_sliders(site.study, person, {keys[index]: weight})
                 site.previews.stop(person)
-            return time.monotonic()
+            corrected = {controls[index]: weight} if typed and typed != weight else {}
+            return corrected | {changes: time.monotonic()}
 
         return move_slider
 
@@ -189,7 +191,9 @@ def _adjust_tab(site: Site, tab: gr.Tab) -> None:
     on([prompt.input], change_question, outputs=[changes])
     press(reset, reset_sliders, [prompt], outputs)
     for index, control in enumerate(controls):
-        on([control.input], mover(index), [feature_keys, control], [changes])
+        # Gradio's preprocessing would refuse a number out of range, and leave it in the box.
+        inputs = [feature_keys, control]
+        on([control.input], mover(index), inputs, [changes, control], preprocess=False)
     # Apart from the moves, so that one is saved at once while an answer is still being written.
     on([changes.change], preview, [prompt], [pair])
 
@@ -268,8 +272,8 @@ def _take_tab(site: Site, tab: gr.Tab) -> None:
     heading("As an add-on for the model", "An adapter: a small file that makes it write your way.")
     status = panel(elem_id="tuning")
     with gr.Row():
-        start = gr.Button("Train it", variant="primary", elem_id="tune")
-        cancel = gr.Button("Cancel", interactive=False)
+        start = gr.Button("Train it", variant="primary", elem_id="tune", min_width=130)
+        cancel = gr.Button("Cancel", interactive=False, min_width=130)
     with gr.Accordion("Details of the training", open=False):
         panel(html("research.hint", REFINING))
         preset = gr.Radio(PRESETS, value="quick", label="Preset", container=False)

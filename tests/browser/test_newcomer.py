@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from annotation import importing
 from fast_core.models.downloading import TRIAL
 from fast_core.tuning.presets import PRESETS
+from storage import profiles
 
 pytestmark = pytest.mark.usefixtures("no_researcher")
 
@@ -18,6 +19,15 @@ JARGON = re.compile(r"held-out|bayesian|nats|float32|bfloat16|SmolLM|MiniLM", re
 ANSWER_IS_LONGER = """
 size => document.querySelector("#adjusted .current .rich")?.innerText.length > size
 """
+CUT_TABS = """() => [...document.querySelectorAll("[role=tab]")]
+  .filter((tab) => tab.scrollWidth > tab.clientWidth).map((tab) => tab.textContent)"""
+# Scrolls a slider's label under the pinned answer, and tells which of the two is drawn on top.
+ANSWER_COVERS_A_LABEL = """() => {
+  const label = document.querySelector("#adjusting .head label span");
+  scrollBy(0, label.getBoundingClientRect().top - 20);
+  const box = label.getBoundingClientRect();
+  return adjusted.contains(document.elementFromPoint(box.left + 5, box.top + 5));
+}"""
 
 
 def brevity(text):
@@ -75,6 +85,7 @@ def test_the_ways_on_from_the_reveal(space, serve, visit, label):
     ada.sees("#profile", re.compile(r"of 14\s*choices forecast"))
     ada.sees("#weights", "Length")
     expect(page.get_by_text("Highest: long and thorough")).to_be_visible()
+    ada.check_accessible()
 
     ada.click("Not quite you?")
     answer = page.locator("#adjusted .current .rich")
@@ -85,6 +96,19 @@ def test_the_ways_on_from_the_reveal(space, serve, visit, label):
     page.get_by_role("slider").last.scroll_into_view_if_needed()
     assert page.evaluate("scrollY") > 200
     expect(answer).to_be_in_viewport(ratio=0.5)
+    page.set_viewport_size({"width": 320, "height": 640})
+    assert page.evaluate(ANSWER_COVERS_A_LABEL)
+    assert page.evaluate(CUT_TABS) == []
+
+    box = page.get_by_role("spinbutton", name="Length").first
+    box.fill("-7")
+    expect(box).to_have_value("-3")
+    assert list(profiles.corrections(space.study, person.id).values()) == [-3]
+    box.fill("")
+    box.blur()
+    expect(page.locator("#adjusted .reasons")).to_have_count(0)
+    expect(box).to_have_value("0")
+    assert list(profiles.corrections(space.study, person.id).values()) == [0]
     ada.click("Back to what was learned")
     expect(answer).to_have_text(short, use_inner_text=True)
 
