@@ -4,7 +4,7 @@ import gradio as gr
 
 from annotation import demo
 from annotation.display import people_charts
-from annotation.display.templates import html
+from annotation.display.templates import asset, html
 from annotation.labelling.people import set_name_hidden
 from annotation.pages import address
 from annotation.pages.access import Site
@@ -20,7 +20,8 @@ def page(site: Site) -> gr.Blocks:
         stream_warning(site)
         with gr.Row(elem_id="stage"):
             with gr.Column(scale=1, min_width=240):
-                panel(html("room.invitation", f"{site.url}/", address.reaches_phones(site.url)))
+                reachable = address.reaches_phones(site.url)
+                panel(html("room.invitation", f"{site.url}/", reachable, asset("room.css")))
             with gr.Column(scale=3):
                 taste_map = plot("taste-map")
         cards = panel(elem_id="room")
@@ -29,7 +30,7 @@ def page(site: Site) -> gr.Blocks:
             with gr.Row():
                 hide = gr.Button("Hide or show their name")
                 ask_reset = gr.Button("Start a fresh room…")
-                undo_reset = gr.Button("Bring back the last room")
+                bring_back = gr.Button("Bring back the last room")
             with gr.Row(visible=False) as confirmation:
                 panel(note(RESET_WARNING))
                 reset = gr.Button("Yes, end this room", variant="stop")
@@ -47,7 +48,7 @@ def page(site: Site) -> gr.Blocks:
             guests = [(demo.shown_name(guest), guest.id) for guest in demo.guests(study)]
             chart = None
             if tastes:
-                chart = people_charts.taste_map(tastes, height=440, least_width=680, font_size=17)
+                chart = people_charts.taste_map(tastes, height=410, least_width=680, font_size=17)
             updates = {
                 taste_map: drawn(chart),
                 cards: html("room.cards", demo.cards(analysis, tastes), len(guests)),
@@ -79,10 +80,11 @@ def page(site: Site) -> gr.Blocks:
             return gr.Row(visible=False), gr.Dropdown(value=None)
 
         @site.handler("researcher")
-        def bring_room_back() -> None:
-            demo.undo_reset(study)
+        def bring_room_back() -> gr.Dropdown:
+            demo.bring_back(study)
             space.refit()
-            tell("The last room is back, with anybody who has joined since.")
+            tell("The last room is back. Press again to swap it for the guests who have just left.")
+            return gr.Dropdown(value=None)
 
         outputs = [taste_map, cards, who, seen, listed]
         on([blocks.load, timer.tick], show_room, [seen, listed], outputs)
@@ -90,5 +92,5 @@ def page(site: Site) -> gr.Blocks:
         press(ask_reset, show_confirmation, outputs=[confirmation])
         press(keep, keep_room, outputs=[confirmation])
         press(reset, reset_room, outputs=[confirmation, who])
-        press(undo_reset, bring_room_back)
+        press(bring_back, bring_room_back, outputs=[who])
     return blocks
