@@ -31,6 +31,24 @@ def choose_feature(boss, name):
     expect(boss.page.locator("#edit-feature").get_by_label("Name")).to_have_value(name)
 
 
+def hold_back_a_reply(page, handler):
+    """Wait for the handler's next call, and keep its reply from the page until told."""
+    events = page.evaluate("gradio_config.dependencies")
+    [number] = [event["id"] for event in events if event["api_name"] == handler]
+    held = []
+
+    def hold(route):
+        if held or route.request.post_data_json["fn_index"] != number:
+            route.continue_()
+        else:
+            held.append((route, route.fetch()))
+            page.evaluate("window.isHeld = true")
+
+    page.route("**/queue/join*", hold)
+    page.wait_for_function("window.isHeld")
+    return lambda: held[0][0].fulfill(response=held[0][1])
+
+
 def test_a_second_press_of_drop_takes_nothing_and_every_change_can_be_undone(space, open_tab):
     at_first = names(space)
     boss = open_tab("Features")
@@ -74,6 +92,7 @@ def test_a_new_feature_is_in_sight_and_chosen_before_it_is_scored(space, open_ta
     form = page.locator("#add-feature")
     for field, words in (("Name", "Food"), ("Low end", "no food"), ("High end", "about cooking")):
         form.get_by_label(field).fill(words)
+    let_through = hold_back_a_reply(page, "follow_features")
     boss.click("Add feature")
     row = page.locator("#features tr", has_text="about cooking")
     expect(row).to_contain_text("Food new")
@@ -81,6 +100,7 @@ def test_a_new_feature_is_in_sight_and_chosen_before_it_is_scored(space, open_ta
     expect(page.get_by_label("Feature", exact=True)).to_have_value("Food")
     expect(form.get_by_label("Name")).to_have_value("")
     boss.sees("#ends", "not in yet")
+    let_through()  # From before the change, so it must not end the waiting.
 
     boss.click("Rename, edit or drop it")
     typed = page.locator("#edit-feature").get_by_label("Name")

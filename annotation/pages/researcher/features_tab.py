@@ -1,6 +1,6 @@
 """The features: look into each, add, edit or drop one, and undo any change."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 import gradio as gr
 
@@ -8,6 +8,7 @@ from annotation import Studio
 from annotation.display import study_charts
 from annotation.display.templates import html
 from annotation.learning import feature_history, feature_sets
+from annotation.learning.analysis import Scored
 from annotation.learning.feature_history import FeatureList
 from annotation.learning.feature_sets import Wording
 from annotation.pages.access import Site
@@ -25,17 +26,12 @@ DISCOVERY_HINT = (
 )
 SHOW_THE_LAST_ROW = """() => requestAnimationFrame(() =>
     document.querySelector("#features tbody tr:last-child")?.scrollIntoView({block: "center"}))"""
+START = "() => ({__type__: 'update', active: true})"
 # A redraw that ran beside a change would draw the tab as it was before.
 ONE_AT_A_TIME = {"concurrency_id": "features", "concurrency_limit": 1}
 EXAMPLES_HINT = (
     "Optional, and one a line. Four or five examples, if you give them, decide the scores."
 )
-
-
-@dataclass(frozen=True)
-class Versions:
-    latest: int
-    scored: int
 
 
 def _form() -> list[gr.Textbox]:
@@ -63,6 +59,17 @@ def _wording(
 
 def _title(feature_set: FeatureSet) -> str:
     return " ".join([f"{feature_set.version}:", *feature_set.notes[:1]])
+
+
+def _called(listing: FeatureList, name: str | None) -> Feature | None:
+    """No other feature ever stands in for one that is gone."""
+    return next((one for one in listing.feature_set.features if one.name == name), None)
+
+
+def _stamp(latest: FeatureSet, scored: Scored, name: str | None) -> str:
+    """It changes whenever the table, the charts or the chosen feature's examples would."""
+    texts = scored.questionnaire.content_id, scored.in_use.tobytes()
+    return str(hash((latest, scored.feature_set, texts, scored.unrated, name)))
 
 
 def build(site: Site, tab: gr.Tab) -> None:
@@ -99,11 +106,14 @@ def build(site: Site, tab: gr.Tab) -> None:
         )
         matrix = plot("correlations")
     timer = gr.Timer(2, active=False)
-    shown = gr.State(None)  # The `Versions` that were last drawn.
+    # The `_stamp` of what is drawn. It is kept in the page, so a late or lost reply is put right.
+    shown = gr.Textbox(visible=False)
+    # The set that the lists and the form were filled from. Filling them twice would wipe typing.
+    listed = gr.State(None)
     # The chosen feature's name. The list's own value is stale while a renaming is on its way back.
     chosen = gr.State(None)
     outputs = [table, body, undo, former, earlier, which, save, drop, histogram, ends, matrix]
-    outputs += [timer, shown, chosen, *add_form, *edit_form]
+    outputs += [shown, listed, chosen, *add_form, *edit_form]
 
     def latest() -> FeatureSet:
         return features.load(study) or space.caches.ready().scored.feature_set
@@ -111,12 +121,7 @@ def build(site: Site, tab: gr.Tab) -> None:
     def current_listing() -> FeatureList:
         return feature_history.listing(study, space.caches.ready().scored)
 
-    def called(name: str | None) -> Feature | None:
-        """No other feature ever stands in for one that is gone."""
-        return next((feature for feature in latest().features if feature.name == name), None)
-
-    def scores_of(feature: Feature | None) -> dict:
-        scored = space.caches.ready().scored
+    def scores_of(feature: Feature | None, scored: Scored) -> dict:
         keys = [other.key for other in scored.features]
         if feature is None or feature.key not in keys:
             message = (
@@ -129,29 +134,32 @@ def build(site: Site, tab: gr.Tab) -> None:
             ends: html("profile.ends", feature, *feature_history.extremes(scored, column)),
         }
 
-    def one_feature(name: str | None) -> dict:
-        feature = called(name)
+    def view(listing: FeatureList, name: str | None) -> dict:
+        """All that nobody types in or chooses from, so it can be drawn again at any time."""
+        scored = listing.scored
+        names = [feature.name for feature in scored.features if feature.named]
+        return {
+            **scores_of(_called(listing, name), scored),
+            table: html("research.feature_list", listing) + html("profile.provenance", scored),
+            body: gr.Column(visible=True),
+            matrix: drawn(study_charts.correlations(names, listing.between)),
+            shown: _stamp(listing.feature_set, scored, name),
+        }
+
+    def one_feature(name: str | None, listing: FeatureList | None = None) -> dict:
+        listing = listing or current_listing()
+        feature = _called(listing, name)
+        name = feature.name if feature else None
         texts = [""] * len(edit_form)
         if feature:
             texts = [feature.name, feature.question, feature.low, feature.high]
             texts += feature_sets.example_lines(feature)
         return {
             **dict(zip(edit_form, texts, strict=True)),
-            **scores_of(feature),
-            chosen: name if feature else None,
+            **view(listing, name),
+            chosen: name,
             save: gr.Button(interactive=feature is not None),
             drop: gr.Button(interactive=feature is not None),
-        }
-
-    def scored_parts(listing: FeatureList) -> dict:
-        scored = listing.scored
-        versions = Versions(latest=listing.feature_set.version, scored=scored.feature_set.version)
-        names = [feature.name for feature in scored.features if feature.named]
-        return {
-            table: html("research.feature_list", listing) + html("profile.provenance", scored),
-            matrix: drawn(study_charts.correlations(names, listing.between)),
-            timer: gr.Timer(active=True),
-            shown: versions,
         }
 
     def everything(name: str | None) -> dict:
@@ -160,28 +168,27 @@ def build(site: Site, tab: gr.Tab) -> None:
         names = [feature.name for feature in listing.feature_set.features]
         versions = [(_title(old), old.version) for old in listing.history]
         return {
-            **scored_parts(listing),
-            **one_feature(name),
-            body: gr.Column(visible=True),
+            **one_feature(name, listing),
             undo: gr.Button(interactive=listing.can_undo),
             former: gr.Dropdown([feature.name for feature in listing.former], value=None),
             earlier: gr.Dropdown(versions, value=None),
             which: gr.Dropdown(names, value=name if name in names else None),
+            listed: listing.feature_set,
         }
 
-    @site.handler("researcher", lambda text: {table: note(text), timer: gr.Timer(active=True)})
-    def redraw(name: str | None, drawn_versions: Versions | None) -> dict:
-        # Asked first: a job that ends between the two questions must still be waited for.
-        busy = bool(space.jobs.active(kind="prepare"))
-        versions = Versions(latest().version, space.caches.ready().scored.feature_set.version)
-        if drawn_versions is None:
-            first = latest().features[:1]
-            return everything(first[0].name if first else None)
-        if versions.latest != drawn_versions.latest:
+    def waiting(error: StudioError) -> dict:
+        return {table: note(error), body: gr.Column(visible=False), shown: ""}
+
+    @site.handler("researcher", waiting)
+    def follow_features(name: str | None, listed_set: FeatureSet | None, stamp: str | None) -> dict:
+        feature_set = latest()
+        if listed_set is None and feature_set.features:
+            name = feature_set.features[0].name
+        if feature_set != listed_set:
             return everything(name)
-        if versions.scored != drawn_versions.scored:  # What is being typed is left alone.
-            return scored_parts(current_listing()) | scores_of(called(name))
-        return {timer: gr.Timer(active=busy or versions.scored != versions.latest)}
+        if _stamp(feature_set, space.caches.ready().scored, name) != stamp:
+            return view(current_listing(), name)
+        return gr.skip()
 
     def done(changed: FeatureSet, name: str | None) -> dict:
         tell(changed.notes[0])
@@ -225,12 +232,14 @@ def build(site: Site, tab: gr.Tab) -> None:
         return done(job.follow(silent), name)
 
     @site.handler("researcher")
-    def discover_afresh() -> gr.Timer:
+    def discover_afresh() -> None:
         space.jobs.submit("prepare", lambda report: Studio.within(space, report).discover())
         tell("Discovery has started. Your edits are kept, and Undo takes it back.")
-        return gr.Timer(active=True)
 
-    on([tab.select, timer.tick], redraw, [chosen, shown], outputs, **ONE_AT_A_TIME)
+    # No reply may stop the timer. One from before a change can reach the page after the change's.
+    tab.select(None, outputs=[timer], js=START)
+    known = [chosen, listed, shown]
+    on([tab.select, timer.tick], follow_features, known, outputs, **ONE_AT_A_TIME)
     on([which.input], site.handler("researcher")(one_feature), [which], outputs, **ONE_AT_A_TIME)
     added = press(add, add_feature, add_form, outputs, **ONE_AT_A_TIME)
     added.success(None, js=SHOW_THE_LAST_ROW)
@@ -243,4 +252,4 @@ def build(site: Site, tab: gr.Tab) -> None:
         (again, second_round, [chosen]),
     ):
         press(button, handler, inputs, outputs, **ONE_AT_A_TIME)
-    press(afresh, discover_afresh, outputs=[timer])
+    press(afresh, discover_afresh)

@@ -39,31 +39,31 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
             outcome = panel(elem_id="outcome")
     table = panel(elem_id="overview")
     timer = gr.Timer(REFRESH_SECONDS)
-    # The study's revision when the table was drawn. A `State` would move on if the reply were lost.
+    # What the table and the list were drawn from. A `State` would miss a late or a lost reply.
     seen = gr.Number(-1, visible=False)
-    listed = gr.State([])
+    listed = gr.Textbox(visible=False)
     asked = gr.State(None)  # The action that the question is about, and the id of whom it names.
 
-    def redraw(seen_revision: int, listed_people: list, urgent: bool) -> dict:
+    def redraw(seen_revision: int, listed_people: str | None, urgent: bool) -> dict:
         overview = live.since(seen_revision, urgent)
         if overview is None:
-            return {seen: seen_revision}
+            return gr.skip()
         updates = {
             table: html("research.overview", overview, study.settings.open),
             seen: overview.revision,
         }
         # The list is left alone unless it changed, or it would close under the researcher's hand.
         names = sorted((one.person.name for one in overview.annotators), key=typing_order)
-        if names != listed_people:
-            updates |= {who: gr.Dropdown(names), listed: names}
+        if (stamp := str(hash(tuple(names)))) != listed_people:
+            updates |= {who: gr.Dropdown(names), listed: stamp}
         return updates
 
     @site.handler("researcher")
-    def show_overview(seen_revision: int, listed_people: list) -> dict:
+    def show_overview(seen_revision: int, listed_people: str | None) -> dict:
         return redraw(seen_revision, listed_people, urgent=True)
 
     @site.handler("researcher")
-    def follow_overview(seen_revision: int, listed_people: list) -> dict:
+    def follow_overview(seen_revision: int, listed_people: str | None) -> dict:
         return redraw(seen_revision, listed_people, urgent=seen_revision < 0)
 
     def named(name: str | None) -> Person:
