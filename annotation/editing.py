@@ -38,17 +38,16 @@ def describe(removal: Removal) -> tuple[str, list[str]]:
     )
     notes = []
     if removal.adapters:
-        notes.append(f"Those people have {removal.adapters:,} adapters, which go with them.")
+        notes.append(f"{counted(removal.adapters, 'adapter goes', 'adapters go')} too.")
     if removal.edits:
-        notes.append(
-            f"Its {removal.edits:,} changes to stored labels, texts and marks are taken back."
-        )
+        changes = counted(removal.edits, "change is", "changes are")
+        notes.append(f"In stored labels, texts and marks, {changes} taken back.")
     if removal.features:
         notes.append("Its features give way to the earlier ones, unless they were changed since.")
     if removal.shared_labels:
         notes.append(
-            f"{removal.shared_labels:,} of its labels stay: another import has them too, "
-            "or they were changed in the app."
+            f"{counted(removal.shared_labels, 'label stays', 'labels stay')}: shared with "
+            "another import, or changed in the app."
         )
     if removal.labels_set_aside:
         notes.append(
@@ -152,7 +151,7 @@ def edit(space: Workspace, key: int | None, place: int, text: str) -> StoredQues
         old = question(study, key)
         questionnaire = study.questionnaire
         if not 0 <= place < len(old.texts):
-            raise StudioError(f"That question has {len(old.responses)} responses.")
+            raise StudioError(f"That question has {counted(len(old.responses), 'response')}.")
         if text == old.texts[place]:
             return old
         kind: edits.Kind

@@ -23,17 +23,27 @@ from storage.people import Origin
 from storage.questions import BUILT_IN
 
 SKIPPED_SHOWN = 10
-# By the count in `Added` that each reports.
+# By the count in `Added` that each reports: the words for one, for several, and the rest.
 _NOTES = {
-    "known": "{:,} labelled rows were already in the study, and changed nothing.",
-    "replaced": "{:,} labels replace another that the same person had on the same responses.",
-    "repeats": (
-        "{:,} labels are on a pair that the same person labelled again; the later one counts."
+    "known": (
+        "labelled row was",
+        "labelled rows were",
+        "already in the study, and changed nothing.",
     ),
-    "withdrawn": "{:,} labels were taken back, as their rows are now withdrawn.",
-    "outdated": "{:,} labels were changed in the app since, and those changes stand.",
-    "excluded": "{:,} people are marked `excluded`, and left out of analyses.",
-    "retired": "{:,} questions were retired, as `question_retired` says.",
+    "replaced": (
+        "label replaces",
+        "labels replace",
+        "another that the same person had on the same responses.",
+    ),
+    "repeats": (
+        "label is",
+        "labels are",
+        "on a pair that the same person labelled again; the later one counts.",
+    ),
+    "withdrawn": ("label was", "labels were", "taken back, as the file now says withdrawn."),
+    "outdated": ("label was", "labels were", "changed in the app since, and that stands."),
+    "excluded": ("person is", "people are", "marked `excluded`, and left out of analyses."),
+    "retired": ("question was", "questions were", "retired, as `question_retired` says."),
 }
 
 
@@ -84,7 +94,7 @@ class Imported:
             )
         if not added.features:
             return rows
-        features = f"The study now has the file's {added.features} features."
+        features = f"The study now has the file's {counted(added.features, 'feature')}."
         return f"{rows} {features}" if added.responses or added.labels else features
 
 
@@ -167,7 +177,11 @@ def import_reading(space: Workspace, reading: Reading, source: str, options: Opt
     questionnaire = study.questionnaire
     response_counts = [len(questionnaire.members[place]) for place in questionnaire.in_study]
 
-    notes = [note.format(count) for name, note in _NOTES.items() if (count := vars(added)[name])]
+    notes = [
+        f"{counted(count, one, many)} {rest}"
+        for name, (one, many, rest) in _NOTES.items()
+        if (count := vars(added)[name])
+    ]
     if added.erased:
         notes.append(
             f"The rows of {listed(added.erased)} were left out, as they were erased from this "
@@ -182,17 +196,17 @@ def import_reading(space: Workspace, reading: Reading, source: str, options: Opt
         )
     if bare := response_counts.count(0):
         notes.append(
-            f"{bare:,} prompts have no responses. "
+            f"{counted(bare, 'prompt has', 'prompts have')} no responses. "
             "The model writes them when the study is next served or scored."
         )
     if single := response_counts.count(1):
         notes.append(
-            f"{single:,} prompts have one response and so nothing to compare; "
-            "`fast-studio write` adds more."
+            f"{counted(single, 'prompt has', 'prompts have')} one response and so nothing to "
+            "compare; `fast-studio write` adds more."
         )
     notes += reading.remarks
     if reading.skipped:
-        notes.append(f"{len(reading.skipped):,} bad rows were left out.")
+        notes.append(f"{counted(len(reading.skipped), 'bad row was', 'bad rows were')} left out.")
         notes += reading.skipped[:SKIPPED_SHOWN]
     if was_built_in and added.questions:
         notes.append(

@@ -15,6 +15,7 @@ from pathlib import Path
 import duckdb
 
 from fast_core.errors import StudioError
+from fast_core.text import counted
 from storage.database import CONFIG, DATABASE, check_damage, check_place
 from storage.scratch import SCRATCH, AlreadyExists, Scratch, remove
 from storage.study import (
@@ -38,7 +39,8 @@ class Contents:
     adapters: int
 
     def __str__(self) -> str:
-        return f"{self.people:,} people, {self.labels:,} labels and {self.adapters:,} adapters"
+        people = counted(self.people, "person", "people")
+        return f"{people}, {counted(self.labels, 'label')} and {counted(self.adapters, 'adapter')}"
 
 
 def contents(study: Study) -> Contents:

@@ -18,6 +18,7 @@ from fast_core.errors import StudioError
 from fast_core.evaluation.accuracy import Texts, estimator, outcomes
 from fast_core.features import catalogue, relevance
 from fast_core.reward.farm import Choices, joined
+from fast_core.text import counted
 
 
 def _texts_for(bench: Bench, method: str) -> Texts:
@@ -83,7 +84,8 @@ def _table(
         predict = _from_scores if method in BASELINES else _by_a_model
         found = []
         for number, test in enumerate(tests):
-            stage = f"Predicting: {PREDICTORS[method]}, split {number + 1}, {size} labels"
+            part = f"split {number + 1}, {counted(size, 'label')}"
+            stage = f"Predicting: {PREDICTORS[method]}, {part}"
             if len(test):
                 found += predict(bench, method, bench.splits[number].train(size), test, stage)
         width = tested.shown.shape[1]

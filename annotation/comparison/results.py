@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from fast_core.comparison.plans import METHODS, Cost
 from fast_core.evaluation.accuracy import Estimate
-from fast_core.text import as_markdown
+from fast_core.text import as_markdown, counted
 from fast_core.tuning.presets import Tuned
 from storage import jobs
 from storage.study import Study
@@ -142,7 +142,7 @@ def _head_to_head(predictions: Sequence[Predicted]) -> Table:
 
 def _sweep(predictions: Sequence[Predicted]) -> Table:
     sizes = dict.fromkeys(row.labels for row in predictions)
-    rows = [("method", *(f"{size} labels" for size in sizes))]
+    rows = [("method", *(counted(size, "label") for size in sizes))]
     for method in dict.fromkeys(row.method for row in predictions):
         accuracies = [_shown(row.accuracy) for row in predictions if row.method == method]
         rows.append((METHODS[method], *accuracies))

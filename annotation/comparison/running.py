@@ -25,6 +25,7 @@ from fast_core.comparison.plans import (
     default_plan,
 )
 from fast_core.errors import StudioError
+from fast_core.text import counted
 from storage import jobs
 from storage.study import now
 
@@ -128,17 +129,20 @@ def _about_generators(contest: Contest) -> str:
     plan = contest.bench.plan
     tuning = plan.effort.tuning
     return (
-        f"{len(contest.people)} people, {plan.model_labels[-1]} labels each, "
-        f"{len(contest.prompts)} test prompts, answers of up to {plan.effort.decoding.max_tokens} "
-        f"tokens; {tuning.rounds} rounds of {tuning.plain_samples + tuning.steered_samples} "
+        f"{counted(len(contest.people), 'person', 'people')}, "
+        f"{counted(plan.model_labels[-1], 'label')} each, "
+        f"{counted(len(contest.prompts), 'test prompt')}, "
+        f"answers of up to {plan.effort.decoding.max_tokens} tokens; "
+        f"{counted(tuning.rounds, 'round')} of {tuning.plain_samples + tuning.steered_samples} "
         f"samples on up to {tuning.prompts} prompts; best of {plan.effort.best_of}"
     )
 
 
 def _about_predictors(plan: Plan, predictions: Sequence[Predicted]) -> str:
     return (
-        f"{len(predictions[0].by_person)} people; head to head on {plan.model_splits} of "
-        f"{plan.splits} splits, with up to {plan.test_labels} test picks a person; "
+        f"{counted(len(predictions[0].by_person), 'person', 'people')}; "
+        f"head to head on {plan.model_splits} of {counted(plan.splits, 'split')}, "
+        f"with up to {plan.test_labels} test picks a person; "
         "the sweep on every split and every test pick"
     )
 

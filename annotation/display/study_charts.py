@@ -19,6 +19,7 @@ from annotation.display.chart_layout import (
 )
 from fast_core.comparison.plans import FAST, METHODS
 from fast_core.evaluation.accuracy import OURS, Estimate, Result
+from fast_core.text import counted
 
 MOST_FIGURES = 6
 
@@ -142,7 +143,8 @@ def figures(results: Results) -> dict[str, go.Figure]:
     if results.predictions:
         most = max(row.labels for row in results.predictions)
         at_most = {row.method: row.accuracy for row in results.predictions if row.labels == most}
-        charts[f"Predicting choices from {most} labels"] = intervals(at_most, "held-out accuracy")
+        title = f"Predicting choices from {counted(most, 'label')}"
+        charts[title] = intervals(at_most, "held-out accuracy")
     if results.sweep:
         curves: dict[str, dict[int, float]] = defaultdict(dict)
         for row in results.sweep:

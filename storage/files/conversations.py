@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fast_core.data import Message, Prompt
+from fast_core.text import counted
 from storage.files.table import MAX_TEXT_CHARACTERS, BadRow, compact, quote
 
 _ROLES = {
@@ -121,7 +122,8 @@ def joined(earlier: Prompt, later: Prompt) -> Prompt:
 def interleave(questions: Sequence[str], answers: Sequence[str]) -> Prompt:
     """Make a conversation of the user's turns in one list and a model's answers in another."""
     if len(questions) != len(answers):
-        raise BadRow(f"it has {len(questions)} turns in the prompt and {len(answers)} in a reply.")
+        asked = counted(len(questions), "turn")
+        raise BadRow(f"it has {asked} in the prompt and {len(answers)} in a reply.")
     turns: list[Message] = []
     for question, answer in zip(questions, answers, strict=True):
         turns += [Message("user", question), Message("assistant", answer)]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from fast_core import data
 from fast_core.data import Columns, FeedbackKind, Message, Prompt, Row, ask
 from fast_core.errors import StudioError
+from fast_core.text import counted
 from storage.files import choices
 from storage.files.choices import (
     CODE,
@@ -116,7 +117,8 @@ def list_of_votes(table: Table) -> Table | None:
         elif is_blank(names):  # Then a place in the list is taken for a person.
             names = [f"voter {number + 1}" for number in range(len(given))]
         elif len(names := names if isinstance(names, list) else [names]) != len(given):
-            raise BadRow(f"it has {len(given)} votes in {quote(column)} and {len(names)} names.")
+            voted, named = counted(len(given), "vote"), counted(len(names), "name")
+            raise BadRow(f"it has {voted} in {quote(column)} and {named}.")
         if not given:
             yield rest
         for name, vote in zip(names, given, strict=True):

@@ -10,6 +10,7 @@ from itertools import chain, islice, zip_longest
 from typing import IO, Any
 
 from fast_core.errors import StudioError
+from fast_core.text import counted
 from storage.files.columns import field_of
 from storage.files.table import (
     MAX_RECORD_CHARACTERS,
@@ -58,7 +59,8 @@ def _records(rows: _Rows, header_at: int) -> Records:
             yield place, row
         elif any(map(str.strip, row[width:])):
             advice = "a text that holds the separator needs double quotes around it"
-            yield place, BadRow(f"it has {len(row)} cells and the header has {width}; {advice}.")
+            cells = counted(len(row), "cell")
+            yield place, BadRow(f"it has {cells} and the header has {width}; {advice}.")
         elif any(map(str.strip, row)) and not (width > 1 and row[1:] == header[1:]):
             record: Record = {name: cell or None for name, cell in zip(names, row, strict=False)}
             yield place, apply_notes(record)

@@ -117,7 +117,7 @@ def test_a_backup_restores_every_row_and_file_and_the_folder_can_be_moved(tmp_pa
     with closing(Study(tmp_path / "first")) as study:
         rows = every_row(study)
         files = adapter_files(study)
-        assert backups.back_up(study, backup).adapters == 1
+        assert str(backups.back_up(study, backup)).endswith(" and 1 adapter")
         with pytest.raises(StudioError, match="already exists"):
             backups.back_up(study, backup)
     assert backup.stat().st_mode & 0o077 == 0

@@ -78,7 +78,7 @@ def test_a_withdrawn_row_takes_its_stored_label_back(empty, bring, exported, pai
     bring(pairs(["chess"], status="approved"))
     imported = bring(pairs(["chess"], ["Bo"], status="rejected"))
     assert [one["annotator"] for one in exported()] == ["Ada"]
-    assert "1 labels were taken back" in " ".join(imported.notes)
+    assert "1 label was taken back" in " ".join(imported.notes)
     Studio.within(empty).undo_import(2)
     assert [one["annotator"] for one in exported()] == ["Ada", "Bo"]
     bring(pairs(["chess"], ["Bo"], status="rejected"))

@@ -107,7 +107,7 @@ def test_zero_beside_numbered_responses_is_read_only_as_the_user_says(save, refu
         ([{"prompt": "?", "answers": [*"xyz"], "ranking": [2, 3, 1]}], "each response's rank, or"),
         ([PAIR | {"winner": TURNS}], "where a text"),
         ([PAIR | {"score_a": "good", "score_b": 1}], "'good' is not a number"),
-        ([PAIR | {"votes": ["a", "b"], "rater": "Ann"}], "2 votes in 'votes' and 1 names"),
+        ([PAIR | {"votes": ["a", "b"], "rater": "Ann"}], "2 votes in 'votes' and 1 name."),
         ([{"instance_id": 1, "user_id": "Ann", "labels": {"q": {"A": "true"}}}], "Potato export"),
         ("Ann,Why?,x,y,1\nannotator,prompt,a,b,code\nBo,Why?,x,y,1\n", "above its header"),
     ],
