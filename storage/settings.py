@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from fast_core.data import content_id
-from fast_core.errors import StudioError
+from fast_core.errors import BadField, StudioError
 from storage.people import Completion
 from storage.study import Study
 
@@ -67,9 +67,8 @@ def change(study: Study, **changes: Any) -> Settings:
         checked = TypeAdapter(Settings).validate_python(vars(changed))
     except ValidationError as error:
         problem = error.errors()[0]
-        raise StudioError(
-            f"The setting {problem['loc'][0]} was not changed. {problem['msg']}."
-        ) from None
+        advice = "it needs a whole number" if problem["type"].startswith("int_") else problem["msg"]
+        raise BadField(str(problem["loc"][0]), f"{advice}.") from None
     if not re.fullmatch(r"(https?://[^\s/]\S*)?", checked.completion_url):
         raise StudioError(
             "The settings were not changed. Write the completion address in full, with no spaces, "

@@ -57,11 +57,21 @@ def test_a_transaction_that_fails_leaves_nothing(study):
     assert settings.load(study).quota == 0
 
 
+def test_every_whole_number_setting_refuses_a_fraction(study):
+    before = settings.load(study)
+    whole = [name for name, value in vars(before).items() if type(value) is int]
+    assert "quota" in whole
+    for name in whole:
+        with pytest.raises(StudioError, match=f"{name}: it needs a whole number"):
+            settings.change(study, title="New", **{name: 2.5})
+    assert settings.load(study) == before
+
+
 @pytest.mark.parametrize(
     "change", [{"quota": -1}, {"quota": None}, {"show": "both"}, {"seed": 2**40}]
 )
 def test_a_bad_setting_is_named_and_nothing_changes(study, change):
-    with pytest.raises(StudioError, match=f"The setting {next(iter(change))} was not"):
+    with pytest.raises(StudioError, match=f"^{next(iter(change))}: "):
         settings.change(study, title="New", **change)
     assert settings.load(study) == settings.Settings()
 

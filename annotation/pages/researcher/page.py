@@ -28,6 +28,7 @@ from annotation.pages.widgets import (
     stream_warning,
     tell,
 )
+from fast_core.errors import BadField, StudioError
 
 
 def _settings_tab(site: Site, tab: gr.Tab) -> None:
@@ -54,7 +55,6 @@ def _settings_tab(site: Site, tab: gr.Tab) -> None:
         fields["code_percent"] = gr.Number(
             label="Answers needed for the code, in per cent",
             info="Of the quota. Somebody can run out of questions by skipping them.",
-            precision=0,
         )
         fields["resume_workers"] = gr.Checkbox(
             label="A worker id alone lets a worker go on labelling",
@@ -76,22 +76,16 @@ def _settings_tab(site: Site, tab: gr.Tab) -> None:
         )
     with gr.Row():
         fields["quota"] = gr.Number(
-            label="Labels per person",
-            info="0 asks for everything. A quota hides profiles.",
-            precision=0,
+            label="Labels per person", info="0 asks for everything. A quota hides profiles."
         )
-        fields["repeat_every"] = gr.Number(
-            label="Repeat a pair every", info="labels; 0 is never", precision=0
-        )
+        fields["repeat_every"] = gr.Number(label="Repeat a pair every", info="labels; 0 is never")
         fields["check_every"] = gr.Number(
-            label="Attention check every",
-            info="labels, and once at least in a quota; 0 is never",
-            precision=0,
+            label="Attention check every", info="labels, and once at least in a quota; 0 is never"
         )
     heading("Analysis")
     with gr.Row():
         fields["fit"] = gr.Radio([("Bayesian", "bayesian"), ("The paper's", "paper")], label="Fit")
-        fields["seed"] = gr.Number(label="Seed", precision=0)
+        fields["seed"] = gr.Number(label="Seed")
     save = gr.Button("Save settings", variant="primary")
     # The settings as this page last had them. A field that differs has been edited here. They are
     # kept in the page, as a `State` would not outlive a restart of the app.
@@ -115,7 +109,11 @@ def _settings_tab(site: Site, tab: gr.Tab) -> None:
     def save_settings(loaded_json: str, *values: object) -> dict:
         """Store only what was edited, so that an older page undoes nobody's later change."""
         changes = edits(loaded_json, values)
-        site.study.change_settings(**changes)
+        try:
+            site.study.change_settings(**changes)
+        except BadField as error:
+            name, _, problem = str(error).partition(":")
+            raise StudioError(f"Nothing was saved. “{fields[name].label}”:{problem}") from None
         tell("Settings saved." if changes else "Nothing was changed.")
         return refreshed()
 
@@ -162,18 +160,19 @@ def page(site: Site) -> gr.Blocks:
             masthead(site, "FaST Studio · research")
             status_line(site)
         stream_warning(site)
-        with gr.Tab("Overview") as tab:
-            overview_tab.build(site, tab, blocks)
-        for name, build in (
-            ("Person", person_tab.build),
-            ("Everyone", everyone_tab.build),
-            ("Features", features_tab.build),
-            ("Benchmark", _benchmark_tab),
-            ("Data", data_tab.build),
-            ("Settings", _settings_tab),
-        ):
-            # Laid out ahead of time, so that opening a tab only has to draw its charts.
-            with gr.Tab(name, render_children=True) as tab:
-                build(site, tab)
+        with gr.Tabs(overflow_behavior="wrap"):
+            with gr.Tab("Overview") as tab:
+                overview_tab.build(site, tab, blocks)
+            for name, build in (
+                ("Person", person_tab.build),
+                ("Everyone", everyone_tab.build),
+                ("Features", features_tab.build),
+                ("Benchmark", _benchmark_tab),
+                ("Data", data_tab.build),
+                ("Settings", _settings_tab),
+            ):
+                # Laid out ahead of time, so that opening a tab only has to draw its charts.
+                with gr.Tab(name, render_children=True) as tab:
+                    build(site, tab)
         panel(js_on_load=asset("figures.js"))
     return blocks
