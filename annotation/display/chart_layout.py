@@ -15,7 +15,7 @@ GRID = "rgba(139,149,165,0.25)"
 SERIES = (MORE, LESS, "#10a37f", "#b265d6", QUIET, "#d4a60f")
 DIVERGING = ((0, LESS), (0.5, "rgba(139,149,165,0.12)"), (1, MORE))
 
-WANTS = {"title_text": "← wants less · wants more →"}
+WANTS = {"title_text": "← wants less · more →"}
 WHISKERS = {"color": QUIET, "width": 3, "thickness": 1.3}
 AXIS = {
     "automargin": True,
@@ -31,7 +31,7 @@ FRAME = {
     "paper_bgcolor": "rgba(0,0,0,0)",
     "plot_bgcolor": "rgba(0,0,0,0)",
     "font": {"family": "system-ui, sans-serif", "size": 13, "color": QUIET},
-    "margin": {"l": 8, "r": 12, "t": 12, "b": 40},
+    "margin": {"l": 8, "r": 18, "t": 12, "b": 40},
     "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0},
     "showlegend": False,
     "dragmode": False,

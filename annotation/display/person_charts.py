@@ -96,7 +96,7 @@ def waterfall(shares: Mapping[str, float], count: int = 10) -> go.Figure:
     return figure(
         [trace],
         height=100 + 27 * len(values),
-        x={"title_text": "← favours B · favours A →"},
+        x={"title_text": "← favours B · A →"},
         y=named_rows([*names, "Total"]),
     )
 

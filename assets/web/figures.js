@@ -67,6 +67,12 @@
     return control;
   }
 
+  // A chart that was drawn while its tab was hidden has Plotly's default width until it is told.
+  const widths = new ResizeObserver((changes) => {
+    const isOff = ({ target }) => target.clientWidth && Math.abs(target.clientWidth - target.querySelector(".main-svg")?.clientWidth) > 1;
+    if (changes.some(isOff)) dispatchEvent(new Event("resize"));
+  });
+
   function addButtons() {
     for (const chart of document.querySelectorAll(".js-plotly-plot:not(:has(.downloads))")) {
       const bar = Object.assign(document.createElement("p"), { className: "downloads" });
@@ -75,6 +81,7 @@
         button(chart, "csv", "text/csv", () => ["\ufeff", csv(chart)]),
       );
       chart.append(bar);
+      widths.observe(chart);
     }
   }
 
