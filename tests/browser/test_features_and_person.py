@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from annotation import Studio, editing
 from annotation.labelling import people
 from annotation.workspace import Workspace
 from storage import features
@@ -83,6 +84,13 @@ def test_a_second_press_of_drop_takes_nothing_and_every_change_can_be_undone(spa
     boss.sees("#features", "Went back to feature set 1.")
     assert names(space) == at_first
 
+    boss.tab("Settings")
+    Studio.within(space).drop_feature("Lists")
+    boss.sees("#features", "Dropped Lists.")
+    boss.tab("Features")  # Its chart was drawn while hidden.
+    width = round(page.locator("#features").bounding_box()["width"])
+    expect(page.locator("#correlations .main-svg").first).to_have_attribute("width", str(width))
+
 
 def test_a_new_feature_is_in_sight_and_chosen_before_it_is_scored(space, open_tab, monkeypatch):
     monkeypatch.setattr(Workspace, "prepare_ahead", lambda *_: None)
@@ -109,6 +117,11 @@ def test_a_new_feature_is_in_sight_and_chosen_before_it_is_scored(space, open_ta
     boss.sees("#ends", "Highest: about cooking")
     boss.sees("#features", "from descriptions only")
     expect(typed).to_have_value("Half a na")
+
+    asked = page.locator("#ends .card .muted").first.text_content()
+    editing.edit(space, editing.find(space.study, asked).key, 0, f"{asked} Really?")
+    space.analyse(space.client())
+    boss.sees("#ends", "Really?")
     boss.check_accessible()
 
 

@@ -149,6 +149,7 @@ def test_a_researcher_corrects_an_upload_and_closes_the_study(
     boss.choose("prompt", "Asked of them")
     page.get_by_label("What the labels mean").fill("0=a, 1=b")
     boss.sees("#preview", "response 1")
+    boss.check_accessible()
     page.get_by_role("button", name="Import", exact=True).dblclick(delay=60)
     boss.sees("#preview", "1 person and 1 label")
     ada = visit(site.url).join("Ada")
@@ -164,8 +165,12 @@ def test_a_researcher_corrects_an_upload_and_closes_the_study(
 
 def test_settings_keep_what_is_typed_and_undo_no_later_change(empty, serve, visit, monkeypatch):
     monkeypatch.setattr(Workspace, "prepare_ahead", lambda *arguments: None)
-    boss = visit(researcher_link(serve(empty)))
+    site = serve(empty)
+    for refused in ("research/", "enter/guess"):
+        visit(f"{site.url}/{refused}", "phone").check_accessible()
+    boss = visit(researcher_link(site))
     page = boss.page
+    page.set_viewport_size({"width": 320, "height": 640})  # Where every tab must still be in sight.
     boss.tab("Settings")
     expect(page.get_by_label("The study is open")).to_be_checked()
     page.get_by_label("Consent text").fill("Half a sent")
@@ -180,9 +185,16 @@ def test_settings_keep_what_is_typed_and_undo_no_later_change(empty, serve, visi
     boss.click("Save settings")
     expect(page.get_by_text("Write the completion address in full")).to_be_visible()
     page.get_by_label("Completion address").fill("")
+    page.get_by_label("Labels per person").fill("2.5")
+    boss.click("Save settings")
+    expect(page.get_by_text("“Labels per person”: it needs a whole number.")).to_be_visible()
+    assert (empty.study.settings.quota, empty.study.settings.consent) == (0, "")
+    boss.check_accessible()
+    page.get_by_label("Labels per person").fill("3")
     boss.click("Save settings")
     expect(page.get_by_label("The study is open")).not_to_be_checked()
     assert (empty.study.settings.open, empty.study.settings.consent) == (False, "Half a sent")
+    assert empty.study.settings.quota == 3
 
 
 # In the very frame in which the box appears, as a slow browser lets a person do.
@@ -227,6 +239,9 @@ def test_an_upload_names_its_encoding_and_a_typed_one_overrides_it(
     boss.sees("#preview", "Windows-1250")
     boss.choose("comment", "Ł")  # The columns' names follow the encoding.
     boss.sees("#preview", "comment ← Ł")
+    for typed, seen in (("cp125", "cp125"), ("cp1252", "comment ← £"), ("cp1250", "comment ← Ł")):
+        encoding.fill(typed)
+        boss.sees("#preview", seen)
     boss.click("Import", exact=True)
     boss.sees("#preview", "The file's encoding was read as Windows-1250")
     assert empty.study.questionnaire.responses[0].text == "It’s Ł3 for ˝ a pot."
@@ -259,15 +274,20 @@ def test_a_researcher_edits_a_question_and_undoes_an_import_while_somebody_label
     expect(page.get_by_label("Wording")).to_have_value("Teaa?")
     page.get_by_label("Wording").fill("Tea?")
     boss.click("Save the wording")
-    boss.sees("#editing", "Saved.")
+    expect(page.get_by_label("Question", exact=True)).to_have_value("Tea?")
     page.get_by_label("Find a question").fill("milk")
     expect(page.get_by_label("Wording")).to_have_value("Milk?")
     boss.click("Retire this question")
-    boss.sees("#editing", "Retired.")
+    boss.sees("#editing", "is retired.")
 
     ada = visit(site.url).join("Ada")
     ada.sees("#pair", "Tea?")
     ada.press("a")
+    boss.tab("Overview")
+    boss.choose("Person to manage", "Bo")
+    boss.click("Issue a new link")
+    boss.sees("#question", "Bo")
+    boss.tab("Data")
     boss.choose("Import to undo", "week 1.csv")
     boss.sees("#undoing", "removes 2 labels, 1 person, 2 questions ")
     boss.sees("#undoing", "Labels given in the app on those responses (1) no longer count.")
@@ -275,6 +295,12 @@ def test_a_researcher_edits_a_question_and_undoes_an_import_while_somebody_label
     boss.click("Undo this import")
     boss.sees("#undoing", "Removed 2 labels")
     assert empty.study.rows("SELECT count(*) FROM current_labels") == [(1,)]
+    boss.sees("#editing", "No question has")
+    expect(page.locator("#preview")).not_to_contain_text("Added")
+    boss.tab("Overview")
+    expect(page.locator("#overview .stat").nth(1)).to_have_text("1person")
+    expect(page.get_by_label("Person to manage")).to_have_value("")
+    expect(page.locator("#question")).to_be_hidden()
 
 
 def test_the_report_is_one_file_with_no_secret(space, label, visit, tmp_path):
@@ -306,4 +332,5 @@ def test_the_benchmark_tab_says_how_to_run_one_and_then_shows_it(space, serve, v
     researcher.tab("Benchmark")
     researcher.sees("#benchmark-tables", "FaRM (ours)")
     researcher.sees("#benchmark-1", "labels used")
+    researcher.sees("body", "1 person; head to head")
     researcher.check_accessible()

@@ -15,7 +15,8 @@ from annotation.exporting import TABLES
 from annotation.importing import FileToImport
 from annotation.pages.access import Site
 from annotation.pages.app_routes import FORMATS
-from annotation.pages.widgets import heading, note, on, panel, press
+from annotation.pages.widgets import heading, note, on, panel, press, tell
+from fast_core.data import Prompt
 from fast_core.errors import StudioError
 from storage.files import FIELDS, read_header
 from storage.files.advice import Controls
@@ -29,11 +30,13 @@ IGNORE = "(not in this file)"
 SKIPPED_SHOWN = 5
 MEANINGS = "What the labels mean"
 SKIP_BAD = "Import the good rows only"
+CLEAR_UNLESS_A_PREVIEW = "(files, said) => files?.length ? said : ''"
 
 Uploads = list[str] | None
 
 
-def _imports(site: Site, refreshes: Sequence[Callable]) -> None:
+def _imports(site: Site, refreshes: Sequence[Callable]) -> tuple[gr.HTML, gr.events.Dependency]:
+    """Returns the list of imports, and the event of undoing one."""
     heading("Past imports")
     listing = panel(elem_id="imports")
     which = gr.Dropdown([], label="Import to undo", filterable=False, visible=False)
@@ -67,7 +70,7 @@ def _imports(site: Site, refreshes: Sequence[Callable]) -> None:
     everything = [listing, which, outcome, undo]
     on(refreshes, site.handler("researcher")(listed), [], everything)
     on([which.input], preview, [which], [outcome, undo])
-    press(undo, undo_import, [which], everything)
+    return listing, press(undo, undo_import, [which], everything)
 
 
 def _parts(question: StoredQuestion) -> list[tuple[str, int]]:
@@ -79,7 +82,17 @@ def _parts(question: StoredQuestion) -> list[tuple[str, int]]:
     return [(name, place) for place, name in enumerate(names)]
 
 
-def _questions(site: Site) -> None:
+def _matches(found: dict[int, Prompt]) -> gr.Dropdown:
+    """A list of these questions, with the first chosen."""
+    listed = [
+        (asked[-1].content[:TITLE_LENGTH], str(key))
+        for key, asked in islice(found.items(), MATCHES_LISTED)
+    ]
+    label = "Question" if len(found) == 1 else f"Question ({len(found):,} match)"
+    return gr.Dropdown(listed, value=listed[0][1], label=label)
+
+
+def _questions(site: Site, imports: gr.HTML) -> None:
     heading(
         "Edit or retire a question", "Its labels stay with an edit. A retired one's do not count."
     )
@@ -97,13 +110,17 @@ def _questions(site: Site) -> None:
             retire = gr.Button(RETIRE)
     outcome = panel(elem_id="editing")
 
+    def standing(question: StoredQuestion) -> dict:
+        return {
+            retire: gr.Button("Bring this question back" if question.retired else RETIRE),
+            outcome: note("This question is retired.") if question.retired else "",
+        }
+
     def shown(question: StoredQuestion) -> dict:
         place = len(question.prompt) - 1
-        return {
+        return standing(question) | {
             part: gr.Dropdown(_parts(question), value=place),
             text: question.texts[place],
-            retire: gr.Button(_retire_title(question)),
-            outcome: note("This question is retired.") if question.retired else "",
         }
 
     @site.handler("researcher")
@@ -112,14 +129,9 @@ def _questions(site: Site) -> None:
         if not found:
             message = note("No question has that id or those words.") if typed.strip() else ""
             return {editor: gr.Column(visible=False), outcome: message}
-        listed = [
-            (asked[-1].content[:TITLE_LENGTH], str(key))
-            for key, asked in islice(found.items(), MATCHES_LISTED)
-        ]
-        label = "Question" if len(found) == 1 else f"Question ({len(found):,} match)"
         return shown(editing.question(site.study, next(iter(found)))) | {
             editor: gr.Column(visible=True),
-            matches: gr.Dropdown(listed, value=listed[0][1], label=label),
+            matches: _matches(found),
         }
 
     @site.handler("researcher")
@@ -131,26 +143,22 @@ def _questions(site: Site) -> None:
         return editing.question(site.study, int(key)).texts[place]
 
     @site.handler("researcher")
-    def save_wording(key: str, place: int, wording: str) -> str:
-        editing.edit(site.space, int(key), place, wording)
-        return note("Saved.")
+    def save_wording(typed: str, key: str, place: int, wording: str) -> gr.Dropdown:
+        question = editing.edit(site.space, int(key), place, wording)
+        tell("The wording is saved.")
+        # It stays chosen, even if it no longer has the words that found it.
+        return _matches({question.key: question.prompt} | editing.search(site.study, typed))
 
     @site.handler("researcher")
-    def toggle_retired(key: str, pressed: str) -> tuple:
-        question = editing.set_retired(site.space, int(key), retired=pressed == RETIRE)
-        message = "Retired." if question.retired else "It is in the study again."
-        return gr.Button(_retire_title(question)), note(message)
+    def toggle_retired(key: str, pressed: str) -> dict:
+        return standing(editing.set_retired(site.space, int(key), retired=pressed == RETIRE))
 
     fields = [part, text, retire, outcome]
-    on([words.change], search, [words], [editor, matches, *fields])
+    on([words.change, imports.change], search, [words], [editor, matches, *fields])
     on([matches.input], show_question, [matches], fields)
     on([part.input], show_part, [matches, part], [text])
-    press(save, save_wording, [matches, part, text], [outcome])
+    press(save, save_wording, [words, matches, part, text], [matches])
     press(retire, toggle_retired, [matches, retire], [retire, outcome])
-
-
-def _retire_title(question: StoredQuestion) -> str:
-    return "Bring this question back" if question.retired else RETIRE
 
 
 def _lists_set(columns: dict[str, str]) -> str:
@@ -224,8 +232,8 @@ def build(site: Site, tab: gr.Tab) -> None:
                 for field in FIELDS
             ]
     button = gr.Button("Import", variant="primary", interactive=False)
-    _imports(site, [tab.select, upload.change])
-    _questions(site)
+    imports, undone = _imports(site, [tab.select, upload.change])
+    _questions(site, imports)
     heading("Export")
     panel(html("research.downloads", TABLES, FORMATS))
     listed = gr.State(([], ()))  # The files and the header that the lists of columns are for.
@@ -265,10 +273,12 @@ def build(site: Site, tab: gr.Tab) -> None:
             )
             updates = {box: empty for box, value, empty in set_by_hand if value}
             meant, typed, skip, chosen = "", "", False, (GUESS,) * len(columns)
-        header = _header(paths, typed)
-        if is_new or header != before[1]:  # The columns' names follow the encoding.
+        old_header = () if is_new else before[1]
+        header = _header(paths, typed) or old_header  # A half-typed encoding reads nothing.
+        if is_new or header != old_header:  # The columns' names follow the encoding.
             names = [GUESS, IGNORE, *header]
-            chosen = tuple(name if name in names else GUESS for name in chosen)
+            renamed = dict(zip(old_header, header, strict=False))
+            chosen = tuple(name if name in names else renamed.get(name, GUESS) for name in chosen)
             for column, name in zip(columns, chosen, strict=True):
                 updates[column] = gr.Dropdown(names, value=name)
         return (
@@ -301,4 +311,6 @@ def build(site: Site, tab: gr.Tab) -> None:
     changes += [meanings.change, encoding.change, skip_bad.change, *(one.input for one in columns)]
     drawn = [listed, preview, button, corrections, *controls]
     on(changes, follow_form, [listed, upload, *controls], drawn, concurrency_limit=1)
+    # What was said of an import must not outlast it.
+    undone.success(None, [upload, preview], preview, js=CLEAR_UNLESS_A_PREVIEW)
     press(button, import_file, [upload, *controls], [preview, upload, button])

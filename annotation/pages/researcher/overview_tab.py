@@ -10,8 +10,9 @@ from annotation.labelling.people import LiveOverview
 from annotation.pages import address
 from annotation.pages.access import Site
 from annotation.pages.widgets import note, on, panel, person_picker, press, typing_order
+from annotation.runtime.live_study import match_name
 from fast_core.errors import StudioError
-from storage.people import Person
+from storage.people import Person, annotators
 
 REFRESH_SECONDS = 3
 
@@ -132,12 +133,20 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
         space.refit()
         return note(message), gr.Dropdown(value=None), ""
 
+    @site.handler("researcher")
+    def forget_if_gone(name: str | None) -> dict:
+        """Undoing an import can remove the person whom these name."""
+        if not name or match_name(annotators(study), name):
+            return gr.skip()
+        return {who: None, outcome: "", asking: gr.Column(visible=False), asked: None}
+
     drawing = [seen, listed], [table, seen, who, listed]
     on([blocks.load, tab.select, outcome.change], show_overview, *drawing)
     on([timer.tick], follow_overview, *drawing)
     # What was said of one person, such as their secret link, must not stand under another's name.
     who.focus(None, outputs=[outcome, confirmation], js="() => ['', '']")
     managing = [asking, question, asked, outcome]
+    on([tab.select], forget_if_gone, [who], [who, *managing])
     on([who.focus, keep.click], dismiss, outputs=[asking, asked])
     press(exclude, ask_to_exclude, [who], managing)
     press(reissue, ask_to_reissue, [who], managing)

@@ -13,6 +13,7 @@ from annotation.pages.access import Site
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, typing_order
 from fast_core.data import prompt_text
 from fast_core.errors import StudioError
+from fast_core.text import counted
 from storage import feedback
 from storage.people import Person, annotators
 from storage.profiles import SavedProfile, history
@@ -22,7 +23,7 @@ SAVED_CHARTED = 10
 
 def _title(old: SavedProfile) -> str:
     return (
-        f"{old.created_at:%Y-%m-%d %H:%M} UTC: {len(old.label_ids)} labels, "
+        f"{old.created_at:%Y-%m-%d %H:%M} UTC: {counted(len(old.label_ids), 'label')}, "
         f"feature set {old.feature_set}"
     )
 
@@ -43,7 +44,7 @@ def _with_labels(site: Site) -> list[Person]:
 
 def build(site: Site, tab: gr.Tab) -> None:
     space, study = site.space, site.study
-    who = gr.Dropdown([], label="Person")
+    who = gr.Dropdown([], label="Person", visible=False)
     summary = panel(elem_id="person")
     with gr.Column(visible=False) as body:
         with gr.Row():
@@ -97,6 +98,7 @@ def build(site: Site, tab: gr.Tab) -> None:
 
     def waiting(error: StudioError) -> dict:
         return {
+            who: gr.Dropdown(visible=False),
             summary: note(error),
             body: gr.Column(visible=False),
             retry: gr.Timer(active=True),
@@ -123,7 +125,7 @@ def build(site: Site, tab: gr.Tab) -> None:
         adapter, can_fold = adapters.latest(study, person), model_card.can_fold_now(space, person)
         return {
             retry: gr.Timer(active=False),
-            who: gr.Dropdown(people, value=person.id),
+            who: gr.Dropdown(people, value=person.id, visible=True),
             summary: about + html("research.adapter", person, adapter, can_fold),
             body: gr.Column(visible=True),
             weights: drawn(person_charts.weights(profile.named_weights), profile.fingerprint),
@@ -158,6 +160,7 @@ def build(site: Site, tab: gr.Tab) -> None:
 
         return redraw
 
+    # Only this listener may switch the timer: replies keep their order within one listener alone.
     on([tab.select, retry.tick, who.input], show_person, [who], outputs)
     on([saved.select], open_saved, [who, saved], outputs)
     on([feature.input], for_chosen(evidence_for), [who, feature], outputs)
