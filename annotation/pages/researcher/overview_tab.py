@@ -10,8 +10,9 @@ from annotation.labelling.people import LiveOverview
 from annotation.pages import address
 from annotation.pages.access import Site
 from annotation.pages.widgets import note, on, panel, person_picker, press, typing_order
+from annotation.runtime.live_study import match_name
 from fast_core.errors import StudioError
-from storage.people import Person
+from storage.people import Person, annotators
 
 REFRESH_SECONDS = 3
 
@@ -39,31 +40,31 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
             outcome = panel(elem_id="outcome")
     table = panel(elem_id="overview")
     timer = gr.Timer(REFRESH_SECONDS)
-    # The study's revision when the table was drawn. A `State` would move on if the reply were lost.
+    # What the table and the list were drawn from. A `State` would miss a late or a lost reply.
     seen = gr.Number(-1, visible=False)
-    listed = gr.State([])
+    listed = gr.Textbox(visible=False)
     asked = gr.State(None)  # The action that the question is about, and the id of whom it names.
 
-    def redraw(seen_revision: int, listed_people: list, urgent: bool) -> dict:
+    def redraw(seen_revision: int, listed_people: str | None, urgent: bool) -> dict:
         overview = live.since(seen_revision, urgent)
         if overview is None:
-            return {seen: seen_revision}
+            return gr.skip()
         updates = {
             table: html("research.overview", overview, study.settings.open),
             seen: overview.revision,
         }
         # The list is left alone unless it changed, or it would close under the researcher's hand.
         names = sorted((one.person.name for one in overview.annotators), key=typing_order)
-        if names != listed_people:
-            updates |= {who: gr.Dropdown(names), listed: names}
+        if (stamp := str(hash(tuple(names)))) != listed_people:
+            updates |= {who: gr.Dropdown(names), listed: stamp}
         return updates
 
     @site.handler("researcher")
-    def show_overview(seen_revision: int, listed_people: list) -> dict:
+    def show_overview(seen_revision: int, listed_people: str | None) -> dict:
         return redraw(seen_revision, listed_people, urgent=True)
 
     @site.handler("researcher")
-    def follow_overview(seen_revision: int, listed_people: list) -> dict:
+    def follow_overview(seen_revision: int, listed_people: str | None) -> dict:
         return redraw(seen_revision, listed_people, urgent=seen_revision < 0)
 
     def named(name: str | None) -> Person:
@@ -132,12 +133,20 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
         space.refit()
         return note(message), gr.Dropdown(value=None), ""
 
+    @site.handler("researcher")
+    def forget_if_gone(name: str | None) -> dict:
+        """Undoing an import can remove the person whom these name."""
+        if not name or match_name(annotators(study), name):
+            return gr.skip()
+        return {who: None, outcome: "", asking: gr.Column(visible=False), asked: None}
+
     drawing = [seen, listed], [table, seen, who, listed]
     on([blocks.load, tab.select, outcome.change], show_overview, *drawing)
     on([timer.tick], follow_overview, *drawing)
     # What was said of one person, such as their secret link, must not stand under another's name.
     who.focus(None, outputs=[outcome, confirmation], js="() => ['', '']")
     managing = [asking, question, asked, outcome]
+    on([tab.select], forget_if_gone, [who], [who, *managing])
     on([who.focus, keep.click], dismiss, outputs=[asking, asked])
     press(exclude, ask_to_exclude, [who], managing)
     press(reissue, ask_to_reissue, [who], managing)
