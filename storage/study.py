@@ -285,7 +285,7 @@ def faults(study: Study) -> list[str]:
         if not _adapter_is_whole(study.adapter_folder(adapter_id)):
             damaged += 1
     counts["adapters have missing or damaged files"] = damaged
-    return [f"{count:,} {fault}" for fault, count in counts.items() if count]
+    return [f"{fault}: {count:,}" for fault, count in counts.items() if count]
 
 
 # The format of a backup: a zip of the database, and the models and the logs as they lie in FILES.

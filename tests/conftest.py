@@ -68,6 +68,7 @@ SLOW_PATHS = [
     "promises",
     "annotation/api",
     "annotation/learning/test_content.py",
+    "annotation/operations/test_kit.py",
     "annotation/operations/test_report.py",
     # These make many studies, at a second or more each.
     "annotation/labelling/test_rules.py",

@@ -26,7 +26,7 @@ from annotation.workspace import Workspace
 from fast_core.assets import ASSETS
 from fast_core.errors import StudioError
 from fast_core.features import Feature
-from fast_core.text import as_markdown
+from fast_core.text import as_markdown, counted
 from fast_core.tuning.style_model import WEIGHTS_FILE
 from storage import profiles as stored
 from storage.people import Person
@@ -251,7 +251,7 @@ def _card(download: _Download, folder: Path, merged: bool) -> str:
         library="transformers" if merged else "peft",
         use=use.read_text("utf-8").format(base=base, answer=answer, convert=convert).strip(),
         person=as_markdown(provenance.person),
-        labels=provenance.labels,
+        choices=counted(provenance.labels, "choice"),
         how_made=HOW_MADE[provenance.made],
         remarks=as_markdown(" ".join(remarks)),
         weights="\n".join(table_rows),

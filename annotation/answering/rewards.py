@@ -10,6 +10,7 @@ from annotation.runtime import tasks
 from annotation.runtime.worker import ModelClient
 from fast_core.data import Message, Prompt, Response
 from fast_core.errors import StudioError
+from fast_core.text import counted
 from fast_core.tuning.guard import Fault
 from fast_core.tuning.ranking import RewardModel
 
@@ -91,7 +92,8 @@ def _responses(prompts: Sequence[Text], completions: Sequence[Text]) -> list[Res
             raise StudioError(f"`{name}` must be a list, not {type(items).__name__}.")
     if len(prompts) != len(completions):
         raise StudioError(
-            f"There are {len(prompts)} prompts and {len(completions)} completions. "
+            f"It got {counted(len(prompts), 'prompt')} and "
+            f"{counted(len(completions), 'completion')}. "
             "Give one prompt for each completion."
         )
     responses = []

@@ -129,7 +129,7 @@ def _import(studio: Studio, flags: Namespace) -> Output:
 )
 def _export(studio: Studio, flags: Namespace) -> Output:
     rows = studio.export(flags.file, flags.table, replace=flags.replace)
-    return Output(f"Wrote {rows:,} rows of {flags.table} to {flags.file}.")
+    return Output(f"Wrote {counted(rows, 'row')} of {flags.table} to {flags.file}.")
 
 
 @command("imports", "list the study's imports")
@@ -178,7 +178,7 @@ def _write(studio: Studio, flags: Namespace) -> Output:
     written = studio.write()
     if not written.prompts:
         return Output("No prompt lacks responses.")
-    return Output(f"{written.model} wrote responses for {written.prompts:,} prompts.")
+    return Output(f"{written.model} wrote responses for {counted(written.prompts, 'prompt')}.")
 
 
 @command(
@@ -279,7 +279,8 @@ def _score(studio: Studio, flags: Namespace) -> Output:
 def _fit(studio: Studio, flags: Namespace) -> Output:
     fit = studio.fit(flags.method)
     return Output(
-        f"Fitted {fit.people:,} profiles to {fit.labels:,} labels by the {fit.method} fit.",
+        f"Fitted {counted(fit.people, 'profile')} to {counted(fit.labels, 'label')} "
+        f"by the {fit.method} fit.",
         [*fit.scoring.notes, terminal.scores(fit.scoring)],
     )
 
@@ -304,11 +305,11 @@ def _predict(studio: Studio, flags: Namespace) -> Output:
     notes = []
     if newcomers := sum(not row.labels for row in rows):
         notes.append(
-            f"{newcomers:,} rows are for people with no labels here, "
-            "and show what the others prefer."
+            f"{counted(newcomers, 'row')} named people with no labels here, "
+            "who are predicted by what the others prefer."
         )
     if cut := sum(row.cut for row in rows):
-        notes.append(f"{cut:,} rows had a text cut for the model.")
+        notes.append(f"{counted(cut, 'row')} had a text cut for the model.")
     return Output("\n".join(json.dumps(asdict(row)) for row in rows), notes)
 
 
@@ -369,7 +370,7 @@ def _teach(studio: Studio, flags: Namespace) -> Output:
     trained = studio.teach()
     return Output(
         f"The style model for {trained.model} is ready: {trained.responses:,} responses and "
-        f"{trained.features} features."
+        f"{counted(trained.features, 'feature')}."
     )
 
 

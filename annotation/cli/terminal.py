@@ -111,7 +111,7 @@ def question(stored: StoredQuestion) -> str:
 def preview(reading: Reading) -> str:
     if not reading.rows:
         names = ", ".join(feature.name for feature in reading.features)
-        return f"{len(reading.features)} features; {reading.format}.\n{names}"
+        return f"{counted(len(reading.features), 'feature')}; {reading.format}.\n{names}"
     columns = ", ".join(f"{field} ← {column}" for field, column in reading.columns.items())
     lines = [
         f"{counted(len(reading.rows), 'row')} of {reading.format}, read as {reading.reader}.",
@@ -120,7 +120,9 @@ def preview(reading: Reading) -> str:
         *reading.remarks,
     ]
     if reading.features:
-        lines.append(f"{len(reading.features)} features, to take the place of the study's.")
+        lines.append(
+            f"{counted(len(reading.features), 'feature')}, to take the place of the study's."
+        )
     for row in reading.rows[:PREVIEW_ROWS]:
         lines += ["", *_row_lines(row)]
     return "\n".join(lines)
@@ -147,9 +149,10 @@ def feature_history(history: Sequence[FeatureSet]) -> str:
 
 def scores(scoring: Scoring) -> str:
     return (
-        f"{scoring.responses:,} responses scored on {scoring.features} features "
+        f"{counted(scoring.responses, 'response')} scored on "
+        f"{counted(scoring.features, 'feature')} "
         f"(set {scoring.feature_set}) by {scoring.scored_by}. "
-        f"{scoring.cut:,} were cut for the model; all are stored whole."
+        f"{counted(scoring.cut, 'was', 'were')} cut for the model; all are stored whole."
     )
 
 
@@ -183,8 +186,8 @@ def weights(profile: Profile) -> str:
     for text in profile.typical_picks:
         verdict += f"\nA typical pick: {textwrap.shorten(text, 200)}"
     return (
-        f"{profile.person}: {profile.labels} labels, {profile.method} fit, "
-        f"prior from {profile.others} other people.\n"
+        f"{profile.person}: {counted(profile.labels, 'label')}, {profile.method} fit, "
+        f"prior from {counted(profile.others, 'other person', 'other people')}.\n"
         f"Feature set {profile.feature_set}, scored by {profile.scored_by}.\n"
         f"{verdict}\n\n{table(rows)}\n\n{profile.fingerprint}"
     )
@@ -192,7 +195,7 @@ def weights(profile: Profile) -> str:
 
 def rounds(tuning: Tuning) -> list[str]:
     lines = [
-        f"After {measured.number} rounds: reward {measured.reward:+.2f}, "
+        f"After {counted(measured.number, 'round')}: reward {measured.reward:+.2f}, "
         f"{measured.words:.0f} words, {measured.repetition:.0%} repeated, "
         f"drift {measured.drift:.2f}."
         for measured in tuning.rounds
@@ -233,7 +236,8 @@ def _personal_against_pooled(comparison: PersonalAgainstPooled) -> str:
                 _with_interval(gain.log_loss, "+.3f"),
             )
         )
-    return f"{comparison.verdict} On {comparison.tested:,} held-out picks:\n{table(rows)}"
+    picks = counted(comparison.tested, "held-out pick")
+    return f"{comparison.verdict} On {picks}:\n{table(rows)}"
 
 
 def population(findings: Findings) -> str:

@@ -83,7 +83,7 @@ def _axis_title(tastes: Tastes, axis: int) -> str:
 
 
 def _name_sides(
-    pixels: np.ndarray, names: list[str], order: list[int], font_size: int
+    pixels: np.ndarray, names: list[str], order: list[int], font_size: int, edge: float
 ) -> dict[int, str]:
     """Place names in this order, each on a free side of its marker. One with none is left out."""
     boxes = np.empty((0, 4))  # Of the names so far: the middle, then half the width and height.
@@ -95,7 +95,7 @@ def _name_sides(
             middle = pixels[row] + np.array(step) * (half + font_size / 2)
             on_a_name = (np.abs(boxes[:, :2] - middle) < boxes[:, 2:] + half).all(axis=1).any()
             on_a_marker = (np.abs(pixels - middle) < half + font_size / 4).all(axis=1).any()
-            if not (on_a_name or on_a_marker):
+            if not (on_a_name or on_a_marker) and abs(middle[0]) + half[0] < edge:
                 boxes = np.vstack([boxes, [*middle, *half]])
                 sides[row] = side
                 break
@@ -110,7 +110,7 @@ def taste_map(
     pixels = tastes.points / reach * [least_width / 2, (height - MAP_MARGINS) / 2]
     names = [name[:NAME_LENGTH] for name in tastes.names]
     newest_first = sorted(range(len(names)), key=lambda row: (tastes.simulated[row], -row))
-    sides = _name_sides(pixels, names, newest_first, font_size)
+    sides = _name_sides(pixels, names, newest_first, font_size, edge=0.42 * least_width)
 
     def markers(members: np.ndarray, name: str, style: dict, text_size: int) -> go.Scatter:
         size = 0.8 * font_size if len(members) <= 2 * MOST_NAMED else 7

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 
 import numpy as np
 import plotly.graph_objects as go
@@ -12,10 +13,10 @@ from annotation.display.chart_layout import (
     MORE,
     QUIET,
     SERIES,
-    WHISKERS,
     figure,
     named_axis,
     named_rows,
+    whiskers,
 )
 from fast_core.comparison.plans import FAST, METHODS
 from fast_core.evaluation.accuracy import OURS, Estimate, Result
@@ -87,11 +88,7 @@ def intervals(by_method: Mapping[str, Estimate], measure: str) -> go.Figure:
         mode="markers",
         marker_size=11,
         marker_color=[MORE if method in ("farm", FAST) else QUIET for method in methods],
-        error_x={
-            "array": [estimate.high - estimate.value for estimate in estimates],
-            "arrayminus": [estimate.value - estimate.low for estimate in estimates],
-            **WHISKERS,
-        },
+        error_x=whiskers([*map(astuple, estimates)]),
         hovertemplate="%{x:.0%}<extra></extra>",
     )
     return figure(

@@ -19,7 +19,6 @@
       for (const [i, position] of (trace.y ?? []).entries()) {
         const point = { series: trace.name && plain(trace.name), x: x(trace.x?.[i]), y: y(position) };
         if (trace.text) point.label = plain(trace.text[i]);
-        for (const key of ["lowerfence", "q1", "median", "q3", "upperfence"]) point[key] = trace[key]?.[i];
         const whiskers = trace.error_x ?? trace.error_y;
         point.minus = (whiskers?.arrayminus ?? whiskers?.array)?.[i];
         point.plus = whiskers?.array?.[i];

@@ -1,10 +1,13 @@
 import csv
 import io
+import zipfile
 from xml.etree import ElementTree
 
+import httpx
 from playwright.sync_api import expect
 
 from annotation.labelling import people
+from fast_core.evaluation import sample_size
 from storage.people import researcher
 
 FORMULA = "=1+1 <b>and a name that is too long for an axis</b>"
@@ -45,6 +48,15 @@ def test_findings_download_with_their_data_and_say_when_they_are_out_of_date(
     boss.click("Evaluate")
     boss.sees("#results", "Mean over 3 people")
     check_heat_map_downloads(boss, "#heat-map")
+    for name, small in (("PEOPLE", [3]), ("LABELS", [8]), ("STUDIES", 1), ("INDIVIDUALS", 2)):
+        monkeypatch.setattr(sample_size, name, small)
+    boss.click("Plan the study")
+    boss.sees("#plan", "None of these designs")
+    with boss.page.expect_download(timeout=90_000) as saved:
+        boss.page.get_by_role("link", name="Download the kit").click()
+    with zipfile.ZipFile(saved.value.path()) as kit:
+        assert b"60 labels from 3 participants" in kit.read("kit/methods.md")
+    assert httpx.get(f"{site.url}/api/kit.zip", trust_env=False).status_code == 403
     boss.check_accessible()
     expect(boss.page.get_by_text("Out of date")).to_have_count(0)
 

@@ -79,10 +79,10 @@ def test_a_bad_setting_is_named_and_nothing_changes(study, change):
 @pytest.mark.parametrize(
     ("damage", "fault"),
     [
-        ("DELETE FROM presentations", "1 labels belong to no presentation"),
-        ("DELETE FROM people", "1 presentations belong to nobody"),
+        ("DELETE FROM presentations", "labels belong to no presentation: 1"),
+        ("DELETE FROM people", "presentations belong to nobody: 1"),
         ("DELETE FROM responses", "2 shown responses are missing"),
-        ("DELETE FROM questions", "2 responses belong to no question"),
+        ("DELETE FROM questions", "responses belong to no question: 2"),
         ("INSERT INTO labels FROM labels", "1 label ids are used twice"),
     ],
 )

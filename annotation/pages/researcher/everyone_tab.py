@@ -57,6 +57,7 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
             first = gr.Dropdown([], label="One person")
             second = gr.Dropdown([], label="Another")
         both = plot("side-by-side")
+    retry = gr.Timer(CHECK_SECONDS, active=False)
 
     def side_by_side(
         tastes: Tastes, analysis: Analysis, one: str | None, other: str | None
@@ -74,7 +75,10 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
             both: drawn(people_charts.side_by_side(two), tastes.fingerprint),
         }
 
-    @site.handler("researcher", lambda text: {message: note(text), body: gr.Column(visible=False)})
+    def waiting(error: StudioError) -> dict:
+        return {message: note(error), body: gr.Column(visible=False), retry: gr.Timer(active=True)}
+
+    @site.handler("researcher", waiting)
     def show_everyone(one: str | None, other: str | None) -> dict:
         tastes, analysis = _everybody(site)
         shared = shared_weights(analysis.scored.features, analysis.population)
@@ -83,6 +87,7 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
             message: html("profile.provenance", analysis.scored)
             + html("parts.fingerprint", tastes.fingerprint),
             body: gr.Column(visible=True),
+            retry: gr.Timer(active=False),
             taste_map: drawn(people_charts.taste_map(tastes), tastes.fingerprint),
             disagreement: drawn(spreads, tastes.fingerprint),
             no_spread: note(NO_SPREAD) if spreads is None else "",
@@ -93,8 +98,19 @@ def _tastes(site: Site, tab: gr.Tab) -> None:
     def compare_two(one: str | None, other: str | None) -> dict:
         return side_by_side(*_everybody(site), one, other)
 
-    outputs = [message, body, taste_map, disagreement, no_spread, heat_map, first, second, both]
-    on([tab.select], show_everyone, [first, second], outputs)
+    outputs = [
+        message,
+        body,
+        taste_map,
+        disagreement,
+        no_spread,
+        heat_map,
+        first,
+        second,
+        both,
+        retry,
+    ]
+    on([tab.select, retry.tick], show_everyone, [first, second], outputs)
     on([first.input, second.input], compare_two, [first, second], [first, second, both])
 
 

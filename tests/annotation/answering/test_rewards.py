@@ -47,7 +47,7 @@ def test_strings_and_messages_are_read_alike(unscored, asked):
 @pytest.mark.parametrize(
     ("prompts", "completions", "words"),
     [
-        ([TEA], ["A", "B"], "1 prompts and 2 completions"),
+        ([TEA], ["A", "B"], "1 prompt and 2 completions"),
         ("ab", "cd", "`prompts` must be a list"),
         ([TEA], None, "`completions` must be a list"),
         ([TEA], [[1, 2]], r"completions\[0\] must be a string"),

@@ -21,8 +21,8 @@ def test_the_doctor_reports_and_finds_damage(lent_worker, tmp_path, capsys):
     assert "device" in out
     assert "GB free" in out
     assert "nobody/nothing is not on this disk" in out
-    assert "1 adapters have missing or damaged files" in out
-    assert "1 labels belong to no presentation" in out
+    assert "adapters have missing or damaged files: 1" in out
+    assert "labels belong to no presentation: 1" in out
     assert "needs fixing: " in err
 
 

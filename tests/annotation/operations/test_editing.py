@@ -252,7 +252,7 @@ def test_the_command_line_lists_previews_undoes_edits_and_retires(run, pairs, js
     assert "rows.jsonl" in run("imports", *study)
     assert "Chess?" in run("edit-question", "chess", "Chess?", *study)
     run("retire-question", "judo", *study)
-    assert "Wrote 1 rows" in run("export", tmp_path / "q.csv", "--table", "questions", *study)
+    assert "Wrote 1 row of" in run("export", tmp_path / "q.csv", "--table", "questions", *study)
     run("retire-question", "judo", "--restore", *study)
     assert "would remove 4 labels, 2 people" in run("undo-import", 1, "--preview", *study)
     assert "removed 4 labels, 2 people" in run("undo-import", 1, *study)
