@@ -24,7 +24,7 @@ from annotation.runtime.live_study import LiveStudy
 from annotation.runtime.worker import ModelClient
 from fast_core.errors import StudioError
 from fast_core.evaluation.groups import Tastes
-from fast_core.text import counted, words
+from fast_core.text import words
 from storage.features import FeatureSet
 from storage.labels import IN_APP
 from storage.study import now
@@ -60,7 +60,7 @@ def _facts(study: LiveStudy, analysis: Analysis) -> dict[str, str]:
     return {
         "Made": f"{now():%Y-%m-%d %H:%M} UTC",
         "Questions": f"{state.questions:,}",
-        "Responses": f"{asked.sum():,}; {counted(scored.cut, 'was', 'were')} cut for a model",
+        "Responses": f"{asked.sum():,}, with {scored.cut:,} cut for a model",
         "Responses from": ", ".join(authors),
         "People": f"{len(analysis.population.people):,} in the analyses, of {len(analysis.people):,}",
         "Labels": f"{len(analysis.counted):,} in the analyses",

@@ -1,6 +1,8 @@
 """An open study with all that works on it. While pages are up, it keeps the slow steps done."""
 
+import ctypes
 import logging
+import platform
 import threading
 import time
 from collections.abc import Iterator
@@ -28,6 +30,12 @@ from storage.study import LOGS
 RETRY_SECONDS = 20.0  # Doubled after each failure.
 
 log = logging.getLogger(__name__)
+
+
+def _release_free_memory() -> None:
+    """glibc keeps what a refit frees, and in a crowd each refit adds to what it keeps."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Workspace:
@@ -156,6 +164,7 @@ class Workspace:
                 self.refit()
             except Exception:
                 log.exception("Could not refit the prior; the previous one stays in use.")
+            _release_free_memory()
             pause = 9 * (time.thread_time() - used)
 
     def _what_is_unfinished(self) -> str:

@@ -81,9 +81,9 @@ def test_a_bad_setting_is_named_and_nothing_changes(study, change):
     [
         ("DELETE FROM presentations", "labels belong to no presentation: 1"),
         ("DELETE FROM people", "presentations belong to nobody: 1"),
-        ("DELETE FROM responses", "2 shown responses are missing"),
+        ("DELETE FROM responses", "shown responses are missing: 2"),
         ("DELETE FROM questions", "responses belong to no question: 2"),
-        ("INSERT INTO labels FROM labels", "1 label ids are used twice"),
+        ("INSERT INTO labels FROM labels", "label ids are used twice: 1"),
     ],
 )
 def test_each_fault_is_found(study, damage, fault):
