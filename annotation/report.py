@@ -56,13 +56,14 @@ def _facts(study: LiveStudy, analysis: Analysis) -> dict[str, str]:
     asked = scored.questionnaire.asked
     writers = compress(scored.questionnaire.authors, asked)
     authors = dict.fromkeys(author or "imported files" for author in writers)
+    counted = len(analysis.population.people)
     alpha = "no pair has two labels" if state.alpha is None else f"{state.alpha:.2f}"
     return {
         "Made": f"{now():%Y-%m-%d %H:%M} UTC",
         "Questions": f"{state.questions:,}",
         "Responses": f"{asked.sum():,}, with {scored.cut:,} cut for a model",
         "Responses from": ", ".join(authors),
-        "People": f"{len(analysis.population.people):,} in the analyses, of {len(analysis.people):,}",
+        "People": f"{counted:,} in the analyses, of {len(analysis.people):,}",
         "Labels": f"{len(analysis.counted):,} in the analyses",
         "Krippendorff's alpha": alpha,
         "Scored by": scored.scored_by,

@@ -107,7 +107,7 @@ def company(world: Everyday) -> None:
             truth = rng.normal(0, 0.35, (1, world.z.shape[1]))
             ordinary = simulation.label(world.z, world.pairs, world.owner, truth, 32, rng)
             fitted = Fitted.as_analysed(world.analyse(joined(ordinary, theirs)), 0)
-            low, high = np.transpose(fitted.intervals)
+            low, high = np.array(fitted.intervals).T
             covered.append((low <= truth[0]) & (truth[0] <= high))
         print(
             f"11 {kind} others: top weight times {min(ratios):.2f} to {max(ratios):.2f}, and "

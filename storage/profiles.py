@@ -22,7 +22,7 @@ class SavedProfile:
     label_ids: list[int]
     others: int
     weights: list[float]
-    intervals: list[list[float]]
+    intervals: list[list[float | None]]
     centre: list[float]
     deviation: list[float]
     id: int = 0

@@ -192,7 +192,8 @@ def _rewrite(cursor: Cursor, old: FeatureSet, left_of: Callable[[Feature], Featu
         f"WHERE profile_id IN (SELECT id FROM profiles WHERE {theirs})"
     )
     cursor.execute(
-        f"UPDATE profiles SET {select('weights', 'errors', 'centre', 'deviation')} WHERE {theirs}"
+        f"UPDATE profiles SET {select('weights', 'intervals', 'centre', 'deviation')} "
+        f"WHERE {theirs}"
     )
 
 

@@ -66,4 +66,4 @@ def test_from_an_import_to_a_named_taste_and_an_answer(tmp_path):
     assert roc_auc_score(is_animal == liking.more, scores[f"score: {feature.name}"]) > 0.9
     assert "Paris" in reply.choices[0].message.content
     assert reply.fast_studio["route"] == "steered"
-    assert liking.prefers in reply.fast_studio["caption"]
+    assert liking.prefers.removeprefix("one ") in reply.fast_studio["caption"]

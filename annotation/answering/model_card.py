@@ -119,7 +119,8 @@ def _by_hand(
 ) -> tuple[Weight, ...]:
     moved = [column for column, weight in enumerate(used) if weight != learned[column]]
     values = np.array([used[column] for column in moved])
-    return profiles.weights_of([features[column] for column in moved], values)
+    no_intervals = [(None, None)] * len(moved)
+    return profiles.weights_of([features[column] for column in moved], values, no_intervals)
 
 
 def can_fold_now(space: Workspace, person: Person) -> bool:

@@ -255,12 +255,12 @@ class Fitted:
         return self.known_posterior or self._fit(self.analysis.method)
 
     @cached_property
-    def intervals(self) -> list[list[float]]:
+    def intervals(self) -> list[list[float | None]]:
         """The ends of each learned weight's 90% interval. The paper's fit has none."""
         if self._with_private:
             return self._with_private.intervals[: len(self.features)]
         if self.analysis.method == "paper":
-            return []
+            return [[None, None] for _ in self.features]
         low, high = self.analysis.population.intervals(*self._evidence, self.person.id).T
         # The weights come from a firmer prior, which can in rare cases put one outside.
         learned = self.posterior.weights

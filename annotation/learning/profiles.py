@@ -116,22 +116,22 @@ def sources(evidence: Mapping[str, int]) -> str:
 
 
 def weights_of(
-    described: Sequence[Feature], values: np.ndarray, intervals: Sequence[Sequence[float]] = ()
+    described: Sequence[Feature], values: np.ndarray, intervals: Sequence[Sequence[float | None]]
 ) -> tuple[Weight, ...]:
     """Put each weight beside its feature: largest first, and the nameless last."""
     weights = [
         Weight(
             feature=feature.name,
             weight=value,
-            low=intervals[column][0] if intervals else None,
-            high=intervals[column][1] if intervals else None,
+            low=low,
+            high=high,
             prefers=feature.high if value >= 0 else feature.low,
             question=feature.question,
             scorer=feature.rated_by,
             source=feature.origin,
             named=feature.named,
         )
-        for column, (feature, value) in enumerate(zip(described, values.tolist(), strict=True))
+        for feature, value, (low, high) in zip(described, values.tolist(), intervals, strict=True)
     ]
     return tuple(sorted(weights, key=lambda weight: (not weight.named, -abs(weight.weight))))
 

@@ -42,6 +42,7 @@ def test_findings_download_with_their_data_and_say_when_they_are_out_of_date(
     boss = visit(site.link(researcher(site.study).secret))
 
     boss.tab("Everyone")
+    boss.sees("#disagreement", "Length")
     boss.click("Analyse the population")
     boss.sees("#population", "60 labels by 3 people")
     boss.sees("#population", "Shuffled")

@@ -76,8 +76,8 @@ def check_the_other_tabs(boss):
     """Go through the charts of Ada and Bo, download their labels, and erase Bo."""
     boss.tab("Everyone")
     boss.sees("#side-by-side", HOSTILE)
-    for chart in ("#heat-map", "#disagreement"):
-        boss.sees(chart, "Length")
+    boss.sees("#heat-map", "Length")
+    expect(boss.page.get_by_text("It takes three people at least.")).to_be_visible()
     boss.sees("#taste-map", "Ada")
     boss.tab("Person")
     boss.choose("Person", HOSTILE)
@@ -312,8 +312,8 @@ def test_the_report_is_one_file_with_no_secret(space, label, visit, tmp_path):
     with Studio(space.study.folder) as studio:
         studio.report(report)
     reader = visit(report.as_uri())
-    expect(reader.page.locator(".js-plotly-plot")).to_have_count(4)
-    for words in ("</script><b>Ada", "all-MiniLM-L6-v2", "seed", "the longer one wins"):
+    expect(reader.page.locator(".js-plotly-plot")).to_have_count(3)
+    for words in ("</script><b>Ada", "all-MiniLM-L6-v2", "Seed", "the longer one wins"):
         reader.sees("main", words)
     for secret in (person.secret, researcher.secret):
         assert secret not in report.read_text("utf-8")

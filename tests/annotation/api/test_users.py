@@ -35,7 +35,7 @@ def test_ten_edits_make_a_profile_a_prompt_and_an_order(app, shortening):
         False,
     )
     [length] = [one for one in profile["weights"] if one["feature"] == "Length"]
-    assert length["high"] < 0
+    assert length["low"] < length["weight"] < -0.5
     assert length["evidence"] == {"edit": 10}
     assert "very brief" in app.call("GET", "/users/u1/prompt")["prompt"]
     assert Studio.within(app.space).prompt("u1") == app.call("GET", "/users/u1/prompt")["prompt"]

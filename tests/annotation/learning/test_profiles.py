@@ -127,3 +127,21 @@ def test_evidence_and_the_waterfall_agree_with_the_labels(counted, label):
     z = analysis.scored.z
     assert lead == pytest.approx((z[0] - z[1]) @ fitted.posterior.weights)
     assert (probability > 0.5) == (lead > 0)
+
+
+@pytest.mark.parametrize("method", ["bayesian", "paper"])
+def test_a_saved_profile_and_the_export_keep_the_profiles_intervals(counted, label, method):
+    ada = label(counted, "Ada", 12)
+    studio = Studio.within(counted)
+    studio.fit(method)
+
+    def ends(weights):
+        return {one.feature: (one.low, one.high) for one in weights}
+
+    shown = ends(studio.profile("Ada").weights)
+    assert (shown["Length"] == (None, None)) == (method == "paper")
+    saved = profiles.saved(counted.study, ada.id, 1)
+    assert ends(profiles.saved_weights(counted.study, saved)) == shown
+    assert {
+        row["feature"]: (row["low"], row["high"]) for row in studio._records("weights")
+    } == shown
