@@ -55,7 +55,7 @@ def plan(
 
 def _advice(designs: Sequence[Design], effect: float) -> str:
     aim = f"a mean weight of {effect:g} with a power of {ENOUGH:.0%}"
-    shared = f"None of these designs finds {aim}."
+    shared = f"None of these designs finds {aim}. More questions may help more than more people."
     if enough := [design for design in designs if design.power.value >= ENOUGH]:
         least = min(enough, key=lambda design: design.people * design.labels)
         shared = (

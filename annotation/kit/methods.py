@@ -15,6 +15,7 @@ from fast_core.reward.population import MOST_LABELS
 from fast_core.scoring.scale import Z_LIMIT
 from fast_core.text import counted
 from storage.exporting import MODEL_LABELLED
+from storage.questions import BUILT_IN
 
 
 class Sentence(NamedTuple):
@@ -68,7 +69,9 @@ def _labels(data: KitData) -> Iterator[Sentence]:
         f"{counted(len({one.question for one in data.responses}), 'prompt')}"
     )
     if authors := [one.written_by for one in data.responses if one.written_by]:
-        writers = _shares(f"from {name}" for name in authors)
+        writers = _shares(
+            "built into the software" if name == BUILT_IN else f"from {name}" for name in authors
+        )
         yield Sentence(f"Models wrote {counted(len(authors), 'response')}: {writers}")
     sources = [LABEL_SOURCES.get(label.source, label.source) for label in data.labels]
     if len(set(sources)) == 1:

@@ -16,9 +16,9 @@ from fast_core.reward.farm import Choices
 from fast_core.reward.population import Hyperprior, fit_population
 from fast_core.reward.verdict import stated_likings
 
-PEOPLE = (10, 20, 50, 100)
-LABELS = (12, 24, 48)
-EFFECT = 0.3  # The mean weight that a study should find.
+PEOPLE = (10, 30, 100)
+LABELS = (16, 32, 64)
+EFFECT = 0.7  # The mean weight that a study should find. It doubles the odds of being picked.
 MOST_PEOPLE = 1_000
 MOST_LABELS = 20_000  # In one simulated study.
 MOST_DESIGNS = 30

@@ -100,6 +100,7 @@ def check_the_other_tabs(boss):
     expect(boss.page.locator("#outcome")).not_to_contain_text("/enter/")  # That was Ada's.
     boss.click("Erase for good")
     boss.page.get_by_label("Type their name").fill(HOSTILE)
+    expect(boss.page.get_by_label("Person to manage")).to_have_value(HOSTILE)
     boss.click("Erase this person")
     boss.sees("#outcome", "backups and exports still hold")
     expect(boss.page.locator("#overview tbody tr")).to_have_count(1)

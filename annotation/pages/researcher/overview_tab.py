@@ -144,7 +144,7 @@ def build(site: Site, tab: gr.Tab, blocks: gr.Blocks) -> None:
     on([blocks.load, tab.select, outcome.change], show_overview, *drawing)
     on([timer.tick], follow_overview, *drawing)
     # What was said of one person, such as their secret link, must not stand under another's name.
-    who.focus(None, outputs=[outcome, confirmation], js="() => ['', '']")
+    who.focus(None, outputs=[outcome], js="() => ''")
     managing = [asking, question, asked, outcome]
     on([tab.select], forget_if_gone, [who], [who, *managing])
     on([who.focus, keep.click], dismiss, outputs=[asking, asked])
