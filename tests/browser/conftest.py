@@ -93,6 +93,8 @@ class Visitor:
         expect(self.page.locator(selector)).to_contain_text(text, timeout=timeout)
 
     def check_accessible(self):
+        # A button that is still fading in would be taken for a faint one.
+        self.page.add_style_tag(content="* { transition: none !important; }")
         # Gradio's passing toasts nest one button in another, which no setting fixes.
         results = Axe().run(self.page, {"exclude": [".toast-wrap"]})
         serious = []
