@@ -104,8 +104,12 @@ def models_by_label(study: Study, questionnaire: Questionnaire) -> dict[int, lis
 
 
 def label_sources(study: Study) -> dict[int, str]:
-    """For each current label, why its responses were shown, or that a model gave it."""
+    """For each label, why its responses were shown, or that a model gave it.
+
+    Overruled labels are here too, as people may click on while an analysis is being written up.
+    """
     query = (
-        "SELECT id, if(reason = 'imported' AND comment = ?, comment, reason) FROM current_labels"
+        "SELECT l.id, if(reason = 'imported' AND comment = ?, comment, reason) "
+        "FROM labels l JOIN presentations s ON s.id = l.presentation_id"
     )
     return dict(study.rows(query, [MODEL_LABELLED]))

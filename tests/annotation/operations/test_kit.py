@@ -9,7 +9,7 @@ import pytest
 
 from annotation import Studio, StudioError, users
 from annotation.cli.main import main
-from annotation.kit import latex
+from annotation.kit import gathering, latex, methods
 from annotation.labelling import people
 from annotation.labelling.queues import Vote
 from benchmarks.instruments.studies import store_click
@@ -65,11 +65,11 @@ def test_a_kit_says_what_the_app_says_keeps_secrets_and_can_be_remade(
     for row, result in zip(curve[:12], studio.evaluate().results, strict=False):
         assert astuple(result.accuracy) == estimate(row, "accuracy")
 
-    methods = (kit / "methods.md").read_text("utf-8")
-    assert "113 labels from 8 participants" in methods
-    assert "We excluded 1 further participant with 14 labels" in methods
-    assert "given in the app on a fixed questionnaire" in methods
-    assert [word for word in ("imported", "informative", "Consent") if word in methods] == []
+    paragraph = (kit / "methods.md").read_text("utf-8")
+    assert "113 labels from 8 participants" in paragraph
+    assert "We excluded 1 further participant with 14 labels" in paragraph
+    assert "given in the app on a fixed questionnaire" in paragraph
+    assert [word for word in ("imported", "informative", "Consent") if word in paragraph] == []
 
     secrets = ["Nameless", "W0RKER", "C0DE-TYPED", "C0MMENT", "PR1VATE", str(tmp_path)]
     secrets += [ada.secret, stored.researcher(study).secret, stored.chat_key(study)]
@@ -106,9 +106,9 @@ def test_a_study_too_small_for_a_table_says_so_in_its_place(small_kit):
         for file in small_kit.glob(f"tables/{name}.*"):
             assert "too small" in file.read_text("utf-8")
     assert [file.suffix for file in small_kit.glob("figures/*")] == [".tex"] * 3
-    methods = (small_kit / "methods.md").read_text("utf-8")
-    assert "1 label from 1 participant" in methods
-    assert [word for word in ("Holm", "Ward", "accuracy", "alpha") if word in methods] == []
+    paragraph = (small_kit / "methods.md").read_text("utf-8")
+    assert "1 label from 1 participant" in paragraph
+    assert [word for word in ("Holm", "Ward", "accuracy", "alpha") if word in paragraph] == []
 
 
 def test_remaking_finds_what_was_changed_and_refuses_what_is_broken(small_kit, studio, tmp_path):
@@ -144,3 +144,12 @@ def test_latex_gets_no_command_from_peoples_words():
     assert latex.escaped("[a]\n\n\\end{x} 5% -- $^^41\x00") == (
         r"{[}a] \textbackslash{}end\{x\} 5\% -{}- \$\textasciicircum{}\textasciicircum{}41"
     )
+
+
+def test_a_models_labels_are_called_so_even_if_one_is_overruled_meanwhile(counted, pairs):
+    studio = Studio.within(counted)
+    studio.import_file(pairs(["tea", "chess"], comment="model-labelled"))
+    analysis = counted.analyse(counted.client())
+    studio.import_file(pairs(["tea"], choice="b"))
+    said = methods.about_the_data(gathering.gather(counted.study, analysis))
+    assert "All labels were given by a language model" in said
