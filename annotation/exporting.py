@@ -59,7 +59,7 @@ def _result_records(
     return [row | provenance for row in makers[table]()]
 
 
-def _columns(**estimates: Estimate | None) -> Record:
+def estimate_columns(**estimates: Estimate | None) -> Record:
     """Each estimate as NAME, NAME_low and NAME_high."""
     row: Record = {}
     for name, estimate in estimates.items():
@@ -87,7 +87,7 @@ def _evaluation(study: LiveStudy, client: ModelClient, analysis: Analysis) -> It
     evaluation = evaluating.evaluate(study, client, analysis)
     about = {name: getattr(evaluation, name) for name in ("people", "tested", "splits", "seed")}
     for result in evaluation.results:
-        figures = _columns(
+        figures = estimate_columns(
             accuracy=result.accuracy, over_longer=result.over_longer, log_loss=result.log_loss
         )
         yield {"labels": result.labels, "method": result.method, **figures, **about}
@@ -96,7 +96,7 @@ def _evaluation(study: LiveStudy, client: ModelClient, analysis: Analysis) -> It
 def _population(analysis: Analysis) -> Iterator[Record]:
     evaluating.counted_labels(analysis)
     for shared in shared_weights(analysis.scored.features, analysis.population):
-        figures = _columns(mean=shared.mean, spread=shared.spread)
+        figures = estimate_columns(mean=shared.mean, spread=shared.spread)
         yield {"feature": shared.feature, **figures, "prefers": shared.prefers}
 
 
@@ -117,7 +117,7 @@ def _personal(client: ModelClient, analysis: Analysis) -> Iterator[Record]:
         texts, analysis.counted, analysis.seed, client.report
     ):
         for names, gain in (("true", comparison.named), ("shuffled", comparison.shuffled)):
-            yield {"names": names, **_columns(**vars(gain)), "tested": comparison.tested}
+            yield {"names": names, **estimate_columns(**vars(gain)), "tested": comparison.tested}
 
 
 def _models(study: LiveStudy, analysis: Analysis) -> Iterator[Record]:
@@ -128,10 +128,10 @@ def _models(study: LiveStudy, analysis: Analysis) -> Iterator[Record]:
                 f"reason_{number}": reason.feature,
                 f"reason_{number}_log_odds": reason.log_odds,
             }
-        overall = _columns(win_rate=rate.win_rate)
+        overall = estimate_columns(win_rate=rate.win_rate)
         yield {"model": rate.model, "annotator": None, "labels": rate.labels, **overall, **reasons}
         for name, own in rate.by_person.items():
-            figures = _columns(win_rate=own.win_rate)
+            figures = estimate_columns(win_rate=own.win_rate)
             yield {"model": rate.model, "annotator": name, "labels": own.labels, **figures}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from string import Template
 
+from annotation.exporting import estimate_columns
 from annotation.kit import data, figures, latex, methods
 from annotation.kit.gathering import gather
 from annotation.kit.methods import Sentence
@@ -136,14 +137,12 @@ def _markdown(table: Table) -> str:
 
 
 def _records(table: Table) -> list[dict[str, object]]:
-    """An estimate takes three columns: NAME, NAME_low and NAME_high."""
     records = []
     for row in table.rows:
         record: dict[str, object] = {}
         for column, cell in zip(table.columns, row, strict=True):
             if isinstance(cell, Estimate):
-                key = column.key
-                record |= {key: cell.value, f"{key}_low": cell.low, f"{key}_high": cell.high}
+                record |= estimate_columns(**{column.key: cell})
             else:
                 record[column.key] = cell
         records.append({key: _rounded(value) for key, value in record.items()})

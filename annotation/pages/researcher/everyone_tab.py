@@ -1,6 +1,6 @@
 """Everybody's tastes at once, what they say together, and how well the study's profiles predict."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import gradio as gr
 
@@ -12,7 +12,7 @@ from annotation.learning.person_fit import Fitted
 from annotation.learning.profiles import learned_weights
 from annotation.pages.access import Site
 from annotation.pages.widgets import drawn, heading, note, on, panel, plot, press, typing_order
-from annotation.runtime.wire import Failed, Finished
+from annotation.runtime.wire import Failed, Finished, Result
 from fast_core.errors import StudioError
 from fast_core.evaluation.groups import Tastes
 from fast_core.evaluation.population import shared_weights
@@ -131,6 +131,19 @@ def _watched_fingerprint(site: Site, tab: gr.Tab, name: str) -> gr.Textbox:
     return fingerprint
 
 
+def _followed(
+    site: Site, operation: Callable[[Studio], Result], macro: str
+) -> Iterator[tuple[str, Result | None]]:
+    """What to show while an operation runs and when it ends, with its result once there is one."""
+    for event in site.streamed(operation):
+        if isinstance(event, Finished):
+            yield html(macro, event.result), event.result
+        elif isinstance(event, Failed):
+            yield note(event.message), None
+        else:
+            yield html("parts.progress", event), None
+
+
 def _population(site: Site, tab: gr.Tab) -> None:
     heading(
         "The population",
@@ -142,13 +155,8 @@ def _population(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher")
     def analyse() -> Iterator[tuple]:
-        for event in site.streamed(Studio.population):
-            if isinstance(event, Finished):
-                yield html("population.findings", event.result), event.result.fingerprint
-            elif isinstance(event, Failed):
-                yield note(event.message), ""
-            else:
-                yield html("parts.progress", event), ""
+        for text, found in _followed(site, Studio.population, "population.findings"):
+            yield text, found.fingerprint if found else ""
 
     press(button, analyse, outputs=[tables, fingerprint])
 
@@ -165,15 +173,12 @@ def _evaluation(site: Site, tab: gr.Tab) -> None:
 
     @site.handler("researcher")
     def run_evaluation() -> Iterator[tuple]:
-        for event in site.streamed(Studio.evaluate):
-            if isinstance(event, Finished):
-                result = event.result
-                chart = drawn(study_charts.evaluation(result.results), result.fingerprint)
-                yield chart, html("research.evaluation", result), result.fingerprint
-            elif isinstance(event, Failed):
-                yield drawn(None), note(event.message), ""
+        for text, found in _followed(site, Studio.evaluate, "research.evaluation"):
+            if found:
+                chart = drawn(study_charts.evaluation(found.results), found.fingerprint)
+                yield chart, text, found.fingerprint
             else:
-                yield drawn(None), html("parts.progress", event), ""
+                yield drawn(None), text, ""
 
     press(button, run_evaluation, outputs=[curves, table, fingerprint])
 
@@ -195,12 +200,7 @@ def _plan(site: Site) -> None:
 
     @site.handler("researcher")
     def simulate() -> Iterator[str]:
-        for event in site.streamed(Studio.plan):
-            if isinstance(event, Finished):
-                yield html("population.plan", event.result)
-            elif isinstance(event, Failed):
-                yield note(event.message)
-            else:
-                yield html("parts.progress", event)
+        for text, _ in _followed(site, Studio.plan, "population.plan"):
+            yield text
 
     press(button, simulate, outputs=[table])
